@@ -1,0 +1,80 @@
+/* libtpvalidate: prove that a job's GPUs and collectives work, or name the culprit.
+ *
+ * Configure, run, read the results. The library neither prints nor exits, and never loads CUDA
+ * into the caller: each rank is a child process. See libtpvalidate(3). */
+#ifndef TPVALIDATE_H
+#define TPVALIDATE_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tpv_config tpv_config;
+typedef struct tpv_report tpv_report;
+
+/* The library's release, such as "1.0.0". */
+const char *tpv_version(void);
+
+/* The checks, in the order they run. Each returns NULL past the last one. */
+const char *tpv_check_name(size_t index);
+const char *tpv_check_level(size_t index);
+const char *tpv_check_summary(size_t index);
+
+/* Built-in defaults only. NULL when out of memory. */
+tpv_config *tpv_config_new(void);
+void tpv_config_free(tpv_config *config);
+
+/* Sets one option of tp-validate(1), named without its dashes. Returns 0, or -1. */
+int tpv_config_set(tpv_config *config, const char *key, const char *value);
+
+/* Reads the configuration file, the environment and then these options, as the command does.
+ * argv holds no program name. Returns 0, or -1. */
+int tpv_config_parse(tpv_config *config, int argc, const char *const argv[]);
+
+/* The value in force, as text that lasts until the next call on config. NULL for an unknown key. */
+const char *tpv_config_get(tpv_config *config, const char *key);
+
+/* Cause and remedy of the last failure of a call that took config. */
+const char *tpv_config_error(const tpv_config *config);
+
+/* Has the leader call fn about once a second while a long check runs; done goes from 0 to 1. */
+void tpv_config_on_progress(tpv_config *config,
+                            void (*fn)(void *arg, const char *check, double done), void *arg);
+
+/* Runs the checks and returns within the timeout, with all GPU memory released. Under a PMIx
+ * launcher every task calls it, and is one rank; elsewhere it starts the ranks itself. A sick job
+ * still gives a report: NULL means that config was refused (see tpv_config_error). */
+tpv_report *tpv_validate(tpv_config *config);
+void tpv_report_free(tpv_report *report);
+
+/* "pass", "warn", "fail", "hardware", "setup" or "untested". */
+const char *tpv_report_verdict(const tpv_report *report);
+
+/* The command's exit status for that verdict: 0 allows the job to go on. */
+int tpv_report_status(const tpv_report *report);
+
+/* Non-zero in the one task that holds the whole report and should show it. The others hold the
+ * verdict and the leading findings. */
+int tpv_report_is_leader(const tpv_report *report);
+
+/* Non-zero in one task of each node. */
+int tpv_report_is_node_leader(const tpv_report *report);
+
+/* Findings, gravest first. field is "check", "verdict", "message", "remedy", or one of the
+ * comma-separated lists "ranks", "nodes" and "gpus". The text lasts as long as the report.
+ * NULL past the last finding, or for an unknown field. */
+size_t tpv_report_findings(const tpv_report *report);
+const char *tpv_report_finding(tpv_report *report, size_t index, const char *field);
+
+/* format is "text", "color" (text for a terminal), "json", "junit", "prometheus" or "log" (the
+ * summary line and a line for each finding). The caller frees the result. NULL for an unknown
+ * format, or when out of memory. */
+char *tpv_report_format(const tpv_report *report, const char *format);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,25 @@
+# TPV_COMPILER_FLAGS: the warnings that the compiler knows, --enable-werror and --enable-sanitizers.
+AC_DEFUN([TPV_COMPILER_FLAGS], [
+  tpv_saved_cflags=$CFLAGS
+  for tpv_flag in -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wstrict-prototypes \
+      -Wvla -Wno-format-truncation -Wno-missing-field-initializers -ffp-contract=off; do
+    AC_MSG_CHECKING([whether $CC takes $tpv_flag])
+    CFLAGS="-Werror $tpv_flag"
+    AC_COMPILE_IFELSE([AC_LANG_SOURCE([extern int declared;])],
+      [AC_MSG_RESULT([yes]); WARNING_CFLAGS="$WARNING_CFLAGS $tpv_flag"], [AC_MSG_RESULT([no])])
+  done
+  CFLAGS=$tpv_saved_cflags
+
+  AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+  AS_IF([test "$enable_werror" = yes],
+    [WARNING_CFLAGS="$WARNING_CFLAGS -Werror" NVCC_WARNINGS="-Werror all-warnings"])
+
+  AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers],
+    [build with ASan and UBSan, and without the plugin, which Slurm could not load])])
+  AS_IF([test "$enable_sanitizers" = yes],
+    [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+
+  AC_SUBST([WARNING_CFLAGS])
+  AC_SUBST([NVCC_WARNINGS])
+  AC_SUBST([SANITIZER_CFLAGS])
+])
