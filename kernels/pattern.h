@@ -178,12 +178,13 @@ TPV_FN void tpv_guard_at(const struct tpv_guard_args *a, uint64_t i)
 struct tpv_flip_args {
     uint64_t count;
     uint8_t *byte;
+    uint64_t stride;
     uint8_t mask;
 };
 
 TPV_FN void tpv_flip_at(const struct tpv_flip_args *a, uint64_t i)
 {
-    a->byte[i] ^= a->mask;
+    a->byte[i * a->stride] ^= a->mask;
 }
 
 #endif

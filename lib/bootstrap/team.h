@@ -20,7 +20,7 @@ struct tpv_meeting_call {
     uint32_t kind;
     uint32_t rank, size, root;
     uint32_t bytes; /* of one member's share */
-    uint32_t unused;
+    uint32_t anchor; /* the job rank of the first member */
 };
 
 /* Carries a rank's calls to wherever they meet. */

@@ -2,8 +2,8 @@
  *
  * A wrong answer goes into res, and the check goes on, so that no rank is left alone in a
  * collective. A check that does not apply counts no case and notes why. -1 means that it could not
- * finish. In a passive or device check that ends only the check; in others it ends the run, so
- * ranks that can foresee trouble agree on it through the team and add a finding instead. */
+ * finish. In a passive check that ends only the check; in others it ends the run, so ranks that can
+ * foresee trouble agree on it through the team and add a finding instead. */
 #ifndef TPV_CHECKS_CHECK_H
 #define TPV_CHECKS_CHECK_H
 

@@ -21,4 +21,8 @@ void tpv_error_set(struct tpv_error *err, enum tpv_verdict verdict, const char *
 #define tpv_fail_memory(err)                                                                       \
     tpv_fail(err, TPV_UNTESTED, "Give the job more host memory.", "out of host memory")
 
+/* A mistake in our own code, which must never be blamed on the machine. */
+#define tpv_fail_bug(err, ...)                                                                     \
+    tpv_fail(err, TPV_UNTESTED, "This is a defect in tp-validate; please report it.", __VA_ARGS__)
+
 #endif

@@ -9,6 +9,8 @@
 
 struct tpv_device_ops;
 struct tpv_graph;
+struct tpv_mapping;
+struct tpv_watcher;
 
 struct tpv_device {
     const struct tpv_device_ops *ops;
@@ -23,6 +25,10 @@ struct tpv_device {
 
     /* The memory drill: a bit of the large allocations will not hold its value. */
     bool weak_bit;
+
+    bool capturing;
+    struct tpv_watcher *watchers;
+    struct tpv_mapping *mappings;
 };
 
 /* What the driver sees, without creating a context. ordinal wraps round the count. */
