@@ -20,6 +20,7 @@ struct tpv_device {
     int capability;     /* 90 for sm_90; 0 on the host */
     double memory_gbps; /* from the peak memory clock and the bus width; 0 if unknown */
     bool dma_buf;
+    bool integrated; /* its memory is the host's */
     double deadline; /* of every wait */
     void *stream;    /* a CUstream, for vendor libraries; NULL on the host */
 
