@@ -14,7 +14,7 @@ struct unit {
 };
 
 static const struct unit size_units[] = {
-    { { "", "b", "byte", "bytes" }, 1 }, { { "k", "kb", "ki", "kib" }, 0x1p10 },
+    { { "", "b", "byte", "bytes" }, 1 },    { { "k", "kb", "ki", "kib" }, 0x1p10 },
     { { "m", "mb", "mi", "mib" }, 0x1p20 }, { { "g", "gb", "gi", "gib" }, 0x1p30 },
     { { "t", "tb", "ti", "tib" }, 0x1p40 }, { { NULL }, 0 },
 };
