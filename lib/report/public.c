@@ -85,8 +85,10 @@ const char *tpv_report_finding(tpv_report *report, size_t index, const char *fie
         return tpv_json_get_text(finding, field);
     if (!is_one_of(field, lists))
         return NULL;
-    if (!report->texts)
+    if (!json_is_object(report->texts)) {
+        json_decref(report->texts);
         report->texts = json_object();
+    }
     snprintf(key, sizeof key, "%zu %s", index, field);
     if (!json_object_get(report->texts, key))
         json_object_set_new(report->texts, key, joined(json_object_get(finding, field)));
