@@ -1,0 +1,3 @@
+#include "kernels/join.h"
+
+TPV_EACH(tpv_join, struct tpv_join_args)
