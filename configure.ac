@@ -12,7 +12,7 @@ AM_PROG_AR
 LT_INIT([disable-static])
 
 TPV_COMPILER_FLAGS
-PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([PMIX], [pmix >= 3.1])
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [tpv_check_summary=yes],
   [tpv_check_summary="no: libcheck was not found"])

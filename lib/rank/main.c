@@ -1,1 +1,196 @@
-int main(void) { return 1; }
+/* tpv-rank: the process of one rank, for one trial. Only its agent starts it. */
+#include "bootstrap/meeting.h"
+#include "comm/faults.h"
+#include "comm/nccl.h"
+#include "control/plan.h"
+#include "control/wire.h"
+#include "core/clock.h"
+#include "rank/census.h"
+#include "rank/private.h"
+#include "rank/runner.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct rank {
+    struct tpv_courier courier;
+    struct tpv_wire wire;
+    struct tpv_start start;
+    struct tpv_census census;
+    struct tpv_plan plan;
+    struct tpv_faults faults;
+    struct tpv_run run;
+};
+
+static int await(struct rank *rank, enum tpv_message type, struct tpv_frame *frame,
+                 struct tpv_error *err)
+{
+    if (!tpv_wire_await(&rank->wire, frame, rank->start.deadline))
+        return tpv_fail(err, TPV_FAIL, NULL, "the other ranks did not arrive in time");
+    return frame->type == type ? 0 : tpv_fail_bug(err, "the leader answered out of turn");
+}
+
+static int meet(struct tpv_courier *courier, const struct tpv_meeting_call *call, const void *mine,
+                void *result, struct tpv_error *err)
+{
+    struct rank *rank = (struct rank *)courier;
+    struct tpv_frame frame;
+
+    tpv_wire_put_parts(&rank->wire, TPV_MEET, call, sizeof *call, mine, tpv_meeting_share(call));
+    if (await(rank, TPV_MET, &frame, err) < 0)
+        return -1;
+    if (frame.bytes > 0 && !tpv_frame_struct(&frame, result, tpv_meeting_result(call)))
+        return tpv_fail_bug(err, "the leader's answer is too short");
+    return 0;
+}
+
+static void say(struct rank *rank, enum tpv_message type, json_t *consumed)
+{
+    tpv_wire_put_json(&rank->wire, type, consumed);
+    tpv_wire_flush(&rank->wire, rank->start.deadline);
+}
+
+static void deliver(void *rank, json_t *record)
+{
+    say(rank, TPV_RECORD, record);
+}
+
+static int open_teams(struct rank *rank, const unsigned char *lists, struct tpv_error *err)
+{
+    const struct tpv_plan *plan = &rank->plan;
+    const size_t card_bytes = (size_t)plan->card_size * sizeof(int32_t);
+    struct tpv_seat *seats = calloc((size_t)plan->size, sizeof *seats);
+    int32_t *card = malloc(card_bytes);
+    int rc = seats && card ? 0 : tpv_fail_memory(err);
+
+    for (int i = 0, seated = 0; rc == 0 && i < plan->seat_runs; i++) {
+        struct tpv_seat_run run;
+
+        memcpy(&run, lists + card_bytes + (size_t)i * sizeof run, sizeof run);
+        for (int k = 0; k < run.count && seated < plan->size; k++)
+            seats[seated++] = (struct tpv_seat){ run.first_job_rank + k, run.node };
+    }
+    if (rc == 0) {
+        memcpy(card, lists, card_bytes);
+        rc = tpv_team_open(&rank->run.team, &rank->courier, seats, plan->size, plan->rank, err);
+    }
+    if (rc == 0)
+        rc = tpv_run_open(&rank->run, card, plan->card_size, err);
+    free(seats);
+    free(card);
+    return rc;
+}
+
+static void follow_plan(struct rank *rank)
+{
+    const struct tpv_plan *plan = &rank->plan;
+    struct tpv_settings *settings = &rank->start.settings;
+
+    settings->checks = plan->checks;
+    settings->seed = plan->seed;
+    settings->duration = plan->duration;
+    settings->level = (enum tpv_level)plan->level;
+    settings->tp = plan->tp;
+    settings->pp = plan->pp;
+    rank->start.deadline = tpv_now() + plan->seconds;
+    rank->run = (struct tpv_run){
+        .settings = settings,
+        .job_size = plan->job_size,
+        .retest = rank->start.retest,
+        .any_shared = plan->any_shared,
+        .node = rank->start.node,
+        .address = plan->address,
+        .gpu = rank->census.gpu,
+        .gpu_index = rank->start.local_rank,
+        .started = rank->start.started,
+        .deadline = rank->start.deadline,
+        .faults = &rank->faults,
+    };
+    tpv_faults_plant(&rank->faults, settings, plan->drill_nodes, rank->start.retest);
+    if (settings->backend == TPV_BACKEND_HOST)
+        return;
+    tpv_nccl_take_over(settings->verbose);
+    if (plan->crowded)
+        tpv_nccl_share_gpu(rank->start.job_rank, plan->one_host);
+}
+
+static int take_part(struct rank *rank, struct tpv_error *err)
+{
+    struct tpv_plan *plan = &rank->plan;
+    struct tpv_frame frame;
+
+    tpv_trace_step("starting");
+    say(rank, TPV_FACTS, tpv_census_take(&rank->start, &rank->census));
+    if (await(rank, TPV_PLAN, &frame, err) < 0)
+        return -1;
+    if (!tpv_frame_struct(&frame, plan, sizeof *plan) ||
+        frame.bytes != sizeof *plan + (size_t)plan->card_size * sizeof(int32_t) +
+                           (size_t)plan->seat_runs * sizeof(struct tpv_seat_run))
+        return tpv_fail_bug(err, "the leader's plan is malformed");
+    follow_plan(rank);
+    if (open_teams(rank, frame.data + sizeof *plan, err) < 0)
+        return -1;
+    return tpv_runner_run(&rank->run, rank->census.ordinal, deliver, rank, err);
+}
+
+static struct tpv_page *map_page(void)
+{
+    struct tpv_page *page = MAP_FAILED;
+    struct stat about;
+
+    if (fstat(TPV_PAGE_FD, &about) == 0 && about.st_size == sizeof *page)
+        page = mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED, TPV_PAGE_FD, 0);
+    close(TPV_PAGE_FD);
+    return page != MAP_FAILED && page->protocol == TPV_PROTOCOL ? page : NULL;
+}
+
+static void settle_in(int job_rank)
+{
+    char name[16];
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    snprintf(name, sizeof name, "tpv-rank-%d", job_rank);
+    prctl(PR_SET_NAME, name);
+    fcntl(TPV_SOCKET_FD, F_SETFD, FD_CLOEXEC);
+
+    /* Libraries print their logs on standard output, which belongs to the report. */
+    if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        dup2(STDIN_FILENO, STDOUT_FILENO);
+}
+
+int main(void)
+{
+    static struct rank rank = { .courier.meet = meet };
+    struct tpv_page *page = map_page();
+    struct tpv_error err;
+
+    if (!page) {
+        fputs("tpv-rank is started by the libtpvalidate of its own release; run tp-validate.\n",
+              stderr);
+        return TPV_EXIT_USAGE;
+    }
+    rank.start = page->start;
+    settle_in(rank.start.job_rank);
+    tpv_trace_attach(&page->trace);
+    tpv_wire_open(&rank.wire, TPV_SOCKET_FD);
+
+    if (take_part(&rank, &err) < 0) {
+        say(&rank, TPV_DONE, tpv_error_to_json(&err));
+        _exit(EXIT_FAILURE);
+    }
+    say(&rank, TPV_DONE, json_object());
+
+    /* The driver reclaims a whole process faster than NCCL takes its communicators apart. */
+    if (rank.start.settings.backend == TPV_BACKEND_CUDA) {
+        fflush(NULL);
+        _exit(EXIT_SUCCESS);
+    }
+    tpv_run_close(&rank.run);
+    return EXIT_SUCCESS;
+}

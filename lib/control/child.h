@@ -1,0 +1,29 @@
+/* A rank's process, as its agent handles it. */
+#ifndef TPV_CONTROL_CHILD_H
+#define TPV_CONTROL_CHILD_H
+
+#include "control/protocol.h"
+#include "control/wire.h"
+
+#include <sys/types.h>
+
+struct tpv_child {
+    pid_t pid; /* 0: there is none */
+    struct tpv_wire wire;
+    struct tpv_page *page;
+    bool stopped, ended;
+    int status; /* as waitpid gives it */
+};
+
+/* changes is an array of "NAME=VALUE" and, to unset, "NAME"; or NULL. The process dies with the
+ * calling thread. */
+int tpv_child_start(struct tpv_child *child, const struct tpv_start *start, const json_t *changes,
+                    struct tpv_error *err);
+
+/* Where the rank is now. Also notices that it has been stopped or has ended. */
+void tpv_child_pulse(struct tpv_child *child, struct tpv_pulse *out);
+
+/* Kills the process unless it has ended, and waits until it has let go of its GPU. */
+void tpv_child_end(struct tpv_child *child, double deadline, struct tpv_gone *out);
+
+#endif

@@ -1,0 +1,217 @@
+#include "control/hub.h"
+
+#include "core/clock.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define EVENTS 1024
+#define LONGEST_TICK 0.5
+#define LARGEST_HELLO (4 * TPV_KIB)
+#define SPARE_FILES 256
+
+static int system_failure(const char *what, struct tpv_error *err)
+{
+    return tpv_fail(err, TPV_UNTESTED, "Raise ulimit -n.", "the leader cannot %s: %s", what,
+                    strerror(errno));
+}
+
+static void allow_files(int connections)
+{
+    const rlim_t wanted = (rlim_t)connections + SPARE_FILES;
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
+        limit.rlim_cur = TPV_MIN(wanted, limit.rlim_max);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int tpv_hub_open(struct tpv_hub *hub, int capacity, const char *address, double verdict_due,
+                 struct tpv_error *err)
+{
+    *hub = (struct tpv_hub){
+        .epoll = epoll_create1(EPOLL_CLOEXEC),
+        .listener = -1,
+        .endpoint.address = TPV_LOOPBACK,
+        .lines = calloc((size_t)capacity, sizeof(struct tpv_line *)),
+        .capacity = capacity,
+        .real_time = tpv_now(),
+        .verdict_due = verdict_due,
+    };
+    if (hub->epoll < 0)
+        return system_failure("watch connections", err);
+    if (!hub->lines)
+        return tpv_fail_memory(err);
+    if (!address)
+        return 0;
+
+    if (capacity > SPARE_FILES)
+        allow_files(capacity);
+    hub->listener = tpv_net_listen(address, &hub->endpoint, err);
+    if (hub->listener < 0)
+        return -1;
+
+    struct epoll_event event = { .events = EPOLLIN };
+    if (epoll_ctl(hub->epoll, EPOLL_CTL_ADD, hub->listener, &event) < 0)
+        return system_failure("watch connections", err);
+    return 0;
+}
+
+static void stop_listening(struct tpv_hub *hub)
+{
+    if (hub->listener < 0)
+        return;
+    epoll_ctl(hub->epoll, EPOLL_CTL_DEL, hub->listener, NULL);
+    close(hub->listener);
+    hub->listener = -1;
+}
+
+void tpv_hub_close(struct tpv_hub *hub)
+{
+    for (struct tpv_line *line; (line = hub->callers); free(line)) {
+        hub->callers = line->next_caller;
+        tpv_line_reset(hub, line);
+        json_decref(line->hello);
+        tpv_wire_close(&line->wire);
+    }
+    stop_listening(hub);
+    if (hub->epoll >= 0)
+        close(hub->epoll);
+    free(hub->lines);
+}
+
+int tpv_hub_attach(struct tpv_hub *hub, int fd, struct tpv_error *err)
+{
+    struct tpv_line *line = calloc(1, sizeof *line);
+    struct epoll_event event = { .events = EPOLLIN, .data.ptr = line };
+
+    if (!line || epoll_ctl(hub->epoll, EPOLL_CTL_ADD, fd, &event) < 0) {
+        system_failure("take a connection", err);
+        free(line);
+        close(fd);
+        return -1;
+    }
+    tpv_wire_open(&line->wire, fd);
+    line->rank = -1;
+    line->next_caller = hub->callers;
+    hub->callers = line;
+    return 0;
+}
+
+void tpv_hub_hang_up(struct tpv_hub *hub, struct tpv_line *line)
+{
+    struct tpv_error why;
+
+    if (line->wire.fd < 0)
+        return;
+    tpv_error_set(&why, TPV_FAIL, NULL, "%s",
+                  line->wire.broken ? "its task ended without a word" : "its task stopped answering");
+    epoll_ctl(hub->epoll, EPOLL_CTL_DEL, line->wire.fd, NULL);
+    tpv_wire_close(&line->wire);
+    tpv_line_settle(hub, line, TPV_RANK_UNREACHABLE, &why);
+    line->alive = false;
+}
+
+void tpv_hub_sent(struct tpv_hub *hub, struct tpv_line *line)
+{
+    const bool writing = tpv_wire_events(&line->wire) & POLLOUT;
+    struct epoll_event event = { .events = writing ? EPOLLIN | EPOLLOUT : EPOLLIN,
+                                 .data.ptr = line };
+
+    if (writing != line->writing && line->wire.fd >= 0)
+        epoll_ctl(hub->epoll, EPOLL_CTL_MOD, line->wire.fd, &event);
+    line->writing = writing;
+}
+
+static bool knows_token(const struct tpv_hub *hub, const json_t *hello)
+{
+    const json_t *token = json_object_get(hello, "token");
+
+    return (uint64_t)json_integer_value(json_array_get(token, 0)) == hub->endpoint.token[0] &&
+           (uint64_t)json_integer_value(json_array_get(token, 1)) == hub->endpoint.token[1];
+}
+
+static bool admit(struct tpv_hub *hub, struct tpv_line *line, const struct tpv_frame *frame)
+{
+    json_t *hello = frame->type == TPV_HELLO ? tpv_frame_json(frame) : NULL;
+    const json_int_t rank = tpv_json_get_int(hello, "rank");
+
+    if (!hello || !knows_token(hub, hello) || rank < 0 || rank >= hub->capacity ||
+        hub->lines[rank]) {
+        json_decref(hello);
+        return false;
+    }
+    line->rank = (int)rank;
+    line->hello = hello;
+    line->alive = true;
+    tpv_line_reset(hub, line);
+    hub->lines[rank] = line;
+    hub->arrived++;
+    tpv_wire_put_json(&line->wire, TPV_WELCOME,
+                      json_pack("{s:f}", "seconds", hub->verdict_due - tpv_now()));
+    return true;
+}
+
+static void serve(struct tpv_hub *hub, struct tpv_line *line)
+{
+    struct tpv_frame frame;
+    bool welcome = true;
+
+    tpv_wire_pump(&line->wire);
+    line->heard = hub->clock;
+    while (welcome && tpv_wire_take(&line->wire, &frame)) {
+        if (!line->hello)
+            welcome = admit(hub, line, &frame);
+        else if (tpv_json_get_int(line->hello, "protocol") == TPV_PROTOCOL)
+            tpv_line_hear(hub, line, &frame);
+    }
+    if (!welcome || line->wire.broken || (!line->hello && line->wire.in.end > LARGEST_HELLO))
+        tpv_hub_hang_up(hub, line);
+    tpv_hub_sent(hub, line);
+}
+
+static void accept_callers(struct tpv_hub *hub)
+{
+    struct tpv_error ignored; /* the rank is then reported as missing */
+    int fd;
+
+    while ((fd = tpv_net_accept(hub->listener)) >= 0)
+        tpv_hub_attach(hub, fd, &ignored);
+    if (errno == EMFILE || errno == ENFILE) {
+        hub->out_of_files = true;
+        stop_listening(hub);
+    }
+}
+
+void tpv_hub_poll(struct tpv_hub *hub, double seconds)
+{
+    struct epoll_event events[EVENTS];
+    const int count = epoll_wait(hub->epoll, events, EVENTS, tpv_poll_ms(tpv_now() + seconds));
+    const double now = tpv_now();
+
+    hub->clock += TPV_MIN(now - hub->real_time, LONGEST_TICK);
+    hub->real_time = now;
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr)
+            serve(hub, events[i].data.ptr);
+        else
+            accept_callers(hub);
+    }
+}
+
+bool tpv_hub_gather(struct tpv_hub *hub, int size, double deadline)
+{
+    while (hub->arrived < size && !hub->out_of_files && tpv_now() < deadline)
+        tpv_hub_poll(hub, TPV_MIN(LONGEST_TICK, deadline - tpv_now()));
+    stop_listening(hub);
+    for (struct tpv_line *line = hub->callers; line; line = line->next_caller)
+        if (!line->hello)
+            tpv_hub_hang_up(hub, line);
+    return hub->arrived >= size;
+}

@@ -1,0 +1,251 @@
+/* The leader gathers the ranks, examines the job, and tells every task the verdict. */
+#include "control/session.h"
+
+#include "control/crew.h"
+#include "control/examine.h"
+#include "control/roster.h"
+#include "core/clock.h"
+#include "rank/result.h"
+#include "report/build.h"
+#include "report/files.h"
+#include "report/fold.h"
+
+#include <string.h>
+
+#define LONGEST_PATIENCE 30.0
+#define LONGEST_RESERVE 5.0
+#define FAREWELL_SECONDS 2.0
+
+struct leader {
+    struct tpv_session *session;
+    struct tpv_hub hub;
+    struct tpv_crew crew;
+    struct tpv_job job;
+    struct tpv_trial census;
+    json_t *expected_nodes;
+    bool refused;
+};
+
+static int open_to_step(struct leader *l, struct tpv_error *err)
+{
+    const struct tpv_session *session = l->session;
+    const double half_way = (session->start.started + session->arrival_by) / 2;
+    char address[TPV_ADDRESS_TEXT], node[TPV_MAX_NAME];
+
+    /* With no address the others find no leader, and say so; this task says why. */
+    if (tpv_pmix_choose_address(session->start.settings.interface, address, half_way, err) < 0 ||
+        tpv_hub_open(&l->hub, session->size, address, session->start.deadline, err) < 0 ||
+        tpv_pmix_publish(&l->hub.endpoint, session->arrival_by, err) < 0 ||
+        tpv_crew_grow(&l->crew, 1, &l->hub, &session->start, session->size, err) < 0)
+        return -1;
+    l->expected_nodes = json_array();
+    for (int r = 0; r < session->size; r++) {
+        tpv_pmix_node_of(r, node, sizeof node);
+        json_array_append_new(l->expected_nodes, tpv_json_text(node));
+    }
+    return 0;
+}
+
+static int gather(struct leader *l, int size, struct tpv_error *err)
+{
+    const struct tpv_session *session = l->session;
+
+    if (!session->pmix && tpv_crew_grow(&l->crew, size, &l->hub, &session->start, size, err) < 0)
+        return -1;
+    tpv_hub_gather(&l->hub, size, session->pmix ? session->arrival_by : l->job.deadline);
+    if (l->hub.out_of_files)
+        return tpv_fail(err, TPV_SETUP, "Raise the hard limit of ulimit -n above the rank count.",
+                        "the leader ran out of open files after %d of %d ranks", l->hub.arrived,
+                        size);
+    return tpv_roster_list(&l->job, size, l->expected_nodes, err);
+}
+
+/* Reports the ranks that never arrived or speak another protocol, and returns whether any did. */
+static bool report_absences(struct leader *l)
+{
+    json_t *chorus = json_object();
+    json_t *absent = json_pack(
+        "{s:s, s:o, s:s}", "verdict", "fail", "message",
+        json_sprintf("never arrived, %.0f s after the start",
+                     tpv_now() - l->session->start.started),
+        "remedy",
+        "Read the slurmd log there. Check that tp-validate is installed, and that the node can "
+        "reach the job's first node over TCP (see --interface).");
+    json_t *foreign =
+        json_pack("{s:s, s:i, s:s, s:s}", "verdict", "setup", "scope", TPV_SCOPE_NODE, "message",
+                  "its release of tp-validate cannot work with the first node's", "remedy",
+                  "Install one release on all nodes.");
+    bool any = false;
+
+    for (int r = 0; r < l->job.size; r++) {
+        const struct tpv_line *line = l->hub.lines[r];
+
+        if (line && tpv_json_get_int(line->hello, "protocol") == TPV_PROTOCOL)
+            continue;
+        tpv_chorus_add(chorus, line ? "launch" : "bootstrap", line ? foreign : absent, r);
+        any = true;
+    }
+    if (any) {
+        tpv_report_describe_job(l->session->report, &l->job);
+        tpv_fold_checks(l->session->report, &l->job, NULL, 0, "not all ranks were there");
+        tpv_chorus_report(chorus, l->session->report);
+    }
+    json_decref(chorus);
+    json_decref(absent);
+    json_decref(foreign);
+    return any;
+}
+
+/* Outside PMIx, and unless told how many, there is a rank for each GPU that the first one sees. */
+static int grow_to_gpus(struct leader *l, struct tpv_error *err)
+{
+    const json_int_t visible = tpv_json_get_int(l->census.outcomes[0].facts, "visible");
+
+    if (l->session->pmix || l->job.settings.ranks || l->census.ending != TPV_ENDING_FINISHED ||
+        visible <= l->job.size)
+        return 0;
+    tpv_census_clear(&l->census);
+    if (gather(l, (int)TPV_MIN(visible, TPV_MAX_LOCAL_RANKS), err) < 0)
+        return -1;
+    return report_absences(l) ? 1 : tpv_census_run(&l->job, &l->census, err);
+}
+
+static void place_drills(struct leader *l)
+{
+    const struct tpv_settings *settings = &l->session->start.settings;
+    const struct tpv_finding nowhere = { .check = "launch",
+                                         .verdict = TPV_WARN,
+                                         .remedy = "Name one of the job's nodes." };
+
+    for (int i = 0; i < settings->ndrills; i++) {
+        const char *node = settings->drills[i].node;
+
+        l->hub.drill_nodes[i] = node[0] ? tpv_roster_node(&l->job, node) : -1;
+        if (node[0] && l->hub.drill_nodes[i] < 0 && !settings->prolog)
+            tpv_report_add(l->session->report, &nowhere,
+                           "the drill planted nothing, since node %s is not in this run", node);
+    }
+}
+
+static int read_files(struct tpv_session *session, struct tpv_error *err)
+{
+    const struct tpv_settings *settings = &session->start.settings;
+
+    if (settings->report[0] && tpv_report_check_path(settings->report, err) < 0)
+        return -1;
+    if (settings->baseline[0] && tpv_baseline_load(settings->baseline, &session->baseline, err) < 0)
+        return -1;
+    return 0;
+}
+
+static int refuse(struct leader *l)
+{
+    l->refused = true;
+    return -1;
+}
+
+static int assemble(struct leader *l, struct tpv_error *err)
+{
+    struct tpv_session *session = l->session;
+
+    if (!session->pmix) {
+        if (read_files(session, err) < 0)
+            return refuse(l);
+        if (tpv_hub_open(&l->hub, TPV_MAX_LOCAL_RANKS, NULL, session->start.deadline, err) < 0)
+            return -1;
+        return gather(l, session->size, err);
+    }
+
+    /* The other tasks have to be there to hear of a refusal. */
+    const int opened = open_to_step(l, err);
+    tpv_pmix_leave();
+    if (opened < 0 || gather(l, session->size, err) < 0)
+        return -1;
+    return read_files(session, err) < 0 ? refuse(l) : 0;
+}
+
+static int conduct(struct leader *l, struct tpv_error *err)
+{
+    struct tpv_session *session = l->session;
+
+    if (assemble(l, err) < 0)
+        return -1;
+    if (report_absences(l))
+        return 0;
+
+    const int grown = tpv_census_run(&l->job, &l->census, err) < 0 ? -1 : grow_to_gpus(l, err);
+    if (grown != 0)
+        return TPV_MIN(grown, 0);
+    tpv_roster_adopt(&l->job, &l->census);
+
+    /* Where no GPU could be counted, that is the thing to report. */
+    const bool counted = session->pmix || l->job.settings.ranks ||
+                         l->job.settings.backend == TPV_BACKEND_HOST ||
+                         tpv_json_get_int(l->job.members[0].facts, "visible") > 0;
+    if (counted && tpv_session_suits(&session->start.settings, l->job.size, err) < 0)
+        return refuse(l);
+    tpv_report_describe_job(session->report, &l->job);
+    place_drills(l);
+    l->hub.progress = session->progress;
+    return tpv_examine(&l->job, &l->census, session->report, err);
+}
+
+static bool anyone_listening(const struct tpv_hub *hub)
+{
+    for (const struct tpv_line *line = hub->callers; line; line = line->next_caller)
+        if (line->wire.fd >= 0)
+            return true;
+    return false;
+}
+
+static void announce(struct leader *l, const struct tpv_error *refusal)
+{
+    json_t *digests = refusal ? NULL : tpv_report_digests(l->session->report, &l->job);
+    const double deadline = tpv_now() + FAREWELL_SECONDS;
+
+    for (struct tpv_line *line = l->hub.callers; line; line = line->next_caller) {
+        const bool listed = line->rank >= 0 && line->rank < l->job.size;
+        json_t *word = listed ? json_array_get(digests, (size_t)l->job.members[line->rank].node)
+                              : l->session->report->json;
+
+        tpv_wire_put_json(&line->wire, TPV_VERDICT,
+                          refusal ? json_pack("{s:o}", "refusal", tpv_error_to_json(refusal))
+                                  : json_incref(word));
+        tpv_hub_sent(&l->hub, line);
+    }
+    json_decref(digests);
+
+    /* Closing first could reset a connection before its verdict is read. */
+    while (anyone_listening(&l->hub) && tpv_now() < deadline)
+        tpv_hub_poll(&l->hub, deadline - tpv_now());
+}
+
+int tpv_lead(struct tpv_session *session, struct tpv_error *err)
+{
+    const double timeout = session->start.settings.timeout;
+    struct leader l = { .session = session, .hub = { .epoll = -1, .listener = -1 } };
+
+    l.job = (struct tpv_job){
+        .settings = session->start.settings,
+        .pmix = session->pmix,
+        .deadline = session->start.deadline - TPV_MIN(timeout / 8, LONGEST_RESERVE),
+        .patience = TPV_MIN(timeout / 6, LONGEST_PATIENCE),
+        .hub = &l.hub,
+    };
+
+    /* The diagnosis must find a drill as it would a real fault. */
+    l.job.settings.ndrills = 0;
+    memset(l.job.settings.drills, 0, sizeof l.job.settings.drills);
+
+    if (conduct(&l, err) < 0 && !l.refused)
+        tpv_session_blame(session, "launch", err);
+    if (!l.refused)
+        tpv_session_seal(session);
+    announce(&l, l.refused ? err : NULL);
+    tpv_hub_close(&l.hub);
+    tpv_crew_dismiss(&l.crew);
+    tpv_census_clear(&l.census);
+    tpv_roster_clear(&l.job);
+    json_decref(l.expected_nodes);
+    return l.refused ? -1 : 0;
+}

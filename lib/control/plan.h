@@ -1,0 +1,28 @@
+/* What the leader tells a rank about its trial. */
+#ifndef TPV_CONTROL_PLAN_H
+#define TPV_CONTROL_PLAN_H
+
+#include "bootstrap/net.h"
+#include "config/settings.h"
+
+/* Ranks in a row on one node, so that a plan's size follows the nodes and not the ranks. */
+struct tpv_seat_run {
+    int32_t first_job_rank, count, node;
+};
+
+/* On the wire, card_size ranks follow as int32_t, and then seat_runs runs. */
+struct tpv_plan {
+    tpv_check_set checks;
+    uint64_t seed;
+    double duration, seconds; /* of burn-in, and until the trial is ended */
+    int32_t level, tp, pp;
+    int32_t rank, size, job_size;
+    int32_t card_size, seat_runs;
+    int32_t drill_nodes[TPV_MAX_DRILLS];
+    uint8_t any_shared;
+    uint8_t crowded;  /* another rank has the same card, or another MIG slice of it */
+    uint8_t one_host; /* all ranks of the job can talk over loopback */
+    char address[TPV_ADDRESS_TEXT];
+};
+
+#endif

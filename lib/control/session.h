@@ -1,0 +1,33 @@
+/* One validation, as one calling process takes part in it. */
+#ifndef TPV_CONTROL_SESSION_H
+#define TPV_CONTROL_SESSION_H
+
+#include "bootstrap/pmix.h"
+#include "config/config.h"
+#include "control/protocol.h"
+#include "report/report.h"
+
+struct tpv_session {
+    struct tpv_start start; /* of this task's rank, or of rank 0 */
+    bool pmix;
+    int size;          /* under PMIx; otherwise the ranks to start with */
+    double arrival_by; /* when ranks that have not arrived are given up */
+    struct tpv_progress progress;
+    json_t *baseline;
+    struct tpv_report *report;
+};
+
+/* -1 where the options do not suit a job of that many ranks. */
+int tpv_session_suits(const struct tpv_settings *settings, int size, struct tpv_error *err);
+
+/* Adds an error as a finding that names nobody. */
+void tpv_session_blame(struct tpv_session *session, const char *check, const struct tpv_error *err);
+
+/* Stamps the time, and in the leader compares with the baseline and writes the report's file. */
+void tpv_session_seal(struct tpv_session *session);
+
+/* Each completes the report, or returns -1 where the leader refuses the options. */
+int tpv_lead(struct tpv_session *session, struct tpv_error *err);
+int tpv_follow(struct tpv_session *session, struct tpv_error *err);
+
+#endif

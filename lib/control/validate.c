@@ -1,0 +1,135 @@
+/* tpv_validate: works out this process's part, and plays it. */
+#include "control/session.h"
+
+#include "core/clock.h"
+#include "core/random.h"
+#include "core/text.h"
+#include "report/build.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Short enough to type, and exact in every reader of JSON. */
+#define SEED_MASK 0xffffffffffULL
+
+#define HOST_RANKS 2
+
+static void name_node(char *out, size_t size)
+{
+    const char *name = getenv("SLURMD_NODENAME");
+
+    if (name && name[0]) {
+        tpv_text_copy(out, size, name);
+    } else if (gethostname(out, size - 1) == 0) {
+        out[size - 1] = '\0';
+        out[strcspn(out, ".")] = '\0';
+    }
+    tpv_text_clean(out);
+}
+
+static int count_entries(const char *variable)
+{
+    const char *list = getenv(variable);
+    int count = list && list[0];
+
+    for (; list && *list; list++)
+        count += *list == ',';
+    return TPV_MIN(count, TPV_MAX_LOCAL_RANKS);
+}
+
+/* With GPUs, more follow once the first has seen how many there are. */
+static int local_ranks(const struct tpv_settings *settings)
+{
+    const bool host = settings->backend == TPV_BACKEND_HOST;
+    int count = settings->ranks;
+
+    if (settings->prolog && count_entries("SLURM_JOB_GPUS") && (host || !count))
+        count = count_entries("SLURM_JOB_GPUS");
+    if (!count && settings->prolog && host)
+        count = count_entries("CUDA_VISIBLE_DEVICES");
+    if (!count)
+        count = host ? HOST_RANKS : 1;
+    return count;
+}
+
+static double arrival_limit(const struct tpv_session *session)
+{
+    return session->start.started +
+           TPV_MIN(session->start.settings.timeout / 3, 20 + 0.01 * session->size);
+}
+
+static int join(struct tpv_session *session, struct tpv_error *err)
+{
+    struct tpv_pmix_place place;
+
+    if (tpv_pmix_join(&place, arrival_limit(session), err) < 0)
+        return -1;
+    session->size = place.size;
+    session->start.job_rank = place.rank;
+    session->start.local_rank = place.local_rank;
+    return 0;
+}
+
+static bool is_zero(const char *variable)
+{
+    const char *value = getenv(variable);
+
+    return !value || strcmp(value, "0") == 0;
+}
+
+/* -1 refuses the options. */
+static int take_part(struct tpv_session *session, struct tpv_error *err)
+{
+    struct tpv_settings *settings = &session->start.settings;
+
+    if (!settings->has_seed && tpv_random(&settings->seed, sizeof settings->seed, err) < 0)
+        return -1;
+    settings->seed &= settings->has_seed ? UINT64_MAX : SEED_MASK;
+    session->size = session->pmix ? 1 : local_ranks(settings);
+
+    const bool joined = !session->pmix || join(session, err) == 0;
+    session->report = tpv_report_new(settings, session->pmix, session->size);
+    if (!session->report)
+        return tpv_fail_memory(err);
+    session->report->leader = joined ? session->start.job_rank == 0 : is_zero("PMIX_RANK");
+    session->report->node_leader = joined ? session->start.local_rank == 0 : is_zero("SLURM_LOCALID");
+    if (!joined) {
+        tpv_session_blame(session, err->verdict == TPV_FAIL ? "bootstrap" : "launch", err);
+        tpv_session_seal(session);
+        return 0;
+    }
+
+    session->arrival_by = arrival_limit(session);
+    if (session->pmix && tpv_session_suits(settings, session->size, err) < 0)
+        return -1;
+    return session->report->leader ? tpv_lead(session, err) : tpv_follow(session, err);
+}
+
+tpv_report *tpv_validate(tpv_config *config)
+{
+    struct tpv_session *session = calloc(1, sizeof *session);
+    struct tpv_report *report = NULL;
+    struct tpv_error err;
+
+    if (!session) {
+        (void)tpv_fail_memory(&err);
+        tpv_config_refuse(config, &err);
+    } else if (tpv_config_settle(config, &session->start.settings) == 0) {
+        session->start.started = tpv_now();
+        session->start.deadline = session->start.started + session->start.settings.timeout;
+        session->pmix = tpv_pmix_offered() && !session->start.settings.prolog;
+        session->progress = tpv_config_progress(config);
+        name_node(session->start.node, sizeof session->start.node);
+        if (take_part(session, &err) == 0) {
+            report = session->report;
+        } else {
+            tpv_pmix_leave();
+            tpv_config_refuse(config, &err);
+            tpv_report_free(session->report);
+        }
+        json_decref(session->baseline);
+    }
+    free(session);
+    return report;
+}

@@ -1,0 +1,201 @@
+#include "rank/census.h"
+
+#include "comm/nccl.h"
+#include "core/background.h"
+#include "core/text.h"
+#include "device/device.h"
+#include "diagnose/diagnose.h"
+#include "health/survey.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+struct search {
+    const struct tpv_start *start;
+    struct tpv_census *found;
+    struct tpv_gpu_list listed;
+    int visible, driver;
+    struct tpv_nccl_identity nccl;
+};
+
+/* Equal for processes that reach each other over loopback. */
+static json_t *host_identity(void)
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    char identity[96] = "";
+    struct stat network = { 0 };
+
+    if (file && !fgets(identity, 37, file))
+        identity[0] = '\0';
+    if (file)
+        fclose(file);
+    stat("/proc/self/ns/net", &network);
+    tpv_text_append(identity, sizeof identity, "/%llu", (unsigned long long)network.st_ino);
+    return tpv_json_text(identity);
+}
+
+/* Entry `ordinal` of a variable that lists `count` numbers, or -1. */
+static int listed_number(const char *variable, int ordinal, int count)
+{
+    const char *list = getenv(variable);
+    int seen = 0, wanted = -1;
+
+    for (char *end; list && isdigit((unsigned char)*list); list = end + (*end == ',')) {
+        const long number = strtol(list, &end, 10);
+
+        if (seen++ == ordinal && number < TPV_MAX_NODE_GPUS)
+            wanted = (int)number;
+    }
+    return list && !*list && seen == count ? wanted : -1;
+}
+
+/* The number that people know the GPU by: the node's, not the job's, where that can be told. */
+static int familiar_index(const struct search *s)
+{
+    static const char *const variables[] = { "SLURM_STEP_GPUS", "SLURM_JOB_GPUS",
+                                             "CUDA_VISIBLE_DEVICES" };
+    int index = -1;
+
+    for (size_t i = 0; index < 0 && i < TPV_COUNT(variables); i++)
+        index = listed_number(variables[i], s->found->ordinal, s->visible);
+    return index < 0 ? s->found->ordinal : index;
+}
+
+static int pick_from_list(struct search *s, struct tpv_error *err)
+{
+    if (tpv_survey_job_gpus(&s->start->settings, &s->listed, err) < 0)
+        return -1;
+    if (s->listed.count == 0)
+        return tpv_fail(err, TPV_SETUP, "Request GPUs, and check CUDA_VISIBLE_DEVICES.",
+                        "the job has no GPU on this node");
+    s->visible = s->listed.count;
+    s->found->ordinal = s->start->local_rank % s->listed.count;
+    s->found->gpu = s->listed.gpus[s->found->ordinal];
+    return 0;
+}
+
+static int pick_from_cuda(struct search *s, struct tpv_error *err)
+{
+    struct tpv_device_census census;
+
+    if (tpv_cuda_census(s->start->local_rank, &census, err) < 0)
+        return -1;
+    s->visible = census.count;
+    s->driver = census.driver_version;
+    s->found->ordinal = s->start->local_rank % census.count;
+    s->found->gpu = census.gpu;
+    return 0;
+}
+
+/* A prolog sees all of the node's GPUs, and Slurm's numbers are not CUDA's. */
+static int confine_to_job(struct search *s, struct tpv_error *err)
+{
+    char uuids[TPV_MAX_NODE_GPUS * sizeof s->found->gpu.uuid] = "";
+
+    if (pick_from_list(s, err) < 0)
+        return -1;
+    if (s->listed.doubt[0])
+        return tpv_fail(err, TPV_UNTESTED, "Validate inside the job with srun --tp-validate.", "%s",
+                        s->listed.doubt);
+    for (int i = 0; i < s->listed.count; i++)
+        if (s->listed.gpus[i].uuid[0])
+            tpv_text_append(uuids, sizeof uuids, "%s%s", uuids[0] ? "," : "",
+                            s->listed.gpus[i].uuid);
+    setenv("CUDA_VISIBLE_DEVICES", uuids, 1);
+    return 0;
+}
+
+static int find_in_cuda(struct search *s, struct tpv_error *err)
+{
+    struct tpv_device_census census = { .count = 1 };
+
+    for (int ordinal = 0; ordinal < census.count; ordinal++) {
+        if (tpv_cuda_census(ordinal, &census, err) < 0)
+            return -1;
+        if (strcmp(census.gpu.uuid, s->found->gpu.uuid) == 0) {
+            s->found->ordinal = ordinal;
+            s->driver = census.driver_version;
+            return 0;
+        }
+    }
+    return tpv_fail(err, TPV_UNTESTED, "Check that nvidia-smi lists it, and read the kernel log.",
+                    "CUDA does not see this GPU");
+}
+
+static int load_nccl(void *arg, struct tpv_error *err)
+{
+    struct search *s = arg;
+
+    return tpv_nccl_load(s->start->settings.nccl_library, &s->nccl, err);
+}
+
+static int load_nvml(void *arg, struct tpv_error *err)
+{
+    (void)err;
+    tpv_survey_prepare(&((const struct search *)arg)->start->settings);
+    return 0;
+}
+
+static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *err)
+{
+    const struct tpv_settings *settings = &s->start->settings;
+    struct tpv_background nccl = { 0 }, nvml = { 0 };
+    struct tpv_error other;
+
+    if (settings->prolog && confine_to_job(s, err) < 0)
+        return -1;
+    if (settings->checks & tpv_catalog_of_kind(TPV_COLLECTIVE))
+        tpv_background_start(&nccl, load_nccl, s);
+    if (!s->start->retest)
+        tpv_background_start(&nvml, load_nvml, s);
+
+    const int rc = settings->prolog ? find_in_cuda(s, err) : pick_from_cuda(s, err);
+    tpv_background_join(&nvml, &other);
+    if (tpv_background_join(&nccl, &other) < 0)
+        json_object_set_new(facts, "no_nccl", tpv_error_to_json(&other));
+
+    /* The passive checks may well know why CUDA did not start. */
+    if (rc < 0 && !settings->prolog)
+        pick_from_list(s, &other);
+    if (rc < 0 || s->start->retest)
+        return rc;
+    return tpv_survey_may_load(settings, &s->found->gpu, err);
+}
+
+static void find_gpu(struct search *s, json_t *facts)
+{
+    struct tpv_error err;
+
+    if (s->start->settings.checks & ~tpv_catalog_of_kind(TPV_PASSIVE)) {
+        if (find_gpu_to_load(s, facts, &err) < 0)
+            json_object_set_new(facts, "restricted", tpv_error_to_json(&err));
+    } else if (s->start->gpu.pci[0]) {
+        s->found->gpu = s->start->gpu;
+    } else {
+        pick_from_list(s, &err); /* gpu-state explains a failure */
+    }
+}
+
+json_t *tpv_census_take(const struct tpv_start *start, struct tpv_census *out)
+{
+    struct search s = { .start = start, .found = out };
+    json_t *facts = json_pack("{s:o, s:s}", "host", host_identity(), "version", PACKAGE_VERSION);
+
+    *out = (struct tpv_census){ 0 };
+    if (!facts)
+        return NULL;
+    if (start->settings.backend == TPV_BACKEND_CUDA)
+        find_gpu(&s, facts);
+    json_object_set_new(facts, "gpu", tpv_gpu_to_json(&out->gpu, familiar_index(&s)));
+    json_object_set_new(facts, "visible", json_integer(s.visible));
+    if (s.driver)
+        json_object_set_new(facts, "driver", json_integer(s.driver));
+    if (s.nccl.version[0])
+        json_object_set_new(facts, "nccl",
+                            json_pack("{s:s, s:o}", "version", s.nccl.version, "path",
+                                      tpv_json_text(s.nccl.path)));
+    tpv_facts_collect(&start->settings, facts);
+    return facts;
+}

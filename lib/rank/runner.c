@@ -1,0 +1,208 @@
+#include "rank/runner.h"
+
+#include "comm/faults.h"
+#include "core/background.h"
+#include "core/clock.h"
+#include "core/trace.h"
+#include "rank/private.h"
+
+/* gpu-memory leaves about this share of the free memory, and NCCL must fit into that. */
+#define SPARE_PERCENT 4
+#define NCCL_BYTES (2 * TPV_GIB)
+
+static const struct tpv_check *const checks[] = {
+#define TPV_CHECK(symbol, name, level, kind, summary) &tpv_check_##symbol,
+#include "checks/list.def"
+#undef TPV_CHECK
+};
+
+#define CHECKS ((int)TPV_COUNT(checks))
+
+struct runner {
+    struct tpv_run *run;
+    int ordinal;
+    void (*deliver)(void *arg, json_t *record);
+    void *arg;
+    tpv_check_set runnable; /* what is chosen, less what the back end skips */
+    tpv_check_set to_finish;
+    struct tpv_background opening;
+    struct tpv_device *opened;
+    struct tpv_result results[CHECKS];
+    double seconds[CHECKS];
+};
+
+static void hand_in(const struct runner *r, int index)
+{
+    r->deliver(r->arg,
+               tpv_result_record(&r->results[index], tpv_catalog[index].name, r->seconds[index]));
+}
+
+static int open_device(void *arg, struct tpv_error *err)
+{
+    struct runner *r = arg;
+
+    return tpv_device_open(r->run->settings->backend, r->ordinal, r->run->deadline, &r->opened, err);
+}
+
+static int adopt_device(struct runner *r, struct tpv_error *err)
+{
+    struct tpv_run *run = r->run;
+
+    if (run->dev)
+        return 0;
+    /* An error ends the trial, so every rank's passive findings are sent first. */
+    if (tpv_team_barrier(&run->team, err) < 0 || tpv_background_join(&r->opening, err) < 0)
+        return -1;
+    run->dev = r->opened;
+    run->dev->weak_bit = tpv_faults_weak_bit(run->faults, run->team.seats[run->rank]);
+    return tpv_device_bind(run->dev, err);
+}
+
+/* NCCL starts beside the memory test only where it is known to need little: between real GPUs it
+ * may want more than the test leaves, and its failure would look like a fault. */
+static int start_nccl_early(const struct runner *r, int index, struct tpv_error *err)
+{
+    struct tpv_run *run = r->run;
+    const int memory_test = tpv_catalog_find("gpu-memory");
+    size_t free_bytes, total_bytes;
+
+    if (run->settings->backend == TPV_BACKEND_HOST ||
+        !(r->runnable & tpv_catalog_of_kind(TPV_COLLECTIVE)))
+        return 0;
+    if (memory_test < index || !(r->runnable & TPV_CHECK_BIT(memory_test)))
+        return tpv_run_start_world(run, err);
+    if (run->private->world || (run->size > 1 && !run->any_shared))
+        return 0;
+    if (tpv_device_memory(run->dev, &free_bytes, &total_bytes, err) < 0)
+        return -1;
+
+    const size_t spare = free_bytes / 100 * SPARE_PERCENT / (size_t)run->card_team.size;
+    const int tight = tpv_team_any(&run->team, spare < NCCL_BYTES, err);
+    return tight == 0 ? tpv_run_start_world(run, err) : TPV_MIN(tight, 0);
+}
+
+/* The most that any remaining check wants, below a limit. */
+static size_t largest_scratch(const struct runner *r, int first, size_t below)
+{
+    size_t largest = 0;
+
+    for (int i = first; i < CHECKS; i++) {
+        const bool wants = (r->runnable & TPV_CHECK_BIT(i)) && checks[i]->scratch;
+        const size_t bytes = wants ? checks[i]->scratch(r->run) : 0;
+
+        if (bytes < below)
+            largest = TPV_MAX(largest, bytes);
+    }
+    return largest;
+}
+
+/* One allocation serves the whole run: where the largest does not fit, smaller checks still run. */
+static int reserve_scratch(const struct runner *r, int index, struct tpv_error *err)
+{
+    if (!checks[index]->scratch || r->run->private->scratch)
+        return 0;
+    for (size_t bytes = SIZE_MAX; (bytes = largest_scratch(r, index, bytes)) > 0;) {
+        if (tpv_run_reserve(r->run, bytes, err) == 0)
+            return 0;
+        if (err->verdict != TPV_UNTESTED)
+            return -1;
+    }
+    return 0;
+}
+
+/* No other rank waits for a passive check, so its failure need not end the run. */
+static bool run_passive(struct runner *r, int index,
+                        int (*stage)(struct tpv_run *, struct tpv_result *, struct tpv_error *))
+{
+    struct tpv_error err;
+
+    if (stage(r->run, &r->results[index], &err) == 0)
+        return true;
+    tpv_result_finding(&r->results[index], err.verdict == TPV_FAIL ? TPV_UNTESTED : err.verdict,
+                       TPV_SCOPE_NODE, err.remedy, "%s", err.message);
+    return false;
+}
+
+static int run_active(struct runner *r, int index, struct tpv_error *err)
+{
+    if (adopt_device(r, err) < 0 || start_nccl_early(r, index, err) < 0 ||
+        reserve_scratch(r, index, err) < 0)
+        return -1;
+    return tpv_run_check(r->run, checks[index], &r->results[index], err);
+}
+
+static int run_one(struct runner *r, int index, struct tpv_error *err)
+{
+    const double began = tpv_now();
+    bool ran = false;
+    int rc = 0;
+
+    tpv_trace_check(tpv_catalog[index].name);
+    if (tpv_result_init(&r->results[index], err) < 0)
+        return -1;
+    if (!(r->runnable & TPV_CHECK_BIT(index)))
+        tpv_result_note(&r->results[index], "the host back end does not examine the machine");
+    else if (tpv_catalog[index].kind == TPV_PASSIVE)
+        ran = run_passive(r, index, checks[index]->run);
+    else
+        ran = (rc = run_active(r, index, err)) == 0;
+    if (ran && checks[index]->finish)
+        r->to_finish |= TPV_CHECK_BIT(index);
+    r->seconds[index] = tpv_now() - began;
+
+    /* What a check saw before it broke off is evidence too, but it has not passed. */
+    if (rc < 0)
+        r->results[index].cases = 0;
+    if (rc == 0 || r->results[index].wrong || json_array_size(r->results[index].findings))
+        hand_in(r, index);
+    return rc;
+}
+
+static int finish_one(struct runner *r, int index, struct tpv_error *err)
+{
+    const double began = tpv_now();
+
+    tpv_trace_check(tpv_catalog[index].name);
+    if (tpv_catalog[index].kind == TPV_PASSIVE)
+        run_passive(r, index, checks[index]->finish);
+    else if (checks[index]->finish(r->run, &r->results[index], err) < 0)
+        return -1;
+    r->seconds[index] += tpv_now() - began;
+    hand_in(r, index);
+    return 0;
+}
+
+static int run_all(struct runner *r, struct tpv_error *err)
+{
+    const struct tpv_run *run = r->run;
+
+    for (int i = 0; i < CHECKS; i++)
+        if ((run->settings->checks & TPV_CHECK_BIT(i)) &&
+            !(checks[i]->machine && run->settings->backend == TPV_BACKEND_HOST))
+            r->runnable |= TPV_CHECK_BIT(i);
+    if (r->runnable & ~tpv_catalog_of_kind(TPV_PASSIVE))
+        tpv_background_start(&r->opening, open_device, r);
+
+    for (int i = 0; i < CHECKS; i++)
+        if ((run->settings->checks & TPV_CHECK_BIT(i)) && run_one(r, i, err) < 0)
+            return -1;
+    for (int i = 0; i < CHECKS; i++)
+        if ((r->to_finish & TPV_CHECK_BIT(i)) && finish_one(r, i, err) < 0)
+            return -1;
+
+    /* A rank that left now could still owe a peer data, through NCCL's proxy thread. */
+    return tpv_team_barrier(&run->team, err);
+}
+
+int tpv_runner_run(struct tpv_run *run, int ordinal, void (*deliver)(void *arg, json_t *record),
+                   void *arg, struct tpv_error *err)
+{
+    /* Static, since after an error the opening thread may outlive this call. */
+    static struct runner r;
+
+    r = (struct runner){ .run = run, .ordinal = ordinal, .deliver = deliver, .arg = arg };
+    const int rc = run_all(&r, err);
+    for (int i = 0; i < CHECKS; i++)
+        tpv_result_clear(&r.results[i]);
+    return rc;
+}
