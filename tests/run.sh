@@ -1,0 +1,116 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds out of tree, and runs the tests.
+#
+#   tests/run.sh [--full] [SUITE...]
+#
+# Suites: unit, sanitizers, minimal, ranks, tools, slurm and gpu; by default all. A test that lacks
+# its hardware or root is skipped, and says so. --full adds the soaks and the large runs.
+set -euo pipefail
+
+source=$(cd "$(dirname "$0")/.." && pwd)
+suites=()
+for word in "$@"; do
+    case $word in
+    --full) export TPV_FULL=1 ;;
+    unit | sanitizers | minimal | ranks | tools | slurm | gpu) suites+=("$word") ;;
+    *)
+        sed -n '4,7s/^# \{0,1\}//p' "$0" >&2
+        exit 2
+        ;;
+    esac
+done
+((${#suites[@]} > 0)) || suites=(unit sanitizers minimal ranks tools slurm gpu)
+
+export TPV_BUILD=${TPV_BUILD:-$source/build}
+results=$(mktemp)
+trap 'rm -f "$results"' EXIT
+
+# quietly LOG COMMAND...: shows the output only of a command that fails.
+quietly() {
+    local log=$1
+    shift
+    "$@" >"$log" 2>&1 || {
+        tail -n 60 "$log" >&2
+        echo "tests/run.sh: failed: $*; see $log" >&2
+        exit 1
+    }
+}
+
+# build FOLDER OPTION...
+build() {
+    local folder=$1
+    shift
+    echo "== building in $folder"
+    mkdir -p "$folder"
+    [[ -e $folder/Makefile ]] ||
+        (cd "$folder" && quietly configure.out "$source/configure" --enable-werror "$@")
+    quietly "$folder/make.out" make -C "$folder" -j"$(nproc)" check TESTS= bench
+}
+
+record() { tee -a "$results"; }
+
+# unit_tests FOLDER LABEL: turns libcheck's line for each test into ours.
+unit_tests() {
+    local log status=0
+    echo "== unit tests$2"
+    find "$1/tests" -name '*.log' -delete
+    CK_VERBOSITY=verbose make -C "$1" -j"$(nproc)" check >"$1/check.out" 2>&1 || status=$?
+    for log in "$1"/tests/unit/*.log; do
+        awk -F: '$3 == "P" { print "ok " $5 ":" $6 }' "$log" >>"$results"
+        awk -F: '$3 == "F" || $3 == "E" { print "FAIL " $0 }' "$log" | record
+        echo "$(basename "$log" .log): $(grep -m 1 '%: Checks:' "$log" || tail -n 1 "$log")"
+    done
+    ((status == 0)) || { tail -n 40 "$1/check.out" && echo "FAIL make check in $1" | record; }
+}
+
+# scripts SCRIPT...
+scripts() {
+    local script status
+    for script in "$@"; do
+        [[ -x $script ]] || continue
+        echo "== ${script#"$source/"}${label:-}"
+        status=0
+        "$script" 2>&1 </dev/null | record || status=$?
+        ((status == 0 || status == 77)) || echo "FAIL ${script#"$source/"}: status $status" | record
+    done
+}
+
+suite_unit() { unit_tests "$TPV_BUILD" ""; }
+
+suite_sanitizers() {
+    local folder=$TPV_BUILD/sanitizers label=" (ASan and UBSan)"
+    build "$folder" --enable-sanitizers --without-cuda
+    unit_tests "$folder" "$label"
+    if [[ -n ${TPV_FULL:-} ]]; then
+        TPV_FULL='' TPV_BUILD=$folder scripts "$source"/tests/ranks/*.sh
+    else
+        TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
+    fi
+}
+
+# The build of a machine with nothing from NVIDIA or Slurm.
+suite_minimal() {
+    local folder=$TPV_BUILD/minimal label=" (without CUDA, NVML and Slurm)"
+    build "$folder" --without-cuda --without-nvml --without-slurm CFLAGS=-O1
+    TPV_FULL='' TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
+}
+
+"$source/slurm/deps.sh" build cluster test \
+    spin clang libclang-rt-dev prometheus python3-jsonschema libxml2-utils man-db procps \
+    ${TPV_FULL:+iproute2 nftables debhelper}
+[[ -x $source/configure ]] || (cd "$source" && quietly "$results" autoreconf -i)
+: >"$results"
+build "$TPV_BUILD"
+sed -n '/will be built with:/,$p' "$TPV_BUILD/configure.out" 2>/dev/null || true
+
+for suite in "${suites[@]}"; do
+    case $suite in
+    unit | sanitizers | minimal) "suite_$suite" ;;
+    *) scripts "$source/tests/$suite"/*.sh ;;
+    esac
+done
+
+count() { grep -c "^$1 " "$results" || true; }
+grep '^FAIL ' "$results" || true
+echo "$(count ok) passed, $(count FAIL) failed, $(count skip) skipped"
+(($(count FAIL) == 0))
