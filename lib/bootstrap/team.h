@@ -19,7 +19,7 @@ struct tpv_meeting_call {
     uint64_t team; /* the same in every member */
     uint32_t kind;
     uint32_t rank, size, root;
-    uint32_t bytes; /* of one member's share */
+    uint32_t bytes;  /* of one member's share */
     uint32_t anchor; /* the job rank of the first member */
 };
 

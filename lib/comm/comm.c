@@ -15,6 +15,14 @@ const char *tpv_op_name(enum tpv_op_kind kind)
     return names[kind];
 }
 
+const char *tpv_op_key(enum tpv_op_kind kind)
+{
+    static const char *const keys[] = { "allreduce", "allgather", "reducescatter", "broadcast",
+                                        "alltoall",  "sendrecv",  "sendrecv" };
+
+    return keys[kind];
+}
+
 const char *tpv_dtype_name(enum tpv_dtype type)
 {
     static const char *const names[] = { "fp32", "fp16", "bf16", "int32", "int64", "uint8" };

@@ -92,7 +92,9 @@ int tpv_comm_allgather(struct tpv_comm *comm, const void *send, void *recv, size
 /* The size of an operation as nccl-tests states it: the larger of its two buffers. */
 size_t tpv_op_bytes(const struct tpv_op *op, int ranks);
 
+/* "all-reduce" for people, and "allreduce" for options and report fields. */
 const char *tpv_op_name(enum tpv_op_kind kind);
+const char *tpv_op_key(enum tpv_op_kind kind);
 const char *tpv_dtype_name(enum tpv_dtype type);
 const char *tpv_reduction_name(enum tpv_reduction reduction);
 

@@ -60,12 +60,10 @@ static bool crosses_nodes(const struct tpv_team *team, const struct tpv_op *op)
 static bool selects(const struct tpv_drill *drill, const struct tpv_team *team,
                     const struct tpv_op *op)
 {
-    static const char *const words[] = { "allreduce", "allgather", "reducescatter", "broadcast",
-                                         "alltoall",  "sendrecv",  "sendrecv" };
     const bool reduces = op->kind == TPV_ALLREDUCE || op->kind == TPV_REDUCESCATTER;
 
     return op->count > 0 && tpv_op_bytes(op, team->size) >= drill->min_bytes &&
-           (!drill->collective[0] || strcmp(drill->collective, words[op->kind]) == 0) &&
+           (!drill->collective[0] || strcmp(drill->collective, tpv_op_key(op->kind)) == 0) &&
            (!drill->reduction[0] ||
             (reduces && strcmp(drill->reduction, tpv_reduction_name(op->reduction)) == 0)) &&
            (!drill->across_nodes || crosses_nodes(team, op));

@@ -72,7 +72,8 @@ static void accumulate(const struct tpv_op *op, void *into, const void *from, si
         const uint64_t a = tpv_load_bits(into, type, i), b = tpv_load_bits(from, type, i);
 
         if (tpv_dtype_is_float(type))
-            tpv_store(into, type, i, combine(op->reduction, tpv_decode(type, a), tpv_decode(type, b)));
+            tpv_store(into, type, i,
+                      combine(op->reduction, tpv_decode(type, a), tpv_decode(type, b)));
         else
             tpv_store_bits(into, type, i, combine_integers(op, a, b));
     }
@@ -198,9 +199,9 @@ static int run_group(const void *args, struct tpv_error *err)
         const bool sending = op->kind == TPV_SEND;
 
         if (bytes > 0 && (sending || op->kind == TPV_RECV))
-            transfers[ntransfers++] = (struct tpv_transfer){
-                op->peer, sending, sending ? (void *)op->send : op->recv, bytes
-            };
+            transfers[ntransfers++] =
+                (struct tpv_transfer){ op->peer, sending, sending ? (void *)op->send : op->recv,
+                                       bytes };
         else if (bytes > 0)
             rc = collective(comm, op, bytes, err);
     }

@@ -163,7 +163,8 @@ static int advance(const struct tpv_mesh *mesh, struct flight *flight, struct tp
                              { (char *)t->data + body, t->bytes - body } };
     struct msghdr message = { .msg_iov = parts, .msg_iovlen = TPV_COUNT(parts) };
     const int fd = mesh->sockets[t->peer];
-    const ssize_t moved = t->sending ? sendmsg(fd, &message, MSG_NOSIGNAL) : recvmsg(fd, &message, 0);
+    const ssize_t moved =
+        t->sending ? sendmsg(fd, &message, MSG_NOSIGNAL) : recvmsg(fd, &message, 0);
 
     if (moved == 0)
         errno = ECONNRESET;

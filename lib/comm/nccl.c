@@ -146,7 +146,8 @@ static int enqueue_group(const struct tpv_comm *comm, const struct tpv_op *ops, 
         if (ops[i].count > 0)
             rc = enqueue(comm, &ops[i], err);
     tpv_trace_enter("ncclGroupEnd");
-    return tpv_nccl_result("ncclGroupEnd", tpv_nccl.GroupEnd(), rc < 0 ? &later : err) < 0 ? -1 : rc;
+    return tpv_nccl_result("ncclGroupEnd", tpv_nccl.GroupEnd(), rc < 0 ? &later : err) < 0 ? -1
+                                                                                           : rc;
 }
 
 static int nccl_submit(struct tpv_comm *comm, const struct tpv_op *ops, size_t count,

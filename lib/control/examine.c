@@ -155,7 +155,8 @@ int tpv_examine(struct tpv_job *job, const struct tpv_trial *census, struct tpv_
         return tpv_fail_memory(err);
 
     const int count = plan_trials(job, checks, ranks, trials);
-    const int rc = count ? tpv_trials_run(job, trials, count, job->patience, job->deadline, err) : 0;
+    const int rc =
+        count ? tpv_trials_run(job, trials, count, job->patience, job->deadline, err) : 0;
     if (rc == 0)
         conclude(job, trials, count, report);
     for (int t = 0; t < count; t++)

@@ -50,7 +50,8 @@ static json_t *attend(struct tpv_session *session, struct tpv_agent *agent)
 
     json_t *verdict = tpv_agent_serve(agent, fd, &leader);
     if (!verdict) {
-        tpv_error_set(&err, TPV_FAIL, "Read that node's slurmd and kernel logs, and validate again.",
+        tpv_error_set(&err, TPV_FAIL,
+                      "Read that node's slurmd and kernel logs, and validate again.",
                       "the leader's task %s before it gave a verdict",
                       agent->hub.broken ? "was lost" : "stopped answering");
         stand_in(session, "launch", leader_node, &err);

@@ -111,7 +111,8 @@ void tpv_hub_hang_up(struct tpv_hub *hub, struct tpv_line *line)
     if (line->wire.fd < 0)
         return;
     tpv_error_set(&why, TPV_FAIL, NULL, "%s",
-                  line->wire.broken ? "its task ended without a word" : "its task stopped answering");
+                  line->wire.broken ? "its task ended without a word"
+                                    : "its task stopped answering");
     epoll_ctl(hub->epoll, EPOLL_CTL_DEL, line->wire.fd, NULL);
     tpv_wire_close(&line->wire);
     tpv_line_settle(hub, line, TPV_RANK_UNREACHABLE, &why);

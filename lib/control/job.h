@@ -69,7 +69,7 @@ struct tpv_trial {
     int size;
     tpv_check_set checks;
     const char *const *environment; /* "NAME=VALUE" or, to unset it, "NAME"; ends with NULL */
-    bool own_gpu_only;              /* each rank sees no GPU but its own, as per-task binding does */
+    bool own_gpu_only; /* each rank sees no GPU but its own, as per-task binding does */
 
     enum tpv_ending ending;
     struct tpv_outcome *outcomes; /* one for each of ranks */

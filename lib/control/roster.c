@@ -101,7 +101,8 @@ void tpv_roster_adopt(struct tpv_job *job, const struct tpv_trial *census)
         if (!member->gpu.uuid[0])
             continue;
         member->sharers = count_of(counts, "uuid", member->gpu.uuid, 0);
-        hub->lines[r]->crowded = member->sharers > 1 || count_of(counts, host, member->gpu.pci, 0) > 1;
+        hub->lines[r]->crowded =
+            member->sharers > 1 || count_of(counts, host, member->gpu.pci, 0) > 1;
         hub->any_shared |= hub->lines[r]->crowded;
     }
     json_decref(counts);

@@ -93,7 +93,8 @@ static int take_part(struct tpv_session *session, struct tpv_error *err)
     if (!session->report)
         return tpv_fail_memory(err);
     session->report->leader = joined ? session->start.job_rank == 0 : is_zero("PMIX_RANK");
-    session->report->node_leader = joined ? session->start.local_rank == 0 : is_zero("SLURM_LOCALID");
+    session->report->node_leader =
+        joined ? session->start.local_rank == 0 : is_zero("SLURM_LOCALID");
     if (!joined) {
         tpv_session_blame(session, err->verdict == TPV_FAIL ? "bootstrap" : "launch", err);
         tpv_session_seal(session);

@@ -12,8 +12,8 @@
 struct tpv_trace {
     _Atomic uint64_t progress;    /* grows whenever the rank gets something done */
     _Atomic uint64_t collectives; /* how many the rank has handed to a communicator */
-    _Atomic int starting;         /* above 0 in steps that are slow by nature, such as NCCL's init */
-    _Atomic int permille;         /* of a long check; -1 in others */
+    _Atomic int starting; /* above 0 in steps that are slow by nature, such as NCCL's init */
+    _Atomic int permille; /* of a long check; -1 in others */
     char check[TPV_TRACE_TEXT];
     char step[TPV_TRACE_TEXT];                    /* the last collective, or the meeting */
     char call[TPV_TRACE_THREADS][TPV_TRACE_TEXT]; /* the vendor call that each thread is in */

@@ -21,8 +21,8 @@ struct tpv_mapping {
     unsigned users;
 };
 
-int tpv_device_open(enum tpv_backend backend, int ordinal, double deadline,
-                    struct tpv_device **out, struct tpv_error *err)
+int tpv_device_open(enum tpv_backend backend, int ordinal, double deadline, struct tpv_device **out,
+                    struct tpv_error *err)
 {
     *out = NULL;
     if ((backend == TPV_BACKEND_HOST ? tpv_host_open(out, err) : tpv_cuda_open(ordinal, out, err)) <
@@ -85,8 +85,7 @@ int tpv_device_memory(struct tpv_device *dev, size_t *free_bytes, size_t *total_
     return dev->ops->memory(dev, free_bytes, total_bytes, err);
 }
 
-int tpv_device_alloc_pinned(struct tpv_device *dev, size_t bytes, void **out,
-                            struct tpv_error *err)
+int tpv_device_alloc_pinned(struct tpv_device *dev, size_t bytes, void **out, struct tpv_error *err)
 {
     *out = NULL;
     return dev->ops->alloc_pinned(dev, TPV_MAX(bytes, 1), out, err);

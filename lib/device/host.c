@@ -290,7 +290,8 @@ static int host_map(struct tpv_device *dev, const struct tpv_ipc_handle *handle,
     }
 
     const int fd = open((const char *)handle->vendor, O_RDWR | O_CLOEXEC);
-    *out = fd < 0 ? MAP_FAILED : mmap(NULL, handle->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    *out =
+        fd < 0 ? MAP_FAILED : mmap(NULL, handle->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (*out == MAP_FAILED)
         tpv_error_set(err, TPV_FAIL, NULL, "cannot map a peer's memory: %s", strerror(errno));
     if (fd >= 0)

@@ -161,7 +161,10 @@ static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *e
         pick_from_list(s, &other);
     if (rc < 0 || s->start->retest)
         return rc;
-    return tpv_survey_may_load(settings, &s->found->gpu, err);
+    if (tpv_survey_may_load(settings, &s->found->gpu, err) == 0)
+        return 0;
+    tpv_text_append(err->message, sizeof err->message, ", so it got passive checks only");
+    return -1;
 }
 
 static void find_gpu(struct search *s, json_t *facts)
@@ -193,9 +196,9 @@ json_t *tpv_census_take(const struct tpv_start *start, struct tpv_census *out)
     if (s.driver)
         json_object_set_new(facts, "driver", json_integer(s.driver));
     if (s.nccl.version[0])
-        json_object_set_new(facts, "nccl",
-                            json_pack("{s:s, s:o}", "version", s.nccl.version, "path",
-                                      tpv_json_text(s.nccl.path)));
+        json_object_set_new(
+            facts, "nccl",
+            json_pack("{s:s, s:o}", "version", s.nccl.version, "path", tpv_json_text(s.nccl.path)));
     tpv_facts_collect(&start->settings, facts);
     return facts;
 }

@@ -40,7 +40,8 @@ void tpv_result_note(struct tpv_result *res, const char *format, ...)
     vsnprintf(clause, sizeof clause, format, args);
     va_end(args);
     if (!strstr(res->detail, clause))
-        tpv_text_append(res->detail, sizeof res->detail, "%s%s", res->detail[0] ? "; " : "", clause);
+        tpv_text_append(res->detail, sizeof res->detail, "%s%s", res->detail[0] ? "; " : "",
+                        clause);
 }
 
 void tpv_result_wrong(struct tpv_result *res, const char *format, ...)

@@ -10,21 +10,21 @@ struct tpv_run_private;
 struct tpv_run {
     const struct tpv_settings *settings; /* level, seed, tp, pp and duration are the leader's */
     uint64_t seed;
-    int rank, size;             /* in this run, which in a retest is a part of the job */
-    int job_size;               /* ranks of the whole job */
-    bool retest;                /* the diagnosis started this run */
-    struct tpv_team team;       /* all ranks of the run */
-    struct tpv_team node_team;  /* those on this node */
-    struct tpv_team card_team;  /* those on this GPU; on the host back end, this rank alone */
-    bool any_shared;            /* some ranks of the job share a GPU; equal on all ranks */
-    int nodes;                  /* of this run */
-    const char *node;           /* this node's name */
-    const char *address;        /* this node's address among the job's nodes */
-    struct tpv_gpu gpu;         /* empty on the host back end, and where none was found */
-    int gpu_index;              /* the rank's place among the job's ranks of this node */
-    struct tpv_device *dev;     /* NULL until a check that is not passive runs */
-    double started;             /* tpv_now() when the validation began, before any retest */
-    double deadline;            /* of this run */
+    int rank, size;            /* in this run, which in a retest is a part of the job */
+    int job_size;              /* ranks of the whole job */
+    bool retest;               /* the diagnosis started this run */
+    struct tpv_team team;      /* all ranks of the run */
+    struct tpv_team node_team; /* those on this node */
+    struct tpv_team card_team; /* those on this GPU; on the host back end, this rank alone */
+    bool any_shared;           /* some ranks of the job share a GPU; equal on all ranks */
+    int nodes;                 /* of this run */
+    const char *node;          /* this node's name */
+    const char *address;       /* this node's address among the job's nodes */
+    struct tpv_gpu gpu;        /* empty on the host back end, and where none was found */
+    int gpu_index;             /* the rank's place among the job's ranks of this node */
+    struct tpv_device *dev;    /* NULL until a check that is not passive runs */
+    double started;            /* tpv_now() when the validation began, before any retest */
+    double deadline;           /* of this run */
     const struct tpv_transport *transport;
     const struct tpv_faults *faults; /* only to be passed on to tpv_comm_open */
     struct tpv_run_private *private;

@@ -41,7 +41,8 @@ static int open_device(void *arg, struct tpv_error *err)
 {
     struct runner *r = arg;
 
-    return tpv_device_open(r->run->settings->backend, r->ordinal, r->run->deadline, &r->opened, err);
+    return tpv_device_open(r->run->settings->backend, r->ordinal, r->run->deadline, &r->opened,
+                           err);
 }
 
 static int adopt_device(struct runner *r, struct tpv_error *err)

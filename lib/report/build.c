@@ -43,7 +43,6 @@ struct tpv_report *tpv_report_new(const struct tpv_settings *settings, bool pmix
     if (!report)
         return NULL;
     report->verbose = settings->verbose;
-    report->texts = json_array();
     report->json = json_pack(
         "{s:i, s:s, s:s, s:s, s:s, s:s, s:o, s:I, s:f, s:b, s:i, s:b, s:n, s:o, s:[], s:[], s:[], "
         "s:[]}",
@@ -53,7 +52,7 @@ struct tpv_report *tpv_report_new(const struct tpv_settings *settings, bool pmix
         pmix ? "pmix" : "local", "job", slurm_job(), "seed", (json_int_t)settings->seed, "seconds",
         0.0, "drill", settings->ndrills > 0, "world", world, "shared", false, "nccl", "site",
         site_choices(settings), "findings", "ranks", "checks", "links");
-    if (report->json && report->texts)
+    if (report->json)
         return report;
     tpv_report_free(report);
     return NULL;
@@ -131,8 +130,8 @@ json_t *tpv_report_digests(const struct tpv_report *report, const struct tpv_job
     for (int node = 0; node < job->nodes; node++) {
         json_t *digest = json_copy(report->json);
 
-        json_object_update_new(digest, json_pack("{s:[], s:[], s:[], s:[]}", "ranks", "checks",
-                                                 "links", "findings"));
+        json_object_update_new(
+            digest, json_pack("{s:[], s:[], s:[], s:[]}", "ranks", "checks", "links", "findings"));
         json_object_set(by_node, job->node_names[node], json_object_get(digest, "findings"));
         json_array_append_new(digests, digest);
     }

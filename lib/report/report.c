@@ -79,12 +79,11 @@ static json_t *to_json(const struct tpv_report *report, const struct tpv_finding
         append_once(nodes, seen, finding->nodes[i]);
     json_decref(seen);
 
-    json_t *json = json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "check",
-                             tpv_json_text(finding->check), "verdict",
-                             tpv_verdict_name(finding->verdict), "ranks",
-                             numbers(finding->ranks, finding->nranks), "nodes", nodes, "gpus", gpus,
-                             "message", tpv_json_text(message), "remedy",
-                             tpv_json_text(finding->remedy));
+    json_t *json =
+        json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "check", tpv_json_text(finding->check),
+                  "verdict", tpv_verdict_name(finding->verdict), "ranks",
+                  numbers(finding->ranks, finding->nranks), "nodes", nodes, "gpus", gpus, "message",
+                  tpv_json_text(message), "remedy", tpv_json_text(finding->remedy));
     if (finding->nsuspects > 0)
         json_object_set_new(json, "suspects", numbers(finding->suspects, finding->nsuspects));
     return json;

@@ -26,8 +26,9 @@ static void set_up(void)
     job.settings.checks = TPV_CHECK_BIT(tpv_catalog_find(CHECK));
     for (int r = 0; r < RANKS; r++) {
         members[r].node = r / 2;
-        members[r].facts = json_pack("{s:{s:o, s:o, s:i}}", "gpu", "uuid", json_sprintf("GPU-%d", r),
-                                     "pci", json_sprintf("0000:0%d:00.0", r), "index", r % 2);
+        members[r].facts =
+            json_pack("{s:{s:o, s:o, s:i}}", "gpu", "uuid", json_sprintf("GPU-%d", r), "pci",
+                      json_sprintf("0000:0%d:00.0", r), "index", r % 2);
         ck_assert_int_eq(tpv_result_init(&results[r], &err), 0);
         results[r].cases = 3;
     }

@@ -18,9 +18,9 @@ static uint64_t reduce_step(const struct tpv_pattern *p, uint64_t a, uint64_t b)
 {
     if (!tpv_dtype_is_float(p->type))
         return (uint64_t)tpv_pattern_combine(p->reduction, (int64_t)a, (int64_t)b);
-    return tpv_encode(p->type, (float)tpv_pattern_combine(p->reduction,
-                                                          (int64_t)tpv_decode(p->type, a),
-                                                          (int64_t)tpv_decode(p->type, b)));
+    return tpv_encode(p->type,
+                      (float)tpv_pattern_combine(p->reduction, (int64_t)tpv_decode(p->type, a),
+                                                 (int64_t)tpv_decode(p->type, b)));
 }
 
 static const int worlds[] = { 1, 2, 7, 8, 9, 300, 16384 };
@@ -86,9 +86,9 @@ static size_t some_scratch(const struct tpv_run *run)
 
 START_TEST(the_verifier_finds_each_kind_of_damage)
 {
-    static const char *const symptoms[] = {
-        "", "output 0: 1 of 9 elements wrong; element 8 is -nan", "element 4", "beside", "beside"
-    };
+    static const char *const symptoms[] = { "",
+                                            "output 0: 1 of 9 elements wrong; element 8 is -nan",
+                                            "element 4", "beside", "beside" };
     static const struct harness harness = { .ranks = 1 };
     const struct tpv_check check = { .scratch = some_scratch, .run = verify_many };
     struct tpv_result res;

@@ -40,19 +40,16 @@ START_TEST(a_healthy_world_passes)
 }
 END_TEST
 
-static const char *const collectives[][2] = { { "allreduce", "all-reduce" },
-                                              { "allgather", "all-gather" },
-                                              { "reducescatter", "reduce-scatter" },
-                                              { "broadcast", "broadcast" },
-                                              { "alltoall", "all-to-all" } };
+static const char *const collectives[] = { "allreduce", "allgather", "reducescatter", "broadcast",
+                                           "alltoall" };
 
 START_TEST(a_fault_in_one_collective_is_found_and_named)
 {
     struct tpv_drill drill = { .kind = TPV_DRILL_CORRUPT, .rank = 1, .peer = TPV_DRILL_NONE };
 
-    memcpy(drill.collective, collectives[_i][0], strlen(collectives[_i][0]));
+    memcpy(drill.collective, collectives[_i], strlen(collectives[_i]));
     sweep(3, TPV_QUICK, &drill);
-    ck_assert_str_eq(tpv_json_get_text(first_wrong(), "collective"), collectives[_i][1]);
+    ck_assert_str_eq(tpv_json_get_text(first_wrong(), "collective"), collectives[_i]);
     ck_assert(json_is_false(json_object_get(first_wrong(), "everywhere")));
 }
 END_TEST

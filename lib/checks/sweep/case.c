@@ -62,10 +62,11 @@ int tpv_sweep_expect(struct tpv_run *run, const struct tpv_sweep_call *call, str
 {
     const struct tpv_op *op = &call->op;
 
-    return tpv_expect_pattern(run, &call->result, op->recv, call->result_count, err, "%s%s%s %s of %s",
-                              tpv_dtype_name(op->type), reduces(op->kind) ? " " : "",
-                              reduces(op->kind) ? tpv_reduction_name(op->reduction) : "",
-                              tpv_op_name(op->kind), TPV_SIZE(tpv_op_bytes(op, call->result.ranks)));
+    return tpv_expect_pattern(
+        run, &call->result, op->recv, call->result_count, err, "%s%s%s %s of %s",
+        tpv_dtype_name(op->type), reduces(op->kind) ? " " : "",
+        reduces(op->kind) ? tpv_reduction_name(op->reduction) : "", tpv_op_name(op->kind),
+        TPV_SIZE(tpv_op_bytes(op, call->result.ranks)));
 }
 
 double tpv_bus_factor(enum tpv_op_kind kind, int ranks)

@@ -59,9 +59,9 @@ static int submit_timed(struct sweep *s, const struct tpv_sweep_call *call, stru
     const int repeats = warm_up ? repeats_for(s, bytes) : 1;
     double seconds;
 
-    if (warm_up && (tpv_comm_submit(comm, &call->op, 1, err) < 0 ||
-                    tpv_sweep_expect(s->run, call, err) < 0 ||
-                    tpv_poison(dev, call->op.type, call->op.recv, call->result_count, err) < 0))
+    if (warm_up &&
+        (tpv_comm_submit(comm, &call->op, 1, err) < 0 || tpv_sweep_expect(s->run, call, err) < 0 ||
+         tpv_poison(dev, call->op.type, call->op.recv, call->result_count, err) < 0))
         return -1;
     if (tpv_device_mark(dev, 0, err) < 0)
         return -1;
@@ -186,7 +186,7 @@ static int describe_first_wrong(struct sweep *s, bool mixed_wrong, struct tpv_er
         return -1;
     json_object_set_new(s->res->extra, "first_wrong",
                         json_pack("{s:s, s:s, s:s, s:I, s:b, s:b}", "collective",
-                                  tpv_op_name(failing.kind), "operator",
+                                  tpv_op_key(failing.kind), "operator",
                                   reduces ? tpv_reduction_name(failing.reduction) : "", "type",
                                   tpv_dtype_name(failing.type), "bytes", (json_int_t)failing.bytes,
                                   "smaller_pass", passing > 0, "everywhere", wrong_everywhere(s)));
@@ -207,10 +207,10 @@ static int report_bandwidth(struct sweep *s, struct tpv_error *err)
 
         if (s->run->rank == 0)
             json_array_append_new(
-                sizes, json_pack("{s:s, s:I, s:o, s:o, s:o}", "collective", tpv_op_name(kind),
-                                 "bytes", (json_int_t)m->bytes, "us",
-                                 tpv_json_number((double)m->nanoseconds / 1e3), "algbw_gbps",
-                                 tpv_json_number(gbps), "busbw_gbps", tpv_json_number(bus)));
+                sizes,
+                json_pack("{s:s, s:I, s:o, s:o, s:o}", "collective", tpv_op_key(kind), "bytes",
+                          (json_int_t)m->bytes, "us", tpv_json_number((double)m->nanoseconds / 1e3),
+                          "algbw_gbps", tpv_json_number(gbps), "busbw_gbps", tpv_json_number(bus)));
         if (kind == TPV_ALLREDUCE) {
             largest = (size_t)m->bytes;
             algorithm_gbps = gbps;

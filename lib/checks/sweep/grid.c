@@ -10,9 +10,9 @@ bool tpv_sweep_at_full_speed(const struct tpv_run *run)
 
 static void add(struct tpv_sweep_grid *grid, int kind, int type, int reduction, size_t bytes)
 {
-    grid->cases[grid->count++] = (struct tpv_sweep_case){
-        (enum tpv_op_kind)kind, (enum tpv_dtype)type, (enum tpv_reduction)reduction, bytes
-    };
+    grid->cases[grid->count++] =
+        (struct tpv_sweep_case){ (enum tpv_op_kind)kind, (enum tpv_dtype)type,
+                                 (enum tpv_reduction)reduction, bytes };
 }
 
 static void plan_mixed(enum tpv_level level, struct tpv_sweep_grid *grid)
