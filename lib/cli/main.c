@@ -1,74 +1,133 @@
 /* The tp-validate command: arguments in, exit status out. */
+#include "cli/courier.h"
+#include "cli/node.h"
 #include "cli/progress.h"
+#include "cli/protocol.h"
+#include "config/help.h"
+#include "core/catalog.h"
 #include "core/verdict.h"
 #include "tpvalidate.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static bool has_flag(int argc, char **argv, const char *flag)
+struct arguments {
+    int count;
+    const char *const *list;
+};
+
+static bool has_flag(struct arguments args, const char *flag)
 {
-    for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], flag) == 0)
+    for (int i = 0; i < args.count; i++)
+        if (strcmp(args.list[i], flag) == 0)
             return true;
     return false;
 }
 
 static void list_checks(void)
 {
-    for (size_t i = 0; tpv_check_name(i); i++)
-        printf("%-22s %-9s %s\n", tpv_check_name(i), tpv_check_level(i), tpv_check_summary(i));
+    static const char *const kinds[] = { [TPV_PASSIVE] = "passive",
+                                         [TPV_DEVICE] = "device",
+                                         [TPV_PEER] = "peer",
+                                         [TPV_COLLECTIVE] = "collective" };
+
+    for (const struct tpv_catalog_entry *check = tpv_catalog;
+         check < tpv_catalog + tpv_catalog_size; check++)
+        printf("%-20s %-8s %-10s %s\n", check->name, tpv_level_name(check->level),
+               kinds[check->kind], check->summary);
+}
+
+/* Returns false where the arguments ask for a validation. */
+static bool inform(struct arguments args)
+{
+    if (has_flag(args, "--help") || has_flag(args, "-h"))
+        tpv_config_help(stdout);
+    else if (has_flag(args, "--version"))
+        printf("tp-validate %s\n", tpv_version());
+    else if (has_flag(args, "--list"))
+        list_checks();
+    else
+        return false;
+    return true;
+}
+
+static bool is_prolog(tpv_config *config)
+{
+    return strcmp(tpv_config_get(config, "prolog"), "on") == 0;
+}
+
+static const char *choose_format(tpv_config *config)
+{
+    const char *no_color = getenv("NO_COLOR"), *term = getenv("TERM");
+    const bool color =
+        isatty(STDOUT_FILENO) && !(no_color && *no_color) && !(term && strcmp(term, "dumb") == 0);
+
+    if (is_prolog(config) && getenv(TPV_ENV_CONTEXT))
+        return "log";
+    const char *format = tpv_config_get(config, "format");
+    return color && strcmp(format, "text") == 0 ? "color" : format;
 }
 
 static void print_report(tpv_config *config, const tpv_report *report)
 {
-    const char *format = tpv_config_get(config, "format");
-    const char *no_color = getenv("NO_COLOR");
+    char *text = tpv_report_format(report, choose_format(config));
 
-    if (strcmp(format, "text") == 0 && isatty(STDOUT_FILENO) && !(no_color && *no_color))
-        format = "color";
-    char *text = tpv_report_format(report, format);
-    fputs(text ? text : "", stdout);
+    if (!text || fputs(text, stdout) < 0 || fflush(stdout) != 0)
+        fprintf(stderr, TPV_LOG_PREFIX "the verdict is %s, but the report cannot be printed: %s\n",
+                tpv_report_verdict(report), strerror(errno));
     free(text);
 }
 
-static int run(tpv_config *config, int argc, char **argv)
+/* A prolog that fails drains its node, and a mistake in the options is no fault of the node's. */
+static int refuse(const tpv_config *config, struct arguments args)
+{
+    fprintf(stderr, TPV_LOG_PREFIX "%s\n", tpv_config_error(config));
+    return has_flag(args, "--prolog") || has_flag(args, "--prolog=on") ? 0 : TPV_EXIT_USAGE;
+}
+
+static int run(tpv_config *config, struct arguments args)
 {
     struct tpv_meter meter = { 0 };
-    tpv_report *report = NULL;
+
+    if (tpv_config_parse(config, args.count, args.list) < 0)
+        return refuse(config, args);
+    if (is_prolog(config) && tpv_node_job_lacks_gpus())
+        return 0;
+    if (is_prolog(config))
+        tpv_node_await_health_check();
 
     tpv_config_on_progress(config, tpv_meter_show, &meter);
-    if (tpv_config_parse(config, argc - 1, (const char *const *)argv + 1) == 0)
-        report = tpv_validate(config);
+    tpv_report *report = tpv_validate(config);
     tpv_meter_clear(&meter);
-    if (!report) {
-        fprintf(stderr, "tp-validate: %s\n", tpv_config_error(config));
-        return TPV_EXIT_USAGE;
-    }
+    if (!report && getenv("PMIX_RANK") && strcmp(getenv("PMIX_RANK"), "0") != 0)
+        return TPV_EXIT_USAGE; /* every task was given the same reason */
+    if (!report)
+        return refuse(config, args);
     if (tpv_report_is_leader(report))
         print_report(config, report);
-    const int status = tpv_report_status(report);
+
+    const int status = is_prolog(config) ? tpv_node_act(config, report) : tpv_report_status(report);
     tpv_report_free(report);
     return status;
 }
 
 int main(int argc, char **argv)
 {
-    if (has_flag(argc, argv, "--help"))
-        return puts("Usage: tp-validate [OPTION]...") < 0;
-    if (has_flag(argc, argv, "--version"))
-        return printf("tp-validate %s\n", tpv_version()) < 0;
-    if (has_flag(argc, argv, "--list")) {
-        list_checks();
-        return 0;
-    }
+    const struct arguments args = { argc - 1, (const char *const *)argv + 1 };
+
+    if (inform(args))
+        return fflush(stdout) != 0;
 
     tpv_config *config = tpv_config_new();
-    if (!config)
-        return tpv_verdict_status(TPV_UNTESTED);
-    const int status = run(config, argc, argv);
+    if (!config) {
+        fputs(TPV_LOG_PREFIX "out of host memory\n", stderr);
+        return has_flag(args, "--prolog") ? 0 : tpv_verdict_status(TPV_UNTESTED);
+    }
+    const int status = getenv(TPV_ENV_ATTEMPT) ? tpv_courier_run(config, args.count, args.list)
+                                               : run(config, args);
     tpv_config_free(config);
     return status;
 }

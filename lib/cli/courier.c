@@ -1,0 +1,142 @@
+#include "cli/courier.h"
+
+#include "cli/fields.h"
+#include "cli/protocol.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value ? value : "";
+}
+
+static void say_piece(const char *kind, const char *text, size_t length)
+{
+    printf(TPV_TAG "%ld %s %.*s\n", strtol(variable("SLURM_PROCID"), NULL, 10), kind, (int)length,
+           text);
+    fflush(stdout);
+}
+
+/* Sends each line of the text. */
+static void say(const char *kind, const char *text)
+{
+    do {
+        size_t length = strcspn(text, "\n");
+
+        for (; length > TPV_TAG_MAX_TEXT; length -= TPV_TAG_MAX_TEXT, text += TPV_TAG_MAX_TEXT)
+            say_piece(TPV_SAY_MORE, text, TPV_TAG_MAX_TEXT);
+        say_piece(kind, text, length);
+        text += length + (text[length] == '\n');
+    } while (*text);
+}
+
+static void say_progress(void *unused, const char *check, double done)
+{
+    char text[96];
+
+    (void)unused;
+    snprintf(text, sizeof text, "%.3f %s", done, check);
+    say(TPV_SAY_PROGRESS, text);
+}
+
+static void say_formatted(const char *kind, const tpv_report *report, const char *format)
+{
+    char *text = tpv_report_format(report, format);
+
+    if (text)
+        say(kind, text);
+    free(text);
+}
+
+static bool finding_is(tpv_report *report, size_t index, const char *field, const char *value)
+{
+    const char *text = tpv_report_finding(report, index, field);
+
+    return text && tpv_list_has(text, value);
+}
+
+static bool has_stalled(tpv_report *report)
+{
+    for (size_t i = 0; i < tpv_report_findings(report); i++)
+        if (finding_is(report, i, "check", "bootstrap"))
+            return tpv_report_status(report) != 0;
+    return false;
+}
+
+static bool blames_hardware_of(tpv_report *report, const char *node)
+{
+    for (size_t i = 0; i < tpv_report_findings(report); i++)
+        if (finding_is(report, i, "verdict", "hardware") && finding_is(report, i, "nodes", node))
+            return true;
+    return false;
+}
+
+/* -1 where the node's slurmstepd offers none. The ranks have no business with it. */
+static int take_log(void)
+{
+    const int fd = (int)strtol(variable(TPV_ENV_LOG_FD), NULL, 10);
+
+    return fd > STDERR_FILENO && fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? fd : -1;
+}
+
+static void write_log(int log, tpv_report *report)
+{
+    const char *node = variable("SLURMD_NODENAME");
+    const char *retest = blames_hardware_of(report, node) ? TPV_RELAY_RETEST "\n" : "";
+    char *lines = tpv_report_format(report, "log");
+
+    if (lines && dprintf(log, "%s%s", retest, lines) > 0)
+        say(TPV_SAY_LOGGED, node);
+    free(lines);
+}
+
+static void say_verdict(tpv_config *config, tpv_report *report)
+{
+    if (getenv(TPV_ENV_REPORT))
+        say_formatted(TPV_SAY_REPORT, report, tpv_config_get(config, "format"));
+    say_formatted(TPV_SAY_LINE, report, "log");
+    for (size_t i = 0; i < tpv_report_findings(report); i++) {
+        const char *nodes = tpv_report_finding(report, i, "nodes");
+
+        if (nodes && *nodes && !finding_is(report, i, "verdict", "warn") &&
+            !finding_is(report, i, "verdict", "untested"))
+            say(TPV_SAY_CULPRITS, nodes);
+    }
+    say(TPV_SAY_VERDICT, tpv_report_verdict(report));
+}
+
+static void deliver(tpv_config *config, tpv_report *report, int log)
+{
+    if (strcmp(variable(TPV_ENV_ATTEMPT), TPV_ATTEMPT_FIRST) == 0 && has_stalled(report)) {
+        say(TPV_SAY_STALLED, "");
+        return;
+    }
+    if (log >= 0 && tpv_report_is_node_leader(report))
+        write_log(log, report);
+    if (tpv_report_is_leader(report))
+        say_verdict(config, report);
+}
+
+int tpv_courier_run(tpv_config *config, int argc, const char *const argv[])
+{
+    const int log = take_log();
+    tpv_report *report = NULL;
+
+    if (strcmp(variable("SLURM_LOCALID"), "0") == 0)
+        say(TPV_SAY_STARTED, "");
+    tpv_config_on_progress(config, say_progress, NULL);
+    if (tpv_config_parse(config, argc, argv) == 0)
+        report = tpv_validate(config);
+    if (report)
+        deliver(config, report, log);
+    else
+        say(TPV_SAY_REFUSED, tpv_config_error(config));
+    tpv_report_free(report);
+    return 0;
+}

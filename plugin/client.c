@@ -1,0 +1,175 @@
+/* The plugin in srun, sbatch and salloc. */
+#include "plugin/hooks.h"
+
+#include "cli/protocol.h"
+#include "plugin/gate.h"
+#include "plugin/no_program.h"
+#include "plugin/once.h"
+#include "plugin/srun_line.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <slurm/slurm.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* How long another srun's turn may last beyond its timeout. */
+#define TURN_SECONDS 120
+
+static struct {
+    /* From the environment, before srun adds its own job and step to it. */
+    char *inherited_level, *outer_job, *job_tasks, *parent_step;
+    bool inherited_args, sibling;
+
+    struct tpv_wish wish;
+    bool wanted, first_under_salloc, no_program;
+    int stop_status;
+} srun;
+
+static char *copy_variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value ? strdup(value) : NULL;
+}
+
+/* With --kill-on-bad-exit, the first task to exit gets the others killed, and srun would say so. */
+static void exit_with_verdict(int status, void *unused)
+{
+    (void)unused;
+    if (srun.stop_status && status != srun.stop_status)
+        _exit(srun.stop_status);
+}
+
+void tpv_srun_init(void)
+{
+    srun.sibling = getenv(TPV_ENV_ATTEMPT) || getenv(TPV_ENV_STOP);
+    srun.outer_job = copy_variable("SLURM_JOB_ID");
+    srun.job_tasks = copy_variable("SLURM_TASKS_PER_NODE");
+    srun.parent_step = copy_variable("SLURM_STEP_ID");
+    srun.inherited_args = getenv(TPV_INHERITED_OPTION "_args");
+
+    /* Taken out of srun's sight, so that the option's callback means its own command line. */
+    srun.inherited_level = copy_variable(TPV_INHERITED_OPTION);
+    if (srun.inherited_level && strcmp(srun.inherited_level, TPV_NO_VALUE) == 0)
+        srun.inherited_level[0] = '\0';
+    unsetenv(TPV_INHERITED_OPTION);
+    unsetenv(TPV_OPTION_VARIABLE);
+    on_exit(exit_with_verdict, NULL);
+}
+
+/* Refuses bad options before the job waits in the queue. Returns the timeout. */
+static double check_at_submission(const struct tpv_site *site, const struct tpv_wish *wish)
+{
+    struct tpv_request request;
+    struct tpv_error err;
+
+    if (site->mistake && wish->level)
+        fprintf(stderr, TPV_SITE_MISTAKE "\n", site->mistake);
+    if (tpv_request_make(&request, site, wish, &err) < 0 && (wish->level || wish->args))
+        exit(tpv_request_refuse(&request));
+    tpv_request_clear(&request);
+    return request.settings.timeout;
+}
+
+/* Returns whether this wish may lead to a validation. */
+static bool is_live(const struct tpv_site *site, const struct tpv_wish *wish)
+{
+    if (wish->args && !wish->level && !site->default_level && !srun.inherited_args)
+        fputs("tp-validate will not run: --tp-validate-args needs --tp-validate\n", stderr);
+    return wish->level ? !tpv_wish_is_off(wish) : site->default_level != NULL;
+}
+
+void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_wish *wish)
+{
+    const bool live = is_live(site, wish);
+
+    tpv_once_forget();
+    if (live)
+        check_at_submission(site, wish);
+    if (live && strcmp(program_invocation_short_name, "sbatch") != 0)
+        tpv_once_offer();
+}
+
+/* An srun inside an allocation validates only if it says so itself, or is the first under salloc.
+ */
+void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_wish *wish)
+{
+    srun.no_program = tpv_no_program_settle();
+    srun.wish = (struct tpv_wish){ wish->level ? wish->level : srun.inherited_level, wish->args };
+    if (!srun.sibling && is_live(site, &srun.wish) &&
+        (srun.wish.level || !srun.outer_job || tpv_once_offered())) {
+        const enum tpv_once once =
+            tpv_once_take(check_at_submission(site, &srun.wish) + TURN_SECONDS);
+
+        srun.first_under_salloc = once == TPV_ONCE_OUR_TURN;
+        srun.wanted = wish->level || srun.first_under_salloc ||
+                      (once == TPV_ONCE_NO_TOKEN && (srun.wish.level || !srun.outer_job));
+    }
+    tpv_once_forget();
+}
+
+static bool is_outer_job(unsigned job)
+{
+    return srun.outer_job && strtoul(srun.outer_job, NULL, 10) == job;
+}
+
+static int validate_step(const struct tpv_site *site, struct tpv_subject *subject)
+{
+    slurm_step_id_t id = { .job_id = subject->job,
+                           .step_id = subject->step,
+                           .step_het_comp = NO_VAL };
+    slurm_step_layout_t *layout = slurm_job_step_layout_get(&id);
+
+    if (layout) {
+        subject->step_nodes = layout->node_list;
+        subject->step_tasks = layout->tasks;
+    }
+    const int status = tpv_gate_pass(site, &srun.wish, subject);
+    if (layout)
+        slurm_job_step_layout_free(layout);
+    return status;
+}
+
+static int validate(spank_t spank, const struct tpv_site *site)
+{
+    struct tpv_subject subject = { .no_program = srun.no_program, .job_tasks = srun.job_tasks };
+    struct tpv_words line = { 0 };
+    int program_words = 0, status = 0;
+    char **program;
+
+    spank_get_item(spank, S_JOB_ID, &subject.job);
+    spank_get_item(spank, S_JOB_STEPID, &subject.step);
+    spank_get_item(spank, S_JOB_ARGV, &program_words, &program);
+    subject.whole_job = srun.first_under_salloc && is_outer_job(subject.job);
+    subject.parent_step = is_outer_job(subject.job) ? srun.parent_step : NULL;
+    tpv_words_of_process(&line);
+    tpv_srun_line_read(&line, program_words, &subject);
+
+    /* The site's default is for a job's start, and not for a look into one that runs. */
+    if (srun.wish.level || subject.whole_job || !tpv_srun_line_joins(&line, program_words))
+        status = validate_step(site, &subject);
+    tpv_once_release(subject.whole_job && status == 0);
+    tpv_words_clear(&line);
+    return status;
+}
+
+/* If this hook failed or exited, the step would stay unlaunched and block the job's next one. So
+ * the step is launched, and its tasks exit in place of the program. */
+void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site)
+{
+    /* The hook runs for all components of a heterogeneous step at once, and each must wait. */
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    char text[16];
+
+    pthread_mutex_lock(&turn);
+    if (srun.wanted) {
+        srun.wanted = false;
+        srun.stop_status = validate(spank, site);
+        snprintf(text, sizeof text, "%d", srun.stop_status);
+        if (srun.stop_status || srun.no_program)
+            setenv(TPV_ENV_STOP, text, 1);
+    }
+    pthread_mutex_unlock(&turn);
+}

@@ -1,0 +1,41 @@
+#include "plugin/hosts.h"
+
+#include <slurm/slurm.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The lists are held as void *, since the name of their type changed in Slurm 23.11. */
+
+void tpv_hosts_expand(struct tpv_words *names, struct tpv_field list)
+{
+    char *text = strndup(list.text, (size_t)list.length);
+    void *hosts = text ? slurm_hostlist_create(text) : NULL;
+
+    for (char *name; hosts && (name = slurm_hostlist_shift(hosts)); free(name))
+        tpv_words_add(names, "%s", name);
+    if (hosts)
+        slurm_hostlist_destroy(hosts);
+    else
+        names->incomplete = true;
+    free(text);
+}
+
+int tpv_hosts_find(const struct tpv_words *names, const char *name)
+{
+    for (int i = 0; i < names->count; i++)
+        if (strcmp(names->list[i], name) == 0)
+            return i;
+    return -1;
+}
+
+bool tpv_hosts_overlap(const struct tpv_words *names, struct tpv_field list)
+{
+    struct tpv_words others = { 0 };
+    bool found = false;
+
+    tpv_hosts_expand(&others, list);
+    for (int i = 0; i < others.count && !found; i++)
+        found = tpv_hosts_find(names, others.list[i]) >= 0;
+    tpv_words_clear(&others);
+    return found;
+}

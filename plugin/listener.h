@@ -1,0 +1,33 @@
+/* Hears what the validating step's tasks say (see cli/protocol.h), and shows it to the user. */
+#ifndef TPV_PLUGIN_LISTENER_H
+#define TPV_PLUGIN_LISTENER_H
+
+#include "cli/progress.h"
+#include "plugin/words.h"
+
+#include <stdio.h>
+
+/* Starts zeroed, but for report. */
+struct tpv_listener {
+    FILE *report; /* where the whole report goes, if it is asked for */
+
+    bool started, stalled, refused, has_verdict;
+    enum tpv_verdict verdict;
+    char lines[8192];          /* the summary and the findings, as far as they fit */
+    char complaint[512];       /* the first line that was not ours: srun's errors come so */
+    struct tpv_words logged;   /* nodes whose slurmd log has the summary */
+    struct tpv_words culprits; /* nodes */
+
+    bool has_speaker; /* only the first task that reports is heard */
+    long speaker;
+    char input[2048], text[65536];
+    size_t input_length;
+    struct tpv_meter meter;
+};
+
+void tpv_listener_hear(struct tpv_listener *listener, const char *bytes, size_t size);
+
+/* Makes it ready for another step. */
+void tpv_listener_reset(struct tpv_listener *listener);
+
+#endif

@@ -1,0 +1,150 @@
+/* The plugin in a job's prolog and epilog. It runs as root, and takes nothing from the job but its
+ * id and its GPUs, which slurmd supplies. */
+#include "plugin/hooks.h"
+
+#include "cli/child.h"
+#include "cli/protocol.h"
+#include "cli/slurm.h"
+#include "core/clock.h"
+#include "plugin/relay.h"
+#include "plugin/slurm_log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Beyond the timeout: a health check to wait for, and the calls to Slurm. */
+#define GRACE_SECONDS 120
+
+static void make_environment(struct tpv_words *env, const char *context)
+{
+    static const char *const kept[] = {
+        "SLURM_CONF",           "SLURMD_NODENAME",      "SLURM_JOB_ID",
+        "SLURM_JOB_GPUS",       "CUDA_VISIBLE_DEVICES", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+        "SLURM_SHARDS_ON_NODE",
+    };
+    struct tpv_slurm slurm;
+    struct tpv_error err;
+
+    tpv_words_add(env, TPV_ENV_CONTEXT "=%s", context);
+    for (size_t i = 0; i < TPV_COUNT(kept); i++)
+        if (getenv(kept[i]))
+            tpv_words_add(env, "%s=%s", kept[i], getenv(kept[i]));
+    if (tpv_slurm_find_own(&slurm, &err) == 0)
+        tpv_words_add(env, TPV_ENV_SLURM_BIN "=%s", slurm.bin);
+}
+
+static void leave_folder(void)
+{
+    if (chdir("/") < 0)
+        _exit(127);
+}
+
+/* Returns the command's status, or -1 where it gave no verdict. */
+static int run(const struct tpv_words *argv, const char *context, double timeout, unsigned job,
+               struct tpv_error *err)
+{
+    struct tpv_words env = { 0 };
+    char *output = NULL;
+
+    make_environment(&env, context);
+    const struct tpv_command command = { argv->list, env.list, NULL, leave_folder };
+    int status = env.incomplete ? -1 : tpv_child_run(&command, timeout + GRACE_SECONDS, &output);
+    const char *said = output ? output : "";
+
+    if (strstr(said, " verdict="))
+        tpv_relay(said, strlen(said), job, tpv_log_line);
+    else
+        status = tpv_fail(err, TPV_UNTESTED, "Run it by hand on this node.",
+                          "%s gave no verdict (%s): %.400s", argv->list[0],
+                          status < 0 ? strerror(errno) : "it ended", said);
+    free(output);
+    tpv_words_clear(&env);
+    return status;
+}
+
+static int check_node(const struct tpv_site *site, const char *context, unsigned job)
+{
+    const double began = tpv_now();
+    struct tpv_settings settings = { .level = TPV_QUICK };
+    struct tpv_words argv = { 0 };
+    struct tpv_error err;
+    tpv_config *config;
+    char lines[2048];
+
+    tpv_words_add(&argv, "%s", site->command);
+    tpv_words_add(&argv, "--prolog");
+    if (site->config)
+        tpv_words_add(&argv, "--config=%s", site->config);
+
+    const struct tpv_words options = { argv.list + 1, argv.count - 1, argv.incomplete };
+    int status = tpv_options_judge(&options, &config, &settings, &err);
+    if (status == 0)
+        status = run(&argv, context, settings.timeout, job, &err);
+    if (status < 0) {
+        tpv_untested_lines(lines, sizeof lines, job, &settings, 0, tpv_now() - began, &err);
+        tpv_relay(lines, strlen(lines), job, tpv_log_line);
+    }
+    tpv_config_free(config);
+    tpv_words_clear(&argv);
+    return status;
+}
+
+static bool job_has_gpus(void)
+{
+    const char *gpus = getenv("SLURM_JOB_GPUS");
+
+    return gpus && *gpus;
+}
+
+int tpv_job_prolog(spank_t spank, const struct tpv_site *site)
+{
+    uint32_t job = 0;
+
+    if (!site->prolog || !job_has_gpus())
+        return 0;
+    spank_get_item(spank, S_JOB_ID, &job);
+    return check_node(site, TPV_CONTEXT_PROLOG, job) == tpv_verdict_status(TPV_HARDWARE) ? -1 : 0;
+}
+
+/* Several slurmd daemons can share a host, so the name holds the node's. */
+static void name_marker(char path[static PATH_MAX], const struct tpv_site *site, unsigned job)
+{
+    const char *node = getenv("SLURMD_NODENAME");
+
+    snprintf(path, PATH_MAX, "%s/retest-%s-%u", site->state, node ? node : "", job);
+}
+
+void tpv_retest_ask(const struct tpv_site *site, unsigned job)
+{
+    char path[PATH_MAX];
+
+    name_marker(path, site, job);
+    mkdir(site->state, 0755);
+    const int marker = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (marker < 0)
+        slurm_info(TPV_LOG_PREFIX "job=%u action=failed - no retest will follow: %s: %s", job, path,
+                   strerror(errno));
+    else
+        close(marker);
+}
+
+void tpv_job_epilog(spank_t spank, const struct tpv_site *site)
+{
+    char path[PATH_MAX];
+    struct stat marker;
+    uint32_t job = 0;
+
+    spank_get_item(spank, S_JOB_ID, &job);
+    name_marker(path, site, job);
+    if (lstat(path, &marker) < 0 || marker.st_uid != geteuid() || unlink(path) < 0)
+        return;
+    if (!site->prolog || !job_has_gpus())
+        return;
+    slurm_info(TPV_LOG_PREFIX "job=%u action=retest - the job's validation blamed this node", job);
+    check_node(site, TPV_CONTEXT_EPILOG, job);
+}

@@ -1,0 +1,92 @@
+#include "plugin/request.h"
+
+#include "cli/protocol.h"
+#include "core/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+bool tpv_wish_is_off(const struct tpv_wish *wish)
+{
+    return wish->level && strcasecmp(wish->level, "off") == 0;
+}
+
+int tpv_options_judge(const struct tpv_words *options, tpv_config **config,
+                      struct tpv_settings *settings, struct tpv_error *err)
+{
+    *config = tpv_config_new();
+    if (!*config || options->incomplete)
+        return tpv_fail_memory(err);
+    if (tpv_config_parse(*config, options->count, options->list) < 0 ||
+        tpv_config_settle(*config, settings) < 0)
+        return tpv_fail(err, TPV_SETUP, "", "%s", tpv_config_error(*config));
+    return 0;
+}
+
+static int gather_options(struct tpv_words *options, const struct tpv_site *site,
+                          const struct tpv_wish *wish, struct tpv_error *err)
+{
+    const char *level = wish->level ? wish->level : site->default_level;
+
+    if (level && *level && !tpv_is_level(level))
+        return tpv_fail(err, TPV_SETUP, "Choose quick, standard, deep or off.",
+                        "--tp-validate has no level '%.64s'", level);
+    if (site->config && !getenv("TP_VALIDATE_CONFIG"))
+        tpv_words_add(options, "--config=%s", site->config);
+    if (level && *level)
+        tpv_words_add(options, "--level=%s", level);
+    return wish->args ? tpv_words_split(options, wish->args, err) : 0;
+}
+
+static bool has_option(const struct tpv_words *options, const char *start)
+{
+    for (int i = 0; i < options->count; i++)
+        if (strncmp(options->list[i], start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+static int adapt(struct tpv_request *request, const tpv_config *config, bool by_user,
+                 struct tpv_error *err)
+{
+    if (request->settings.prolog)
+        return tpv_fail(err, TPV_SETUP, "Leave it out: a job's own validation drains no node.",
+                        "--prolog is for a node's prolog, and not for a job");
+    if (!by_user && !tpv_config_given(config, "on-untested"))
+        request->settings.on_untested = TPV_ACTION_CONTINUE;
+    request->wants_report =
+        has_option(&request->options, "--format") || has_option(&request->options, "--verbose");
+    return 0;
+}
+
+int tpv_request_make(struct tpv_request *request, const struct tpv_site *site,
+                     const struct tpv_wish *wish, struct tpv_error *err)
+{
+    tpv_config *config = NULL;
+    int result = -1;
+
+    memset(request, 0, sizeof *request);
+    if (gather_options(&request->options, site, wish, err) == 0 &&
+        tpv_options_judge(&request->options, &config, &request->settings, err) == 0)
+        result = adapt(request, config, wish->level != NULL, err);
+    /* The parser lists every valid choice, which is more than err holds. */
+    if (result < 0 && config && !*err->remedy)
+        tpv_text_copy(request->refusal, sizeof request->refusal, tpv_config_error(config));
+    else if (result < 0)
+        snprintf(request->refusal, sizeof request->refusal, "%s. %s", err->message, err->remedy);
+    tpv_config_free(config);
+    return result;
+}
+
+void tpv_request_clear(struct tpv_request *request)
+{
+    tpv_words_clear(&request->options);
+}
+
+int tpv_request_refuse(const struct tpv_request *request)
+{
+    fprintf(stderr, TPV_LOG_PREFIX "%s\n", request->refusal);
+    return TPV_EXIT_USAGE;
+}

@@ -1,0 +1,138 @@
+#include "plugin/shape.h"
+
+#include "cli/child.h"
+#include "plugin/hosts.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The job's record has a line "Nodes=LIST CPU_IDs=... GRES=..." for each run of like nodes. */
+static void count_gpus(struct tpv_shape *shape, const char *record)
+{
+    for (const char *line = record; (line = strstr(line, "  Nodes=")); line++) {
+        const int gpus = tpv_field_gpus(tpv_field(line, "GRES"));
+        struct tpv_words like = { 0 };
+
+        if (gpus)
+            tpv_hosts_expand(&like, tpv_field(line, "Nodes"));
+        for (int i = 0; i < like.count; i++) {
+            const int node = tpv_hosts_find(&shape->nodes, like.list[i]);
+
+            if (node >= 0) {
+                shape->ranks[node] = gpus;
+                shape->gpus = true;
+            }
+        }
+        shape->nodes.incomplete |= like.incomplete;
+        tpv_words_clear(&like);
+    }
+}
+
+/* From text such as "2(x3),1". A node that it does not cover gets one. */
+static void count_job_tasks(struct tpv_shape *shape, const char *text)
+{
+    long tasks = 1, repeats = 0;
+
+    for (int node = 0; node < shape->nodes.count; node++, repeats--) {
+        if (repeats <= 0) {
+            char *end;
+
+            tasks = strtol(text, &end, 10);
+            repeats = strncmp(end, "(x", 2) == 0 ? strtol(end + 2, &end, 10) : 1;
+            text = end + strspn(end, "),");
+        }
+        shape->ranks[node] = (int)TPV_MAX(1, TPV_MIN(tasks, UINT16_MAX));
+    }
+}
+
+static void count_tasks(struct tpv_shape *shape, const struct tpv_subject *subject)
+{
+    if (subject->whole_job)
+        count_job_tasks(shape, subject->job_tasks ? subject->job_tasks : "");
+    else
+        for (int node = 0; node < shape->nodes.count; node++)
+            shape->ranks[node] = subject->step_tasks[node];
+}
+
+static struct tpv_field nodes_of(const struct tpv_slurm_job *job, const struct tpv_subject *subject)
+{
+    if (subject->whole_job)
+        return tpv_field(job->record, "NodeList");
+    return (struct tpv_field){ subject->step_nodes, (int)strlen(subject->step_nodes) };
+}
+
+int tpv_shape_make(struct tpv_shape *shape, const struct tpv_slurm_job *job,
+                   const struct tpv_subject *subject, struct tpv_error *err)
+{
+    *shape = (struct tpv_shape){ 0 };
+    if (subject->whole_job || subject->step_nodes)
+        tpv_hosts_expand(&shape->nodes, nodes_of(job, subject));
+    if (!shape->nodes.count)
+        return tpv_fail(err, TPV_UNTESTED, "See whether slurmctld is up and answers.",
+                        "Slurm did not say which nodes to validate");
+    shape->ranks = calloc((size_t)shape->nodes.count, sizeof *shape->ranks);
+    if (!shape->ranks)
+        return tpv_fail_memory(err);
+    count_gpus(shape, job->record);
+    if (!shape->gpus)
+        count_tasks(shape, subject);
+    for (int node = 0; node < shape->nodes.count; node++)
+        shape->total += shape->ranks[node];
+    return shape->nodes.incomplete ? tpv_fail_memory(err) : 0;
+}
+
+void tpv_shape_clear(struct tpv_shape *shape)
+{
+    tpv_words_clear(&shape->nodes);
+    free(shape->ranks);
+    *shape = (struct tpv_shape){ 0 };
+}
+
+static bool is_even(const struct tpv_shape *shape)
+{
+    for (int node = 1; node < shape->nodes.count; node++)
+        if (shape->ranks[node] != shape->ranks[0])
+            return false;
+    return true;
+}
+
+/* A file, since an argument could not hold a name for each rank of a large job. */
+static char *host_file(const struct tpv_shape *shape, bool line_for_each_rank)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+
+    if (!file)
+        return NULL;
+    for (int node = 0; node < shape->nodes.count; node++)
+        for (int i = 0; i < (line_for_each_rank ? shape->ranks[node] : 1); i++)
+            fprintf(file, "%s\n", shape->nodes.list[node]);
+    fclose(file);
+    return text;
+}
+
+/* Either way a rank must see all GPUs of its node, or it could not reach its peers. Without a GPU
+ * option Slurm refuses some steps, and gives others too few. */
+char *tpv_shape_options(const struct tpv_shape *shape, struct tpv_words *options)
+{
+    const bool even = is_even(shape);
+
+    tpv_words_add(options, "--nodelist=" TPV_ATTACHED_PATH);
+    tpv_words_add(options, "--ntasks=%d", shape->total);
+    tpv_words_add(options, "--distribution=%s", even ? "block" : "arbitrary");
+    if (even) {
+        tpv_words_add(options, "--nodes=%d", shape->nodes.count);
+        tpv_words_add(options, "--ntasks-per-node=%d", shape->ranks[0]);
+    }
+    if (shape->gpus && even) {
+        tpv_words_add(options, "--gpus-per-node=%d", shape->ranks[0]);
+    } else if (shape->gpus) {
+        tpv_words_add(options, "--gpus-per-task=1");
+        tpv_words_add(options, "--gpu-bind=none");
+    }
+    if (shape->without_gpus)
+        tpv_words_add(options, "--gres=none");
+    return host_file(shape, !even);
+}

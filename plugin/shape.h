@@ -1,0 +1,26 @@
+/* Where the validating step's ranks go. */
+#ifndef TPV_PLUGIN_SHAPE_H
+#define TPV_PLUGIN_SHAPE_H
+
+#include "cli/slurm.h"
+#include "plugin/subject.h"
+#include "plugin/words.h"
+
+struct tpv_shape {
+    struct tpv_words nodes;
+    int *ranks; /* on each node */
+    int total;
+    bool gpus;         /* a rank for each GPU; otherwise, for each of the user's tasks */
+    bool without_gpus; /* the step must not wait for any */
+};
+
+/* The shape must be cleared, also after a failure. */
+int tpv_shape_make(struct tpv_shape *shape, const struct tpv_slurm_job *job,
+                   const struct tpv_subject *subject, struct tpv_error *err);
+void tpv_shape_clear(struct tpv_shape *shape);
+
+/* Adds srun's options for that shape. Returns the text of the file that they name as
+ * TPV_ATTACHED_PATH, which the caller frees; NULL without memory. */
+char *tpv_shape_options(const struct tpv_shape *shape, struct tpv_words *options);
+
+#endif

@@ -1,0 +1,20 @@
+/* Steps of our own beside the user's. A sibling has its own PMIx namespace, which leaves the user's
+ * untouched for MPI, and any shape. */
+#ifndef TPV_PLUGIN_SIBLING_H
+#define TPV_PLUGIN_SIBLING_H
+
+#include "cli/child.h"
+#include "plugin/shape.h"
+
+struct tpv_sibling {
+    const struct tpv_slurm *slurm;
+    const struct tpv_subject *subject;
+    const struct tpv_shape *shape;
+    const struct tpv_words *variables; /* NAME=VALUE, beyond those of the user's tasks */
+    const struct tpv_words *program;
+};
+
+int tpv_sibling_start(const struct tpv_sibling *sibling, struct tpv_child *srun,
+                      struct tpv_error *err);
+
+#endif

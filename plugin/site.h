@@ -1,0 +1,26 @@
+/* The plugin's arguments in plugstack.conf. */
+#ifndef TPV_PLUGIN_SITE_H
+#define TPV_PLUGIN_SITE_H
+
+#include <stdbool.h>
+
+/* The strings belong to Slurm. */
+struct tpv_site {
+    const char *command;
+    const char *config;        /* or NULL */
+    const char *default_level; /* or NULL */
+    const char *state;         /* the folder of retest markers */
+    bool prolog;
+    const char *mistake; /* the first argument that was not understood, or NULL */
+};
+
+/* Never fails, since a required plugin that does would stop every job. */
+struct tpv_site tpv_site_read(int argc, char **argv);
+
+bool tpv_is_level(const char *word);
+
+#define TPV_SITE_MISTAKE                                                                           \
+    "tp-validate: '%s' in plugstack.conf is ignored; the arguments are config=/FILE, "             \
+    "prolog=on|off, default=quick|standard|deep|off, command=/FILE and state=/FOLDER"
+
+#endif

@@ -1,0 +1,89 @@
+#include "plugin/srun_line.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct option_name {
+    const char *name;
+    size_t shortest; /* abbreviation that getopt accepts */
+    bool optional;   /* its value must follow "=" */
+};
+
+static const char *value_at(const struct tpv_words *line, int i, struct option_name option)
+{
+    const char *word = line->list[i];
+    const size_t length = strcspn(word, "=");
+
+    if (length < option.shortest || strncmp(word, option.name, length) != 0)
+        return NULL;
+    if (word[length])
+        return word + length + 1;
+    return option.optional ? "" : line->list[i + 1];
+}
+
+/* The last value given, or the one passed in. */
+static const char *value_of(const struct tpv_words *line, int end, struct option_name option,
+                            const char *value)
+{
+    for (int i = 1; i < end; i++)
+        if (value_at(line, i, option))
+            value = value_at(line, i, option);
+    return value;
+}
+
+static const char *either_variable(const char *first, const char *second)
+{
+    return getenv(first) ? getenv(first) : getenv(second);
+}
+
+static const char *folder_of(const struct tpv_words *line, int end)
+{
+    const char *folder = either_variable("SLURM_WORKING_DIR", "SLURM_REMOTE_CWD");
+
+    for (int i = 1; i < end; i++)
+        if (strncmp(line->list[i], "-D", 2) == 0)
+            folder = line->list[i][2] ? line->list[i] + 2 : line->list[i + 1];
+    return value_of(line, end, (struct option_name){ "--chdir", 4, false }, folder);
+}
+
+bool tpv_container_in_environment(void)
+{
+    return either_variable("SRUN_CONTAINER", "PYXIS_CONTAINER_IMAGE") ||
+           getenv("SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image");
+}
+
+static bool is_container_runtime(const char *program)
+{
+    static const char *const runtimes[] = { "apptainer", "singularity", "enroot",
+                                            "podman",    "podman-hpc",  "docker",
+                                            "shifter",   "sarus",       "ch-run" };
+
+    for (size_t i = 0; i < TPV_COUNT(runtimes); i++)
+        if (strcmp(basename(program), runtimes[i]) == 0)
+            return true;
+    return false;
+}
+
+void tpv_srun_line_read(const struct tpv_words *line, int program_words,
+                        struct tpv_subject *subject)
+{
+    const int end = line->count - program_words;
+
+    subject->export = value_of(line, end, (struct option_name){ "--export", 5, false },
+                               either_variable("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"));
+    subject->propagate = value_of(line, end, (struct option_name){ "--propagate", 6, true }, NULL);
+    subject->chdir = folder_of(line, end);
+    subject->container = tpv_container_in_environment() ||
+                         (end > 0 && program_words > 0 && is_container_runtime(line->list[end]));
+    for (int i = 1; i < line->count; i++) {
+        subject->container |= i < end && strncmp(line->list[i], "--container", 11) == 0;
+        subject->heterogeneous |= strcmp(line->list[i], ":") == 0;
+    }
+}
+
+bool tpv_srun_line_joins(const struct tpv_words *line, int program_words)
+{
+    const struct option_name jobid = { "--jobid", 6, false };
+
+    return value_of(line, line->count - program_words, jobid, NULL);
+}

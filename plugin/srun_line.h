@@ -1,0 +1,19 @@
+/* What srun's command line and variables say of the user's step. SPANK shows a plugin only its own
+ * options. */
+#ifndef TPV_PLUGIN_SRUN_LINE_H
+#define TPV_PLUGIN_SRUN_LINE_H
+
+#include "plugin/subject.h"
+#include "plugin/words.h"
+
+/* The last program_words of line are the user's program. The subject points into line. */
+void tpv_srun_line_read(const struct tpv_words *line, int program_words,
+                        struct tpv_subject *subject);
+
+/* Whether it names a job with --jobid. */
+bool tpv_srun_line_joins(const struct tpv_words *line, int program_words);
+
+/* Whether the variables ask Slurm or pyxis for a container. */
+bool tpv_container_in_environment(void);
+
+#endif

@@ -1,0 +1,27 @@
+/* What a validation stands in for: one step of a job, or the whole job. */
+#ifndef TPV_PLUGIN_SUBJECT_H
+#define TPV_PLUGIN_SUBJECT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct tpv_subject {
+    unsigned job;
+    bool whole_job;
+    bool batch;            /* this is the first task of a batch job, and not srun */
+    const char *job_tasks; /* SLURM_TASKS_PER_NODE of the job, or NULL */
+
+    /* The step that srun is about to launch, if any; else step_nodes is NULL. */
+    unsigned step;
+    const char *step_nodes;
+    const uint16_t *step_tasks; /* on each of those nodes */
+    const char *parent_step;    /* the step that srun itself runs in, or NULL */
+
+    /* srun's options, where they decide what a task starts with; else NULL. */
+    const char *export, *propagate, *chdir;
+    bool container;
+    bool heterogeneous;
+    bool no_program;
+};
+
+#endif
