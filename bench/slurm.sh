@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# What validation costs under Slurm, on the host back end and a private cluster.
+#
+#   slurm.sh overhead   what --tp-validate adds to a two-node srun without GPU work (at most 0.4 s)
+#   slurm.sh scaling    32 nodes against 4, on the same cores (at most 8 times the time)
+#
+# Each figure is the median of RUNS runs (15, and 5 for scaling), taken in turns after one that
+# warms up. The exit status is 1 if the target is missed.
+# shellcheck source=tests/slurm/common.bash
+source "$(dirname "$0")/../tests/slurm/common.bash"
+set -euo pipefail
+export LC_ALL=C
+
+# sample NAME COMMAND...: adds the seconds that it takes to the file NAME.
+sample() {
+    local began=$EPOCHREALTIME
+    user "${@:2}"
+    awk "BEGIN { print $EPOCHREALTIME - $began }" >>"$1"
+    ((status == 0)) || fail "$* failed: $(cat err)"
+    wait_until 30 queue_is_empty
+}
+
+median() { tail -n +2 "$1" | sort -n | awk '{ all[NR] = $1 } END { printf "%.3f", all[int((NR + 1) / 2)] }'; }
+
+overhead() {
+    NODES=2 start_cluster
+    begin
+    for _ in $(seq 0 "${RUNS:-15}"); do
+        sample plain srun -N2 true
+        sample least srun -N2 --tp-validate --tp-validate-args=--checks=allgather-i64-eager true
+        sample quick srun -N2 --tp-validate=quick --tp-validate-args=--checks= true
+    done
+    awk -v plain="$(median plain)" -v least="$(median least)" -v quick="$(median quick)" 'BEGIN {
+        printf "srun -N2 true                   %.3f s\n", plain
+        printf "with one small collective       %.3f s, which adds %.3f s\n", least, least - plain
+        printf "with the quick level on CPUs    %.3f s, which adds %.3f s\n", quick, quick - plain
+        exit least - plain > 0.4 }'
+}
+
+scaling() {
+    NODES=32 start_cluster
+    begin
+    site_says backend=host
+    for _ in $(seq 0 "${RUNS:-5}"); do
+        sample few srun -N4 --tp-validate=quick true
+        sample many srun -N32 --tp-validate=quick true
+    done
+    awk -v few="$(median few)" -v many="$(median many)" 'BEGIN {
+        printf " 4 nodes  %.3f s\n32 nodes  %.3f s, or %.1f times as long\n", few, many, many / few
+        exit many > 8 * few }'
+}
+
+[[ ${1:-} =~ ^(overhead|scaling)$ ]] || fail "usage: slurm.sh overhead|scaling"
+become_root "$@"
+stage_plugin
+mkdir "$scratch/work"
+cd "$scratch/work"
+echo "$(nproc) cores"
+"$1"

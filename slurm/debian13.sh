@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Builds the project and runs its Slurm tests on Debian 13 (Slurm 24.11, PMIx 5), in a debootstrap
+# folder. Needs root, debootstrap and about 1 GB; the folder is kept for the next run.
+#
+#   debian13.sh [FOLDER [TEST...]]        (by default: /var/tmp/tpv-debian13, and every test)
+#
+# MIRROR replaces the Debian mirror that apt uses here. TPV_FULL, TPV_ONLY and CGROUPS are passed on.
+set -euo pipefail
+
+source=$(cd "$(dirname "$0")/.." && pwd)
+root=$(realpath -m "${1:-/var/tmp/tpv-debian13}")
+
+die() {
+    echo "debian13.sh: $*" >&2
+    exit 1
+}
+
+mirror() {
+    # shellcheck disable=SC2016 # apt's own placeholders
+    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1
+}
+
+bootstrap() {
+    local from=${MIRROR:-$(mirror)}
+    [[ -n $from ]] || die "apt knows no Debian mirror; run apt-get update, or set MIRROR"
+    debootstrap --variant=minbase trixie "$root" "$from"
+}
+
+# The mounts belong to a namespace of their own, and vanish with it.
+inside() {
+    # shellcheck disable=SC2016 # for the inner shell
+    unshare --mount sh -ec 'for d in proc sys dev; do mount --rbind /$d "$0/$d"; done
+        exec chroot "$0" "$@"' "$root" env -i HOME=/root PATH=/usr/sbin:/usr/bin \
+        TPV_FULL="${TPV_FULL:-}" TPV_ONLY="${TPV_ONLY:-}" CGROUPS="${CGROUPS:-}" "$@"
+}
+
+((EUID == 0)) || die "debootstrap and chroot need root"
+[[ -e $root/etc/debian_version && ! -e $root/debootstrap ]] || bootstrap
+grep -q trixie "$root/etc/os-release" 2>/dev/null || grep -q trixie "$root/usr/lib/os-release" ||
+    die "$root holds something other than Debian 13"
+cp -L /etc/hosts /etc/resolv.conf "$root/etc/"
+mkdir -p "$root/src/build"
+git -C "$source" ls-files -z | tar -C "$source" --null -T - -c | tar -C "$root/src" -x
+
+# shellcheck disable=SC2016 # for the inner shell
+inside bash -ec 'cd /src
+    slurm/deps.sh build cluster test
+    [[ -e build/Makefile ]] || (autoreconf -i && cd build && ../configure --enable-werror) >/dev/null
+    make -s -C build -j "$(nproc)"
+    srun --version 2>/dev/null || slurmd -V
+    (($#)) || set -- tests/slurm/*.sh
+    for test; do "$test" || (($? == 77)) || failed=1; done
+    exit "${failed:-0}"' bash "${@:2}"

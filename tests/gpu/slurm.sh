@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# The main job on a real GPU under real Slurm: two nodes whose ranks share this host's first card.
+# On a host without Slurm, set SLURM_ROOT to a bundle from slurm/portable-slurm.sh; without the
+# build tools, set TPV_BUILD to a folder from slurm/stage.sh. TPV_VERBOSE=1 shows the log lines.
+# shellcheck source=tests/slurm/common.bash
+source "$(dirname "$0")/../slurm/common.bash"
+
+begin_on_gpu() {
+    begin "$@"
+    site_says
+    export NCCL_SOCKET_IFNAME=lo
+}
+
+show_lines() { grep -H 'tp-validate:' err "$cluster"/log/slurmd-*.log | sed "s|$cluster/log/||"; }
+
+test_four_ranks_pass_through_pmix_nccl_and_the_custom_kernel() {
+    begin_on_gpu
+    user srun -N2 -n4 --tp-validate --tp-validate-args=--report=report.json echo ran
+    show_lines
+    expect_equal "$status $(xargs <out)" "0 ran ran ran ran"
+    expect_logged 'verdict=(pass|warn) level=standard backend=cuda ranks=4' n1 n2
+    expect_json '.bootstrap == "pmix" and .nccl != null and ([.checks[] |
+        select(.name == "tp-allreduce" or .name == "custom-ar-eager") | .status] == ["pass", "pass"])' \
+        report.json
+}
+
+test_a_drill_stops_the_program() {
+    begin_on_gpu
+    user srun -N2 -n4 --tp-validate \
+        --tp-validate-args='--checks=tp-allreduce --inject=corrupt,rank=1' touch ran
+    show_lines
+    expect_status 1 3
+    [[ ! -e ran ]] || fail "the program ran"
+    expect_logged 'verdict=(hardware|fail)' n1 n2
+    expect_nothing_left
+}
+
+test_the_prolog_passes_and_leaves_the_gpu_empty() {
+    local used=(nvidia-smi --id=0 --query-gpu=memory.used '--format=csv,noheader')
+    begin_on_gpu prolog=on
+    user srun -w n1 --gres=gpu:1 --tp-validate=quick "${used[@]}"
+    show_lines
+    expect_equal "$status $(cat out)" "0 $("${used[@]}")"
+    expect_equal "$(grep -Ec 'verdict=(pass|warn) level=quick backend=cuda' "$(node_log n1)")" 2
+}
+
+test_the_prolog_drains_for_the_memory_drill() {
+    begin_on_gpu prolog=on
+    site_says 'inject = memory,rank=0'
+    user srun -w n1 --gres=gpu:1 touch ran
+    show_lines
+    [[ $status != 0 && ! -e ran ]] || fail "the program ran"
+    reason_of n1 | tee reason
+    expect_text reason '^tp-validate: n1 GPU'
+}
+
+nvidia-smi -L 2>/dev/null | grep -q '^GPU' || skip "there is no GPU"
+become_root "$@"
+stage_plugin
+GPUS=1 start_cluster
+run_tests

@@ -1,0 +1,110 @@
+# shellcheck shell=bash
+# A private cluster for a file's tests, with the plugin of the build under test.
+#
+#   SLURM_ROOT   a bundle from slurm/portable-slurm.sh, in place of the installed Slurm
+#   CGROUPS=1    confines tasks and devices
+
+# shellcheck source=tests/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
+
+become_root() {
+    ((EUID == 0)) && return
+    sudo -n true 2>/dev/null || skip "Slurm's daemons need root, and sudo wants a password"
+    exec sudo --preserve-env=TPV_BUILD,TPV_FULL,TPV_ONLY,TPV_VERBOSE,SLURM_ROOT,CGROUPS \
+        env PATH="$PATH" bash "$0" "$@"
+}
+
+stop_cluster() {
+    [[ ! -e $cluster/.cluster ]] || "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
+    [[ -n ${TPV_KEEP:-} ]] || rm -rf "$scratch"
+}
+
+# The command sources $scratch/hook first, through which a test watches or sabotages it.
+stage_plugin() {
+    [[ -n ${SLURM_ROOT:-} ]] || PATH=$PATH:/usr/sbin command -v slurmctld >/dev/null ||
+        skip "slurmctld is not installed"
+    scratch=$(mktemp -d /tmp/tpv-slurm.XXXXXX)
+    cluster=$scratch/cluster
+    trap stop_cluster EXIT
+    chmod 755 "$scratch"
+    "$TPV_SOURCE/slurm/stage.sh" "$TPV_BUILD" "$scratch/tpv" || exit
+    TPV_COMMAND=$scratch/tpv/tp-validate
+    sed -i "1a [ ! -e $scratch/hook ] || . $scratch/hook" "$TPV_COMMAND"
+    : >"$scratch/site.conf"
+}
+
+# Takes cluster.sh's settings from the environment.
+start_cluster() {
+    "$TPV_SOURCE/slurm/cluster.sh" up "$cluster" >/dev/null || exit
+    unset "${!SLURM_JOB@}"
+    # shellcheck source=/dev/null
+    source "$cluster/env.sh"
+    plugin_arguments
+}
+
+plugin_arguments() {
+    echo "$(<"$scratch/tpv/plugstack") config=$scratch/site.conf $*" >"$cluster/plugstack.conf"
+}
+
+site_says() { printf '%s\n' "$@" >"$scratch/site.conf"; }
+hook() { printf '%s\n' "$@" >"$scratch/hook"; }
+
+queue_is_empty() { [[ -z $(squeue -h) ]]; }
+
+# begin [PLUGIN ARGUMENT...]: each test starts with idle nodes, empty logs and a folder for its user.
+begin() {
+    local log
+    queue_is_empty || scancel --user=nobody
+    wait_until 30 queue_is_empty
+    [[ -z $(drained) ]] || scontrol update "nodename=$(drained)" state=resume
+    for log in "$cluster"/log/slurmd-*.log; do : >"$log"; done
+    rm -f "$scratch/hook"
+    site_says backend=host "checks=${CHECKS:-tp-allreduce}"
+    plugin_arguments "$@"
+    chmod 777 .
+}
+
+as_nobody=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups env HOME=/tmp)
+
+# user COMMAND...: captures a command of an unprivileged user.
+user() { capture "${as_nobody[@]}" "$@"; }
+
+# submit OPTION... : leaves the batch job's id in $job. Its output goes to ./job.out and ./job.err.
+submit() {
+    job=$("${as_nobody[@]}" sbatch --parsable --open-mode=append -o job.out -e job.err "$@")
+}
+
+job_field() { scontrol -o show job "$job" | grep -Po "(^| )$1=\K\S*" | head -n 1; }
+job_is() { [[ $(job_field JobState) == "$1" ]]; }
+job_has_ended() { [[ $(job_field JobState) =~ COMPLETED|FAILED|CANCELLED ]]; }
+
+drained() { sinfo -h -N -t drain -o %N | sort -u | paste -s -d ,; }
+reason_of() { sinfo -h -n "$1" -o %E; }
+
+expect_equal() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
+
+count_summaries() { grep -c 'tp-validate: job=[0-9]* verdict=' "$1" || true; }
+
+# expect_summary FILE REGEX: it holds one summary, and that matches.
+expect_summary() {
+    [[ $(count_summaries "$1") == 1 ]] || fail "$1 does not hold one summary: $(tail "$1")"
+    expect_text "$1" "tp-validate: job=[0-9]+ $2"
+}
+
+node_log() { echo "$cluster/log/slurmd-$1.log"; }
+
+# expect_logged REGEX NODE...
+expect_logged() {
+    local node
+    for node in "${@:2}"; do expect_summary "$(node_log "$node")" "$1"; done
+}
+
+expect_not_logged() { expect_no_text "$(node_log "$1")" 'tp-validate:'; }
+
+no_validator_runs() { ! pgrep -f "$scratch/tpv/" >/dev/null; }
+
+expect_nothing_left() {
+    wait_until 20 queue_is_empty
+    wait_until 20 no_validator_runs
+    expect_equal "$(drained)" ""
+}

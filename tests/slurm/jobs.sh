@@ -1,0 +1,129 @@
+#!/usr/bin/env bash
+# sbatch and salloc: once a job, and back to the queue without the culprits.
+# shellcheck disable=SC2016 # variables are for the job's shell
+# shellcheck source=tests/slurm/common.bash
+source "$(dirname "$0")/common.bash"
+
+test_sbatch_validates_once_before_the_script() {
+    begin
+    hook "ulimit -n >$PWD/limit"
+    ulimit -S -n 777
+    submit -N2 --gres=gpu:2 --export=NONE --tp-validate --wrap 'echo script; srun true; srun true'
+    wait_until 60 job_has_ended
+    expect_equal "$(job_field ExitCode) $(cat job.out limit | xargs)" "0:0 script 777"
+    expect_summary job.err 'verdict=pass .*ranks=4'
+    expect_logged verdict=pass n1 n2
+}
+
+test_a_failed_batch_job_does_not_start_and_drains_nothing() {
+    begin
+    submit -N2 -n5 --tp-validate --tp-validate-args=--inject=corrupt,rank=1 --wrap 'touch ran'
+    wait_until 60 job_has_ended
+    expect_equal "$(job_field JobState) $(job_field ExitCode)" "FAILED 3:0"
+    [[ ! -e ran ]] || fail "the script ran"
+    expect_logged 'verdict=hardware .*ranks=5' n1 n2
+    expect_nothing_left
+}
+
+full_an_inner_srun_can_validate_again() {
+    begin
+    submit -N2 --tp-validate --wrap 'srun --tp-validate=quick true'
+    wait_until 60 job_has_ended
+    expect_equal "$(grep -o 'level=[a-z]*' job.err | xargs)" "level=standard level=quick"
+}
+
+full_a_batch_job_without_a_verdict_is_logged_on_every_node() {
+    begin
+    hook 'exit 0'
+    submit -N2 --gres=gpu:1 --tp-validate --wrap 'touch ran'
+    wait_until 60 job_has_ended
+    expect_equal "$(job_field ExitCode)" 5:0
+    expect_logged verdict=untested n1 n2
+}
+
+full_scancel_during_validation() {
+    begin
+    hook "touch $PWD/started"
+    submit -N2 --tp-validate --tp-validate-args=--inject=hang,rank=0 --wrap 'touch ran'
+    wait_until 60 test -e started
+    scancel "$job"
+    expect_nothing_left
+    [[ ! -e ran ]] || fail "the script ran"
+}
+
+test_under_salloc_the_first_srun_validates_the_whole_job() {
+    begin
+    user salloc -Q -N2 -n4 --gres=gpu:2 --tp-validate bash -c '
+        srun -N1 -n1 --overlap echo one & srun -N1 -n1 --overlap echo two; wait; srun -n2 true'
+    expect_status 0
+    expect_equal "$(sort out | xargs)" "one two"
+    expect_summary err 'verdict=(pass|warn) .*ranks=4'
+    expect_logged verdict= n1 n2
+}
+
+test_under_salloc_a_failure_stops_every_srun() {
+    begin
+    user salloc -N2 -n4 --tp-validate --tp-validate-args=--inject=corrupt,rank=1 bash -c '
+        srun touch ran; echo $?; srun touch ran; echo $?; srun --tp-validate=off -N1 -n1 echo off'
+    expect_equal "$(xargs <out)" "3 3 off"
+    [[ ! -e ran ]] || fail "the program ran"
+}
+
+test_the_sites_default_is_once_a_job() {
+    begin default=quick
+    user salloc -Q -N2 --gres=gpu:1 bash -c 'srun true; srun true'
+    expect_summary err 'verdict=pass level=quick'
+    user salloc -Q -N2 --gres=gpu:1 --tp-validate=off srun true
+    expect_equal "$(cat err)" ""
+    submit --gres=gpu:1 --wrap 'srun true'
+    submit --gres=gpu:1 --tp-validate=off --wrap 'srun true'
+    submit --wrap 'srun true'
+    wait_until 60 queue_is_empty
+    expect_summary job.err 'verdict=pass level=quick'
+}
+
+is_requeued() { job_is PENDING && [[ $(job_field ExcNodeList) == "$1" ]]; }
+
+test_requeue_runs_the_job_elsewhere() {
+    begin
+    submit -N2 --gres=gpu:2 --exclude=n4 --tp-validate \
+        --tp-validate-args='--on-fail=requeue --inject=corrupt,node=n1' --wrap 'echo $SLURM_NODELIST'
+    wait_until 60 is_requeued 'n[1,4]'
+    wait_until 60 job_is COMPLETED
+    expect_equal "$(cat job.out)" 'n[2-3]'
+    expect_equal "$(grep -o ' verdict=[a-z]*' job.err | xargs)" "verdict=hardware verdict=pass"
+    expect_nothing_left
+}
+
+full_requeue_has_limits() {
+    local drill='--tp-validate-args=--on-fail=requeue --max-requeues=1 --inject=corrupt,rank=1'
+    begin
+    submit -N1 --gres=gpu:4 --tp-validate "$drill" --wrap 'touch ran'
+    wait_until 120 job_is FAILED
+    expect_equal "$(job_field Restarts)" 1
+    for obstacle in '-N4/too few other nodes' '-wn1/--nodelist' '--no-requeue/with --requeue'; do
+        submit "${obstacle%/*}" --gres=gpu:4 --tp-validate "$drill" --wrap 'touch ran'
+        wait_until 60 job_is FAILED
+        expect_text job.err "does not requeue job $job: .*${obstacle#*/}"
+    done
+    user srun --gres=gpu:4 --tp-validate "$drill" touch ran
+    expect_status 3
+    [[ ! -e ran ]] || fail "the script ran"
+}
+
+# The last task of an array has the array's own id.
+full_requeue_takes_one_task_of_an_array() {
+    begin
+    submit --array=0-1 --gres=gpu:4 --tp-validate \
+        --tp-validate-args='--on-fail=requeue --inject=memory,node=n2 --checks=gpu-memory' \
+        --wrap 'echo $SLURM_ARRAY_TASK_ID; sleep 3'
+    wait_until 120 queue_is_empty
+    expect_equal "$(sort job.out | xargs)" "0 1"
+    expect_text job.err "requeueing job ${job}_1"
+}
+
+become_root "$@"
+stage_plugin
+# A requeued job waits until its old credential has expired.
+NODES=4 GPUS=4 EXTRA_CONF="AuthInfo=socket=$cluster/munge/socket,cred_expire=5" start_cluster
+run_tests
