@@ -207,6 +207,18 @@ bool tpv_net_address_of_interface(const char *name, char *out)
     return found;
 }
 
+bool tpv_net_resolve(const char *host, char *out)
+{
+    const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+    struct addrinfo *found;
+
+    if (getaddrinfo(host, NULL, &hints, &found) != 0)
+        return false;
+    const bool spelt = spell(found->ai_addr, out);
+    freeaddrinfo(found);
+    return spelt;
+}
+
 bool tpv_net_is_loopback(const char *address)
 {
     return strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;

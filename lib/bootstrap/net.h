@@ -39,6 +39,9 @@ bool tpv_net_address_of_socket(int fd, char *out);
 bool tpv_net_address_toward(const char *remote, char *out);
 bool tpv_net_address_of_interface(const char *name, char *out);
 
+/* The one call here that asks the resolver, and waits as long as that takes. */
+bool tpv_net_resolve(const char *host, char *out);
+
 bool tpv_net_is_loopback(const char *address);
 
 #endif

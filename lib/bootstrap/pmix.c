@@ -3,7 +3,10 @@
 #include "core/clock.h"
 #include "core/text.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,14 +21,12 @@
 static struct {
     pmix_proc_t self;
     struct tpv_pmix_place place;
-    unsigned validations; /* each has keys of its own */
+    unsigned validations; /* each has a key of its own */
     bool joined, stuck;
 
     char key[PMIX_MAX_KEYLEN];
-    int owner;
     double deadline;
-    unsigned char value[sizeof(struct tpv_endpoint)];
-    size_t bytes;
+    struct tpv_endpoint leader;
     pmix_status_t status;
 } pmix;
 
@@ -34,10 +35,21 @@ bool tpv_pmix_offered(void)
     return getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
 }
 
+static struct timespec wall_time(double deadline)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_REALTIME, &time);
+    const long long ms = time.tv_nsec / 1000000 + (long long)tpv_poll_ms(deadline);
+    time.tv_sec += (time_t)(ms / 1000);
+    time.tv_nsec = (long)(ms % 1000 * 1000000);
+    return time;
+}
+
 /* PMIx's calls have no deadline that can be relied on, so each runs in a thread of its own. */
 static pmix_status_t bounded(void *(*call)(void *), double deadline)
 {
-    struct timespec until;
+    const struct timespec until = wall_time(deadline + 1);
     pthread_t thread;
 
     if (pmix.stuck)
@@ -45,8 +57,6 @@ static pmix_status_t bounded(void *(*call)(void *), double deadline)
     pmix.deadline = deadline;
     if (pthread_create(&thread, NULL, call, NULL) != 0)
         return PMIX_ERR_OUT_OF_RESOURCE;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += tpv_poll_ms(deadline) / 1000 + 2;
     if (pthread_timedjoin_np(thread, NULL, &until) == 0)
         return pmix.status;
     pthread_detach(thread);
@@ -79,7 +89,6 @@ static void *join(void *unused)
     pmix.joined = pmix.status == PMIX_SUCCESS;
     pmix.place.rank = (int)pmix.self.rank;
     get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &pmix.place.size);
-    get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, &pmix.place.local_size);
     get_number(pmix.self.rank, PMIX_LOCAL_RANK, &pmix.place.local_rank);
     return unused;
 }
@@ -87,7 +96,8 @@ static void *join(void *unused)
 static void *put(void *unused)
 {
     pmix_value_t value = { .type = PMIX_BYTE_OBJECT,
-                           .data.bo = { .bytes = (char *)pmix.value, .size = pmix.bytes } };
+                           .data.bo = { .bytes = (char *)&pmix.leader,
+                                        .size = sizeof pmix.leader } };
 
     pmix.status = PMIx_Put(PMIX_GLOBAL, pmix.key, &value);
     if (pmix.status == PMIX_SUCCESS)
@@ -95,26 +105,70 @@ static void *put(void *unused)
     return unused;
 }
 
-/* The owner's node may not have started its part of the step yet, which is an error at first. */
+/* Freed by whoever is last: the answer may come long after we have given up on it. */
+struct request {
+    atomic_int holders;
+    sem_t answered;
+    pmix_status_t status;
+    struct tpv_endpoint leader;
+    pmix_proc_t owner;
+    char key[PMIX_MAX_KEYLEN];
+};
+
+static void let_go(struct request *request)
+{
+    if (--request->holders == 0)
+        free(request);
+}
+
+static void take_answer(pmix_status_t status, pmix_value_t *value, void *arg)
+{
+    struct request *request = arg;
+
+    if (status == PMIX_SUCCESS && (!value || value->type != PMIX_BYTE_OBJECT ||
+                                   value->data.bo.size != sizeof request->leader))
+        status = PMIX_ERR_TYPE_MISMATCH;
+    if (status == PMIX_SUCCESS)
+        memcpy(&request->leader, value->data.bo.bytes, sizeof request->leader);
+    request->status = status;
+    sem_post(&request->answered);
+    let_go(request);
+}
+
+static pmix_status_t ask(double deadline)
+{
+    const struct timespec until = wall_time(deadline);
+    struct request *request = malloc(sizeof *request);
+    int waited;
+
+    if (!request)
+        return PMIX_ERR_NOMEM;
+    *request = (struct request){ .holders = 2, .owner = pmix.self };
+    request->owner.rank = 0;
+    memcpy(request->key, pmix.key, sizeof pmix.key);
+    sem_init(&request->answered, 0, 0);
+
+    pmix_status_t status =
+        PMIx_Get_nb(&request->owner, request->key, NULL, 0, take_answer, request);
+    if (status != PMIX_SUCCESS) {
+        free(request);
+        return status;
+    }
+    while ((waited = sem_timedwait(&request->answered, &until)) < 0 && errno == EINTR)
+        continue;
+    status = waited < 0 ? PMIX_ERR_TIMEOUT : request->status;
+    if (status == PMIX_SUCCESS)
+        pmix.leader = request->leader;
+    let_go(request);
+    return status;
+}
+
+/* The leader's node may not have started its part of the step yet, which is an error at first. */
 static void *fetch(void *unused)
 {
-    pmix_info_t limit = { .key = PMIX_TIMEOUT, .value.type = PMIX_INT };
-    pmix_value_t *value;
-
-    for (;;) {
-        limit.value.data.integer = tpv_poll_ms(pmix.deadline) / 1000 + 1;
-        pmix.status = get((pmix_rank_t)pmix.owner, pmix.key, &limit, &value);
-        if (pmix.status == PMIX_SUCCESS)
-            break;
-        if (tpv_now() + RETRY_SECONDS > pmix.deadline)
-            return unused;
+    while ((pmix.status = ask(pmix.deadline)) != PMIX_SUCCESS &&
+           tpv_now() + RETRY_SECONDS < pmix.deadline)
         tpv_sleep(RETRY_SECONDS);
-    }
-    if (value->type == PMIX_BYTE_OBJECT && value->data.bo.size == pmix.bytes)
-        memcpy(pmix.value, value->data.bo.bytes, pmix.bytes);
-    else
-        pmix.status = PMIX_ERR_TYPE_MISMATCH;
-    PMIX_VALUE_RELEASE(value);
     return unused;
 }
 
@@ -124,41 +178,9 @@ static void *leave(void *unused)
     return unused;
 }
 
-/* Publishes a value where owner is this rank, and fetches it elsewhere. */
-static pmix_status_t exchange(int owner, const char *name, void *data, size_t bytes,
-                              double deadline)
-{
-    if (pmix.stuck)
-        return PMIX_ERR_TIMEOUT;
-    snprintf(pmix.key, sizeof pmix.key, "tpv.%u.%s", pmix.validations, name);
-    pmix.owner = owner;
-    pmix.bytes = bytes;
-    memcpy(pmix.value, data, bytes);
-
-    const pmix_status_t status = bounded(owner == pmix.place.rank ? put : fetch, deadline);
-    if (status == PMIX_SUCCESS)
-        memcpy(data, pmix.value, bytes);
-    return status;
-}
-
-/* srun's address, as this node's slurmd saw it. */
-static void launcher_address(char *out)
-{
-    const char *address = getenv("SLURM_LAUNCH_NODE_IPADDR");
-
-    memset(out, 0, TPV_ADDRESS_TEXT);
-    tpv_text_copy(out, TPV_ADDRESS_TEXT, address ? address : TPV_LOOPBACK);
-}
-
-static bool spans_nodes(void)
-{
-    return pmix.place.local_size < pmix.place.size;
-}
-
 int tpv_pmix_join(struct tpv_pmix_place *out, double deadline, struct tpv_error *err)
 {
     const pmix_status_t status = bounded(join, deadline);
-    char launcher[TPV_ADDRESS_TEXT];
 
     if (status != PMIX_SUCCESS) {
         tpv_pmix_leave();
@@ -167,39 +189,9 @@ int tpv_pmix_join(struct tpv_pmix_place *out, double deadline, struct tpv_error 
                         "suits Slurm's.",
                         "cannot join the step through PMIx: %s", PMIx_Error_string(status));
     }
-    pmix.validations++;
+    snprintf(pmix.key, sizeof pmix.key, "tpv.leader.%u", pmix.validations++);
     *out = pmix.place;
-    if (spans_nodes() && out->rank == out->size - 1) {
-        launcher_address(launcher);
-        exchange(out->rank, "launcher", launcher, sizeof launcher, deadline);
-    }
     return 0;
-}
-
-int tpv_pmix_choose_address(const char *interface, char *out, double deadline,
-                            struct tpv_error *err)
-{
-    char launcher[TPV_ADDRESS_TEXT];
-
-    tpv_text_copy(out, TPV_ADDRESS_TEXT, TPV_LOOPBACK);
-    if (!spans_nodes())
-        return 0;
-    if (interface[0] && !tpv_net_address_of_interface(interface, out))
-        return tpv_fail(err, TPV_SETUP, "Give --interface one that every node can reach.",
-                        "the first node has no interface \"%s\" with an address", interface);
-    if (interface[0])
-        return 0;
-
-    /* Every node reaches srun, so the way to it is on a network that they share. Where srun runs on
-     * this very node it may seem to be on loopback, and only another node knows better. */
-    launcher_address(launcher);
-    if (tpv_net_is_loopback(launcher))
-        exchange(pmix.place.size - 1, "launcher", launcher, sizeof launcher, deadline);
-    launcher[sizeof launcher - 1] = '\0';
-    if (tpv_net_is_loopback(launcher) || tpv_net_address_toward(launcher, out))
-        return 0;
-    return tpv_fail(err, TPV_SETUP, "Give --interface one that every node can reach.",
-                    "the first node has no route to srun's address, %s", launcher);
 }
 
 void tpv_pmix_node_of(int rank, char *out, size_t size)
@@ -218,9 +210,9 @@ void tpv_pmix_node_of(int rank, char *out, size_t size)
 
 int tpv_pmix_publish(const struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
 {
-    struct tpv_endpoint copy = *leader;
-    const pmix_status_t status = exchange(0, "leader", &copy, sizeof copy, deadline);
+    pmix.leader = *leader;
 
+    const pmix_status_t status = bounded(put, deadline);
     if (status == PMIX_SUCCESS)
         return 0;
     return tpv_fail(err, TPV_FAIL, "Read the slurmd log of the first node.",
@@ -230,12 +222,13 @@ int tpv_pmix_publish(const struct tpv_endpoint *leader, double deadline, struct 
 
 int tpv_pmix_lookup(struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
 {
-    memset(leader, 0, sizeof *leader);
+    const pmix_status_t status = bounded(fetch, deadline);
 
-    const pmix_status_t status = exchange(0, "leader", leader, sizeof *leader, deadline);
-    leader->address[sizeof leader->address - 1] = '\0';
-    if (status == PMIX_SUCCESS)
+    if (status == PMIX_SUCCESS) {
+        *leader = pmix.leader;
+        leader->address[sizeof leader->address - 1] = '\0';
         return 0;
+    }
     return tpv_fail(err, TPV_FAIL, "Read the slurmd log of the first node.",
                     "PMIx never delivered its address (%s)", PMIx_Error_string(status));
 }

@@ -9,7 +9,7 @@
 #include "config/settings.h"
 
 struct tpv_pmix_place {
-    int rank, size, local_rank, local_size;
+    int rank, size, local_rank;
 };
 
 /* Whether a PMIx launcher started this process. */
@@ -17,13 +17,10 @@ bool tpv_pmix_offered(void);
 
 int tpv_pmix_join(struct tpv_pmix_place *out, double deadline, struct tpv_error *err);
 
-/* The address that the leader should listen on, which is loopback where that will do. */
-int tpv_pmix_choose_address(const char *interface, char *out, double deadline,
-                            struct tpv_error *err);
-
 /* The launcher's name for a rank's node; "" where it has none. */
 void tpv_pmix_node_of(int rank, char *out, size_t size);
 
+/* An endpoint without a port says that the leader has given up, and tells the user why itself. */
 int tpv_pmix_publish(const struct tpv_endpoint *leader, double deadline, struct tpv_error *err);
 int tpv_pmix_lookup(struct tpv_endpoint *leader, double deadline, struct tpv_error *err);
 

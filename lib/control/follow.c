@@ -39,12 +39,19 @@ static json_t *attend(struct tpv_session *session, struct tpv_agent *agent)
         return NULL;
     }
 
+    if (leader.port == 0) {
+        tpv_error_set(&err, TPV_SETUP, "See what rank 0 reports.",
+                      "%s cannot listen for the other ranks", leader_node);
+        tpv_session_blame(session, &err);
+        return NULL;
+    }
+
     const int fd = tpv_net_connect(&leader, session->arrival_by, &err);
     if (fd < 0) {
         /* The leader may be well, and is then the one to tell the user who is missing. */
         tpv_error_set(&err, err.verdict, err.remedy, "%s cannot reach the leader: %s",
                       session->start.node, err.message);
-        tpv_session_blame(session, "bootstrap", &err);
+        tpv_session_blame(session, &err);
         return NULL;
     }
 

@@ -1,10 +1,12 @@
 /* The leader gathers the ranks, examines the job, and tells every task the verdict. */
 #include "control/session.h"
 
+#include "bootstrap/address.h"
 #include "control/crew.h"
 #include "control/examine.h"
 #include "control/roster.h"
 #include "core/clock.h"
+#include "core/text.h"
 #include "rank/result.h"
 #include "report/build.h"
 #include "report/files.h"
@@ -29,20 +31,27 @@ struct leader {
 static int open_to_step(struct leader *l, struct tpv_error *err)
 {
     const struct tpv_session *session = l->session;
-    const double half_way = (session->start.started + session->arrival_by) / 2;
-    char address[TPV_ADDRESS_TEXT], node[TPV_MAX_NAME];
+    char address[TPV_ADDRESS_TEXT], node[TPV_MAX_NAME], elsewhere[TPV_MAX_NAME] = "";
 
-    /* With no address the others find no leader, and say so; this task says why. */
-    if (tpv_pmix_choose_address(session->start.settings.interface, address, half_way, err) < 0 ||
-        tpv_hub_open(&l->hub, session->size, address, session->start.deadline, err) < 0 ||
-        tpv_pmix_publish(&l->hub.endpoint, session->arrival_by, err) < 0 ||
-        tpv_crew_grow(&l->crew, 1, &l->hub, &session->start, session->size, err) < 0)
-        return -1;
     l->expected_nodes = json_array();
     for (int r = 0; r < session->size; r++) {
         tpv_pmix_node_of(r, node, sizeof node);
         json_array_append_new(l->expected_nodes, tpv_json_text(node));
+        if (!json_equal(json_array_get(l->expected_nodes, (size_t)r),
+                        json_array_get(l->expected_nodes, 0)))
+            tpv_text_copy(elsewhere, sizeof elsewhere, node);
     }
+    if (tpv_choose_address(session->start.settings.interface, session->start.node, elsewhere,
+                           address, err) < 0 ||
+        tpv_hub_open(&l->hub, session->size, address, session->start.deadline, err) < 0) {
+        struct tpv_error ignored;
+
+        tpv_pmix_publish(&(struct tpv_endpoint){ 0 }, session->arrival_by, &ignored);
+        return -1;
+    }
+    if (tpv_pmix_publish(&l->hub.endpoint, session->arrival_by, err) < 0 ||
+        tpv_crew_grow(&l->crew, 1, &l->hub, &session->start, session->size, err) < 0)
+        return -1;
     return 0;
 }
 
@@ -238,7 +247,7 @@ int tpv_lead(struct tpv_session *session, struct tpv_error *err)
     memset(l.job.settings.drills, 0, sizeof l.job.settings.drills);
 
     if (conduct(&l, err) < 0 && !l.refused)
-        tpv_session_blame(session, "launch", err);
+        tpv_session_blame(session, err);
     if (!l.refused)
         tpv_session_seal(session);
     announce(&l, l.refused ? err : NULL);

@@ -28,9 +28,9 @@ int tpv_session_suits(const struct tpv_settings *settings, int size, struct tpv_
     return 0;
 }
 
-void tpv_session_blame(struct tpv_session *session, const char *check, const struct tpv_error *err)
+void tpv_session_blame(struct tpv_session *session, const struct tpv_error *err)
 {
-    const struct tpv_finding finding = { .check = check,
+    const struct tpv_finding finding = { .check = err->verdict == TPV_FAIL ? "bootstrap" : "launch",
                                          .verdict = TPV_MAX(err->verdict, TPV_UNTESTED),
                                          .remedy = err->remedy };
 

@@ -20,8 +20,8 @@ struct tpv_session {
 /* -1 where the options do not suit a job of that many ranks. */
 int tpv_session_suits(const struct tpv_settings *settings, int size, struct tpv_error *err);
 
-/* Adds an error as a finding that names nobody. */
-void tpv_session_blame(struct tpv_session *session, const char *check, const struct tpv_error *err);
+/* Adds an error as a finding that names nobody. One of unknown cause is a stalled bootstrap. */
+void tpv_session_blame(struct tpv_session *session, const struct tpv_error *err);
 
 /* Stamps the time, and in the leader compares with the baseline and writes the report's file. */
 void tpv_session_seal(struct tpv_session *session);

@@ -96,7 +96,7 @@ static int take_part(struct tpv_session *session, struct tpv_error *err)
     session->report->node_leader =
         joined ? session->start.local_rank == 0 : is_zero("SLURM_LOCALID");
     if (!joined) {
-        tpv_session_blame(session, err->verdict == TPV_FAIL ? "bootstrap" : "launch", err);
+        tpv_session_blame(session, err);
         tpv_session_seal(session);
         return 0;
     }
