@@ -8,7 +8,6 @@
 #include "plugin/srun_line.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <slurm/slurm.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +21,7 @@ static struct {
     char *inherited_level, *outer_job, *job_tasks, *parent_step;
     bool inherited_args, sibling;
 
+    struct tpv_words line;
     struct tpv_wish wish;
     bool wanted, first_under_salloc, no_program;
     int stop_status;
@@ -59,8 +59,9 @@ void tpv_srun_init(void)
     on_exit(exit_with_verdict, NULL);
 }
 
-/* Refuses bad options before the job waits in the queue. Returns the timeout. */
-static double check_at_submission(const struct tpv_site *site, const struct tpv_wish *wish)
+/* Refuses bad options before the job waits in the queue. */
+static struct tpv_settings check_at_submission(const struct tpv_site *site,
+                                               const struct tpv_wish *wish)
 {
     struct tpv_request request;
     struct tpv_error err;
@@ -70,7 +71,7 @@ static double check_at_submission(const struct tpv_site *site, const struct tpv_
     if (tpv_request_make(&request, site, wish, &err) < 0 && (wish->level || wish->args))
         exit(tpv_request_refuse(&request));
     tpv_request_clear(&request);
-    return request.settings.timeout;
+    return request.settings;
 }
 
 /* Returns whether this wish may lead to a validation. */
@@ -92,6 +93,19 @@ void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_wi
         tpv_once_offer();
 }
 
+static void plan(const struct tpv_site *site, bool on_own_line)
+{
+    const struct tpv_settings settings = check_at_submission(site, &srun.wish);
+    const enum tpv_once once = tpv_once_take(settings.timeout + TURN_SECONDS);
+
+    srun.first_under_salloc = once == TPV_ONCE_OUR_TURN;
+    srun.wanted = on_own_line || srun.first_under_salloc ||
+                  (once == TPV_ONCE_NO_TOKEN && (srun.wish.level || !srun.outer_job));
+    tpv_words_of_process(&srun.line);
+    if (srun.wanted && srun.wish.level && tpv_srun_line_is_heterogeneous(&srun.line))
+        tpv_gate_forestall(&settings);
+}
+
 /* An srun inside an allocation validates only if it says so itself, or is the first under salloc.
  */
 void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_wish *wish)
@@ -99,14 +113,8 @@ void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_wish *w
     srun.no_program = tpv_no_program_settle();
     srun.wish = (struct tpv_wish){ wish->level ? wish->level : srun.inherited_level, wish->args };
     if (!srun.sibling && is_live(site, &srun.wish) &&
-        (srun.wish.level || !srun.outer_job || tpv_once_offered())) {
-        const enum tpv_once once =
-            tpv_once_take(check_at_submission(site, &srun.wish) + TURN_SECONDS);
-
-        srun.first_under_salloc = once == TPV_ONCE_OUR_TURN;
-        srun.wanted = wish->level || srun.first_under_salloc ||
-                      (once == TPV_ONCE_NO_TOKEN && (srun.wish.level || !srun.outer_job));
-    }
+        (srun.wish.level || !srun.outer_job || tpv_once_offered()))
+        plan(site, wish->level);
     tpv_once_forget();
 }
 
@@ -135,23 +143,23 @@ static int validate_step(const struct tpv_site *site, struct tpv_subject *subjec
 static int validate(spank_t spank, const struct tpv_site *site)
 {
     struct tpv_subject subject = { .no_program = srun.no_program, .job_tasks = srun.job_tasks };
-    struct tpv_words line = { 0 };
     int program_words = 0, status = 0;
     char **program;
 
     spank_get_item(spank, S_JOB_ID, &subject.job);
     spank_get_item(spank, S_JOB_STEPID, &subject.step);
     spank_get_item(spank, S_JOB_ARGV, &program_words, &program);
-    subject.whole_job = srun.first_under_salloc && is_outer_job(subject.job);
+
+    const bool first = srun.first_under_salloc && is_outer_job(subject.job);
+    subject.heterogeneous = tpv_srun_line_is_heterogeneous(&srun.line);
+    subject.whole_job = first && !subject.heterogeneous;
     subject.parent_step = is_outer_job(subject.job) ? srun.parent_step : NULL;
-    tpv_words_of_process(&line);
-    tpv_srun_line_read(&line, program_words, &subject);
+    tpv_srun_line_read(&srun.line, program_words, &subject);
 
     /* The site's default is for a job's start, and not for a look into one that runs. */
-    if (srun.wish.level || subject.whole_job || !tpv_srun_line_joins(&line, program_words))
+    if (srun.wish.level || first || !tpv_srun_line_joins(&srun.line, program_words))
         status = validate_step(site, &subject);
-    tpv_once_release(subject.whole_job && status == 0);
-    tpv_words_clear(&line);
+    tpv_once_release(first && status == 0);
     return status;
 }
 
@@ -159,17 +167,12 @@ static int validate(spank_t spank, const struct tpv_site *site)
  * the step is launched, and its tasks exit in place of the program. */
 void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site)
 {
-    /* The hook runs for all components of a heterogeneous step at once, and each must wait. */
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     char text[16];
 
-    pthread_mutex_lock(&turn);
-    if (srun.wanted) {
-        srun.wanted = false;
-        srun.stop_status = validate(spank, site);
-        snprintf(text, sizeof text, "%d", srun.stop_status);
-        if (srun.stop_status || srun.no_program)
-            setenv(TPV_ENV_STOP, text, 1);
-    }
-    pthread_mutex_unlock(&turn);
+    if (!srun.wanted)
+        return;
+    srun.stop_status = validate(spank, site);
+    snprintf(text, sizeof text, "%d", srun.stop_status);
+    if (srun.stop_status || srun.no_program)
+        setenv(TPV_ENV_STOP, text, 1);
 }

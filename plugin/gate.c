@@ -32,15 +32,33 @@ static bool is_heterogeneous(const struct tpv_gate *gate)
            (gate->job.record && tpv_field(gate->job.record, "HetJobId").length);
 }
 
+static int fail_heterogeneous(struct tpv_error *err)
+{
+    return tpv_fail(err, TPV_UNTESTED,
+                    "Validate each component as a job of its own, or add "
+                    "--tp-validate-args=--on-untested=continue.",
+                    "a heterogeneous job cannot be validated as one step");
+}
+
+void tpv_gate_forestall(const struct tpv_settings *settings)
+{
+    struct tpv_error why;
+    char text[1024];
+
+    fail_heterogeneous(&why);
+    tpv_untested_lines(text, sizeof text, 0, settings, 0, 0, &why);
+    setenv(TPV_ENV_NOTE, text, 1);
+    snprintf(text, sizeof text, "%d", tpv_verdict_status(TPV_UNTESTED));
+    if (settings->on_untested == TPV_ACTION_STOP)
+        setenv(TPV_ENV_STOP, text, 1);
+}
+
 static int validate(struct tpv_gate *gate, struct tpv_error *err)
 {
     char step[TPV_STEP_TEXT];
 
     if (is_heterogeneous(gate))
-        return tpv_fail(err, TPV_UNTESTED,
-                        "Validate each component as a job of its own, or add "
-                        "--tp-validate-args=--on-untested=continue.",
-                        "a heterogeneous job cannot be validated as one step");
+        return fail_heterogeneous(err);
     if (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(22, 5, 0) && gate->shape.gpus)
         return tpv_fail(err, TPV_UNTESTED, "Upgrade Slurm, or run `srun --mpi=pmix tp-validate`.",
                         "before release 22.05 Slurm does not let two steps share GPUs");
@@ -100,6 +118,8 @@ static int pass(struct tpv_gate *gate, const struct tpv_wish *wish)
     } else if (gate->listener.refused) {
         return refuse(wish);
     }
+    if (!wish->level && gate->subject->heterogeneous)
+        gate->request.settings.on_untested = TPV_ACTION_CONTINUE; /* too late to stop all of it */
     tpv_note_spread(gate);
     return decide(gate);
 }

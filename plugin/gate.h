@@ -27,4 +27,8 @@ struct tpv_gate {
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
                   const struct tpv_subject *subject);
 
+/* srun fixes the variables of a heterogeneous step's other components before tpv_gate_pass can run.
+ * Called earlier, this gives them its outcome, which is known. */
+void tpv_gate_forestall(const struct tpv_settings *settings);
+
 #endif

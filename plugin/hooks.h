@@ -22,7 +22,7 @@ void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_wi
 
 /* slurmstepd */
 void tpv_step_init(spank_t spank);
-void tpv_step_task_init(spank_t spank, const struct tpv_site *site, const struct tpv_wish *wish);
+void tpv_step_task_init(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish);
 void tpv_step_task_exit(spank_t spank, const struct tpv_site *site);
 
 /* The job's prolog and epilog, as root. -1 keeps the job off the node. */

@@ -69,13 +69,13 @@ static void add_options(struct tpv_words *argv, const struct tpv_subject *subjec
         "--job-name=tp-validate",
         "--overlap",
         "--overcommit",
-        "--cpu-bind=none",
+
         "--mpi=pmix",
         "--input=none",
         "--kill-on-bad-exit=0",
         "--wait=0",
         "--mem=0",
-        "--quiet",
+
     };
 
     tpv_words_add(argv, "--jobid=%u", subject->job);

@@ -75,10 +75,19 @@ void tpv_srun_line_read(const struct tpv_words *line, int program_words,
     subject->chdir = folder_of(line, end);
     subject->container = tpv_container_in_environment() ||
                          (end > 0 && program_words > 0 && is_container_runtime(line->list[end]));
-    for (int i = 1; i < line->count; i++) {
-        subject->container |= i < end && strncmp(line->list[i], "--container", 11) == 0;
-        subject->heterogeneous |= strcmp(line->list[i], ":") == 0;
-    }
+    for (int i = 1; i < end; i++)
+        subject->container |= strncmp(line->list[i], "--container", strlen("--container")) == 0;
+}
+
+bool tpv_srun_line_is_heterogeneous(const struct tpv_words *line)
+{
+    const struct option_name group = { "--het-group", 5, false };
+
+    /* Even among the program's words, srun takes a colon for the start of a component. */
+    for (int i = 1; i < line->count; i++)
+        if (strcmp(line->list[i], ":") == 0)
+            return true;
+    return getenv("SLURM_HET_SIZE") && value_of(line, line->count, group, NULL);
 }
 
 bool tpv_srun_line_joins(const struct tpv_words *line, int program_words)

@@ -10,6 +10,8 @@
 void tpv_srun_line_read(const struct tpv_words *line, int program_words,
                         struct tpv_subject *subject);
 
+bool tpv_srun_line_is_heterogeneous(const struct tpv_words *line);
+
 /* Whether it names a job with --jobid. */
 bool tpv_srun_line_joins(const struct tpv_words *line, int program_words);
 

@@ -106,8 +106,21 @@ static int validate_batch_job(spank_t spank, const struct tpv_site *site,
     return status;
 }
 
-static void start_batch_job(spank_t spank, const struct tpv_site *site, const struct tpv_wish *wish)
+/* Under --export=NONE Slurm leaves the options' callbacks out, but still sets these variables. */
+static char *option_of_job(spank_t spank, const char *variable)
 {
+    const char *value = job_variable(spank, variable);
+
+    return value ? strdup(strcmp(value, TPV_NO_VALUE) == 0 ? "" : value) : NULL;
+}
+
+static void start_batch_job(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish)
+{
+    if (!wish->level)
+        wish->level = option_of_job(spank, TPV_INHERITED_OPTION);
+    if (!wish->args)
+        wish->args = option_of_job(spank, TPV_INHERITED_OPTION "_args");
+
     /* Or every srun of the script would validate again. */
     spank_unsetenv(spank, TPV_INHERITED_OPTION);
     spank_unsetenv(spank, TPV_OPTION_VARIABLE);
@@ -120,7 +133,7 @@ static void start_batch_job(spank_t spank, const struct tpv_site *site, const st
         _exit(status);
 }
 
-void tpv_step_task_init(spank_t spank, const struct tpv_site *site, const struct tpv_wish *wish)
+void tpv_step_task_init(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish)
 {
     const char *stop = job_variable(spank, TPV_ENV_STOP);
 

@@ -35,7 +35,7 @@ stage_plugin() {
 
 # Takes cluster.sh's settings from the environment.
 start_cluster() {
-    "$TPV_SOURCE/slurm/cluster.sh" up "$cluster" >/dev/null || exit
+    PLUGSTACK=$(<"$scratch/tpv/plugstack") "$TPV_SOURCE/slurm/cluster.sh" up "$cluster" >/dev/null || exit
     unset "${!SLURM_JOB@}"
     # shellcheck source=/dev/null
     source "$cluster/env.sh"

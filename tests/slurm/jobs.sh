@@ -8,7 +8,7 @@ test_sbatch_validates_once_before_the_script() {
     begin
     hook "ulimit -n >$PWD/limit"
     ulimit -S -n 777
-    submit -N2 --gres=gpu:2 --export=NONE --tp-validate --wrap 'echo script; srun true; srun true'
+    submit -N2 --gres=gpu:2 --export=NONE --tp-validate --wrap 'echo script; srun /bin/true; srun /bin/true'
     wait_until 60 job_has_ended
     expect_equal "$(job_field ExitCode) $(cat job.out limit | xargs)" "0:0 script 777"
     expect_summary job.err 'verdict=pass .*ranks=4'
@@ -87,7 +87,8 @@ is_requeued() { job_is PENDING && [[ $(job_field ExcNodeList) == "$1" ]]; }
 test_requeue_runs_the_job_elsewhere() {
     begin
     submit -N2 --gres=gpu:2 --exclude=n4 --tp-validate \
-        --tp-validate-args='--on-fail=requeue --inject=corrupt,node=n1' --wrap 'echo $SLURM_NODELIST'
+        --tp-validate-args='--on-fail=requeue --inject=memory,node=n1 --checks=gpu-memory' \
+        --wrap 'echo $SLURM_NODELIST'
     wait_until 60 is_requeued 'n[1,4]'
     wait_until 60 job_is COMPLETED
     expect_equal "$(cat job.out)" 'n[2-3]'
