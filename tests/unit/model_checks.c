@@ -1,4 +1,5 @@
 /* Every model check passes in any world, and fails whichever rank corrupts what it sends. */
+#include "checks/model/tile.h"
 #include "tests/unit/harness.h"
 #include "tests/unit/suite.h"
 
@@ -12,6 +13,11 @@ static const struct {
     { &tpv_check_tp_allgather, 3, 3 },
     { &tpv_check_allgather_i64_eager, 1, 1 },
     { &tpv_check_allgather_i64_lazy, 1, 1 },
+    { &tpv_check_embedding, 18, 18 },
+    { &tpv_check_moe_linear, 6, 12 },
+    { &tpv_check_moe_experts, 12, 24 },
+    { &tpv_check_moe_ddp, 1, 2 },
+    { &tpv_check_groups, 1, 1 },
 };
 
 static unsigned wrong_ranks(const struct harness *harness, int c)
@@ -61,8 +67,69 @@ START_TEST(fails_whichever_rank_corrupts)
 }
 END_TEST
 
+/* Tiles must be a partition on which their members agree. */
+START_TEST(tiles_cover_the_world_and_cross_nodes)
+{
+    enum { NODES = 4, MOST = 67 };
+    struct tpv_seat seats[MOST];
+    struct tpv_tile tiles[MOST];
+    struct tpv_error err;
+
+    for (int size = 1; size <= MOST; size++) {
+        for (int r = 0; r < size; r++)
+            seats[r] = (struct tpv_seat){ r, _i ? r % NODES : r * NODES / size };
+        for (int r = 0; r < size; r++)
+            ck_assert_int_eq(tpv_tile_find(&(struct tpv_team){ r, size, seats }, &tiles[r], &err),
+                             0);
+        for (int r = 0; r < size; r++) {
+            const int *members = tiles[r].members, last = tiles[r].size - 1;
+
+            ck_assert_int_ge(tiles[r].size, TPV_MIN(size, TPV_TILE_RANKS));
+            ck_assert_int_le(tiles[r].size, TPV_TILE_MOST);
+            ck_assert_int_eq(members[tiles[r].place], r);
+            ck_assert(size == 1 || seats[members[0]].node != seats[members[last]].node);
+            for (int i = 0; i <= last; i++)
+                ck_assert_mem_eq(tiles[members[i]].members, members, sizeof tiles->members);
+        }
+    }
+}
+END_TEST
+
+static void as_retest(struct tpv_run *run, void *arg)
+{
+    (void)arg;
+    run->retest = true;
+}
+
+/* Only sends and receives are damaged, which only a pipeline has. */
+START_TEST(a_retest_of_groups_reaches_send_and_receive)
+{
+    struct harness harness = { _i, 1, { .tp = 8, .pp = 4 }, as_retest };
+    struct tpv_result results[MOST_RANKS];
+    struct tpv_error err;
+
+    harness.settings.drills[0] = (struct tpv_drill){ TPV_DRILL_CORRUPT, 0, .peer = TPV_DRILL_NONE,
+                                                     .collective = "sendrecv" };
+    for (int drills = 0; drills <= 1; drills++) {
+        unsigned wrong = 0;
+
+        harness.settings.ndrills = drills;
+        ck_assert_msg(harness_run(&harness, &tpv_check_groups, results, &err) == 0, "%s",
+                      err.message);
+        for (int r = 0; r < harness.ranks; r++) {
+            wrong += results[r].wrong;
+            ck_assert_uint_eq(json_array_size(results[r].findings), 0);
+            tpv_result_clear(&results[r]);
+        }
+        ck_assert_uint_eq(wrong, drills);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, passes_in_any_world, 0, TPV_COUNT(checks));
     tcase_add_loop_test(tests, fails_whichever_rank_corrupts, 0, TPV_COUNT(checks));
+    tcase_add_loop_test(tests, tiles_cover_the_world_and_cross_nodes, 0, 2);
+    tcase_add_loop_test(tests, a_retest_of_groups_reaches_send_and_receive, 1, 4);
 }

@@ -41,7 +41,7 @@ static int gather_ranks(struct tpv_run *run, struct tpv_comm *comm, struct tpv_e
 /* Rank numbers never set the upper 32 bits. */
 static int gather_hashes(struct tpv_run *run, struct tpv_comm *comm, struct tpv_error *err)
 {
-    struct tpv_pattern pattern = { TPV_PATTERN_BITS, TPV_I64, .ranks = run->size,
+    struct tpv_pattern pattern = { TPV_PATTERN_BITS,   TPV_I64,           .ranks = run->size,
                                    .owner = run->rank, .seed = run->seed, .share = SHARE };
     const size_t count = SHARE * (size_t)run->size;
     void *input, *output;
