@@ -1,5 +1,6 @@
 #include "config/sources.h"
 
+#include "config/numbers.h"
 #include "core/text.h"
 
 #include <stdlib.h>
@@ -117,7 +118,7 @@ static double default_timeout(const tpv_config *config, const struct tpv_setting
     const bool burn_in_chosen = settings->checks & ~tpv_catalog_of_level(TPV_STANDARD);
 
     if (settings->level == TPV_DEEP || (burn_in_chosen && tpv_config_given(config, "duration")))
-        return settings->duration + STANDARD_TIMEOUT;
+        return TPV_MIN(settings->duration + STANDARD_TIMEOUT, TPV_MAX_SECONDS);
     return settings->level == TPV_QUICK ? QUICK_TIMEOUT : STANDARD_TIMEOUT;
 }
 
