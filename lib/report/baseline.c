@@ -14,6 +14,7 @@
 #define MAX_BYTES (256 * TPV_MIB)
 #define MAX_FINDINGS 16
 #define LARGEST_SIZES 3
+#define LONG_MESSAGE (16 * TPV_MIB)
 
 /* The share of its old value that a rate may fall to. Where ranks share a GPU or run on CPUs, the
  * scheduler alone moves rates several times over. */
@@ -71,7 +72,7 @@ struct comparison {
     struct tpv_report *report;
     const json_t *baseline;
     json_t *old; /* {key: best value}, with an entry for each rank too */
-    double floor;
+    bool noisy;
     int known_ranks, compared, dropped;
 };
 
@@ -131,6 +132,11 @@ static void remember(struct comparison *c, const char *name, const int *ranks, i
         json_object_set_new(c->old, key.text, json_real(value));
 }
 
+static bool has_dropped(const struct comparison *c, double old, double value)
+{
+    return value < old * (c->noisy ? NOISY_FLOOR : STEADY_FLOOR);
+}
+
 static void warn(struct comparison *c, const char *what, const int *ranks, int count, double old,
                  double value)
 {
@@ -158,7 +164,7 @@ static void compare_rate(struct comparison *c, const char *name, const int *rank
     if (old <= 0 || value <= 0)
         return;
     c->compared++;
-    if (value >= c->floor * old)
+    if (!has_dropped(c, old, value))
         return;
     snprintf(what, sizeof what, "%s%s%s: %s", TPV_RANK(c->report, ranks[0]),
              count > 1 ? " to " : "", count > 1 ? TPV_RANK(c->report, ranks[1]) : "", name);
@@ -177,7 +183,7 @@ static const json_t *same_row(const json_t *sizes, const json_t *row)
     return NULL;
 }
 
-/* A collective is timed only briefly, so a drop counts where all of its largest sizes show it. */
+/* A short message is timed only roughly, so its drop counts where the next smaller show it too. */
 static void compare_allreduce(struct comparison *c)
 {
     const json_t *sizes = tpv_view_sizes(c->report->json), *largest = NULL;
@@ -192,11 +198,13 @@ static void compare_allreduce(struct comparison *c)
 
         if (before <= 0 || !tpv_view_is(row, "collective", "allreduce"))
             continue;
-        lower += tpv_json_get_number(row, "busbw_gbps") < c->floor * before;
+        lower += has_dropped(c, before, tpv_json_get_number(row, "busbw_gbps"));
         if (!seen++) {
             largest = row;
             old = before;
         }
+        if (!c->noisy && (size_t)tpv_json_get_int(row, "bytes") >= LONG_MESSAGE)
+            break;
     }
     c->compared += seen > 0;
     if (!seen || lower < seen)
@@ -233,7 +241,7 @@ void tpv_baseline_compare(struct tpv_report *report, const json_t *baseline)
 {
     const json_t *json = report->json;
     const bool noisy = tpv_view_flag(json, "shared") || tpv_view_is(json, "backend", "host");
-    struct comparison c = { report, baseline, json_object(), noisy ? NOISY_FLOOR : STEADY_FLOOR };
+    struct comparison c = { report, baseline, json_object(), noisy };
     const struct tpv_finding unusable = {
         .check = "baseline",
         .verdict = TPV_WARN,

@@ -25,7 +25,7 @@ void tpv_page_sizes(struct tpv_page *page)
     if (json_array_size(sizes))
         write_title(page, "Bandwidth by size       size    time (us)  algbw (GB/s)  busbw (GB/s)");
     json_array_foreach (sizes, i, row) {
-        tpv_page_put(page, TPV_INK_PLAIN, "  %-16s%10s%13.1f%14.2f%14.2f",
+        tpv_page_put(page, TPV_INK_PLAIN, "  %-16s%10s%13.1f%14.3f%14.3f",
                      TPV_FIELD(row, "collective"), TPV_SIZE((size_t)tpv_json_get_int(row, "bytes")),
                      tpv_json_get_number(row, "us"), tpv_json_get_number(row, "algbw_gbps"),
                      tpv_json_get_number(row, "busbw_gbps"));

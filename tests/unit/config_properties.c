@@ -15,7 +15,8 @@ static size_t below(size_t limit)
 }
 
 #define ANY(...)                                                                                   \
-    ((const char *[]){ __VA_ARGS__ })[below(sizeof((const char *[]){ __VA_ARGS__ }) / sizeof(char *))]
+    ((const char *[]){                                                                             \
+        __VA_ARGS__ })[below(sizeof((const char *[]){ __VA_ARGS__ }) / sizeof(char *))]
 
 /* Each value as it is shown, and another way to write it. */
 static const struct {
@@ -61,8 +62,8 @@ static void untidy_file(char *text, size_t size)
         tpv_text_append(text, size, "%s%s", ANY("", " \t", "# level = quick", "; a"), newline);
         tpv_text_append(text, size, "%s", ANY("", "\t", "  "));
         append_key(text, size, entries[entry].key);
-        tpv_text_append(text, size, "%s%s%s%s", ANY("=", " = ", "\t=\t", "\xc2\xa0=\xc2\xa0"), quote,
-                        any_value(entry), quote);
+        tpv_text_append(text, size, "%s%s%s%s", ANY("=", " = ", "\t=\t", "\xc2\xa0=\xc2\xa0"),
+                        quote, any_value(entry), quote);
         tpv_text_append(text, size, "%s", ANY("", " ", "\t# it's \"so\"", " #"));
         tpv_text_append(text, size, "%s", i + 1 < TPV_COUNT(entries) || below(2) ? newline : "");
     }
@@ -117,7 +118,8 @@ static void damage(char *text)
     const size_t length = strlen(text);
 
     for (size_t count = 1 + below(3); count > 0; count--)
-        text[below(length)] = (char)(below(2) ? (int)below(256) : *ANY(",", ";", "=", ":", "9", "#"));
+        text[below(length)] =
+            (char)(below(2) ? (int)below(256) : *ANY(",", ";", "=", ":", "9", "#"));
 }
 
 START_TEST(a_damaged_file_is_refused_or_sound)
@@ -175,8 +177,7 @@ START_TEST(a_key_with_one_wrong_letter_names_the_right_one)
         slip[strlen(key) > 2 ? below(strlen(key)) : 1] = '~';
         snprintf(expected, sizeof expected, "the nearest is '%s'", key);
         ck_assert_int_eq(tpv_config_set(config, slip, "1"), -1);
-        ck_assert_msg(strstr(tpv_config_error(config), expected), "%s",
-                      tpv_config_error(config));
+        ck_assert_msg(strstr(tpv_config_error(config), expected), "%s", tpv_config_error(config));
         tpv_config_free(config);
     }
 }
