@@ -108,6 +108,30 @@ static int cuda_load(struct tpv_device *dev, const struct tpv_kernel *kernel, st
     return tpv_cuda_function(cuda_of(dev)->context, kernel, &function, err);
 }
 
+/* Older drivers cannot capture such a launch, and code built for older GPUs lacks the wait. */
+static bool may_overlap(CUfunction function)
+{
+    int driver = 0, built_for = 0;
+
+    tpv_cuda.DriverGetVersion(&driver);
+    tpv_cuda.FuncGetAttribute(&built_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, function);
+    return driver >= 12030 && built_for >= 90;
+}
+
+static int launch_overlapping(struct tpv_device *dev, CUfunction function, struct tpv_grid grid,
+                              void **params, struct tpv_error *err)
+{
+    CUlaunchAttribute overlap = {
+        .id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+        .value.programmaticStreamSerializationAllowed = 1,
+    };
+    const CUlaunchConfig config = {
+        grid.blocks, 1, 1, grid.threads, 1, 1, grid.shared_bytes, dev->stream, &overlap, 1,
+    };
+
+    return TPV_CU(err, LaunchKernelEx, &config, function, params, NULL);
+}
+
 static int cuda_launch(struct tpv_device *dev, const struct tpv_kernel *kernel,
                        struct tpv_grid grid, const void *args, struct tpv_error *err)
 {
@@ -120,6 +144,8 @@ static int cuda_launch(struct tpv_device *dev, const struct tpv_kernel *kernel,
         TPV_CU(err, FuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                (int)grid.shared_bytes) < 0)
         return -1;
+    if (grid.overlap && may_overlap(function))
+        return launch_overlapping(dev, function, grid, params, err);
     return TPV_CU(err, LaunchKernel, function, grid.blocks, 1, 1, grid.threads, 1, 1,
                   grid.shared_bytes, dev->stream, params, NULL);
 }

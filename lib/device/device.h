@@ -90,6 +90,10 @@ struct tpv_kernel {
 
 struct tpv_grid {
     unsigned blocks, threads, shared_bytes;
+
+    /* The kernel orders itself behind the one before it with griddepcontrol.wait, and so may start
+     * early where the GPU allows that. */
+    bool overlap;
 };
 
 /* Loads a kernel ahead of its first launch, which could otherwise wait for the GPU to go idle. */
