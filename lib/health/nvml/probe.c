@@ -36,7 +36,7 @@ enum tpv_answer tpv_probe_record(struct tpv_probe *probe, const char *call, nvml
 {
     const enum tpv_answer answer = tpv_nvml_answer(result);
 
-    if (answer >= TPV_BLOCKED && !probe->trouble.call)
+    if ((answer >= TPV_BLOCKED || result == NVML_ERROR_TIMEOUT) && !probe->trouble.call)
         probe->trouble = (struct tpv_trouble){ answer, call, (int)result };
     return answer;
 }

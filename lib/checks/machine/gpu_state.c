@@ -1,0 +1,150 @@
+/* Every rule that NVML can decide, before the other checks and again after them. */
+#include "checks/machine/machine.h"
+#include "health/identity.h"
+
+struct watch {
+    struct tpv_judge judge;
+    const struct tpv_inventory *inventory;
+    const struct tpv_card *card;
+    struct tpv_snapshot before;
+};
+
+static void add_error(struct tpv_result *res, enum tpv_scope scope, const struct tpv_error *why)
+{
+    res->cases += why->verdict != TPV_UNTESTED;
+    tpv_result_finding(res, why->verdict, scope, why->remedy, "%s", why->message);
+}
+
+static void judge_count(struct tpv_run *run, const struct tpv_inventory *inventory,
+                        struct tpv_result *res)
+{
+    struct tpv_judge judge = tpv_judge_for(run, res, TPV_SCOPE_NODE);
+    const int expected = run->settings->expect_gpus;
+    const bool in_job = !run->settings->prolog && getenv("SLURM_JOB_ID");
+
+    if (expected < 0 || run->node_team.rank != 0)
+        return;
+    if (inventory->count < expected && in_job) {
+        tpv_result_note(res, "gpu-count skipped (a job may see only its own GPUs)");
+        return;
+    }
+    tpv_judge_count(&judge, TPV_RULE_GPU_COUNT);
+    tpv_result_note(res, "the site expects %d GPUs", expected);
+    if (inventory->count < expected)
+        tpv_judge_find(&judge, TPV_RULE_GPU_COUNT, TPV_HARDWARE,
+                       "Reboot the node, and reseat the missing GPU if it recurs.",
+                       "the driver has %d GPUs, but the site expects %d", inventory->count,
+                       expected);
+}
+
+static void report_silent(const struct tpv_choice *choice, struct tpv_result *res)
+{
+    const char *pci = choice->card ? choice->card->gpu.pci : "";
+    struct tpv_error why;
+
+    if (choice->card)
+        tpv_trouble_explain(&choice->card->trouble, &why);
+    else
+        tpv_error_set(&why, TPV_HARDWARE,
+                      "Reboot the node, and reseat the GPU if it recurs. If it was taken out on "
+                      "purpose, correct gres.conf.",
+                      "the GPU is lost: Slurm allocated it, but the driver does not list it");
+    tpv_error_set(&why, why.verdict, why.remedy, "the job's GPU %s%s%s: %s", choice->label,
+                  *pci ? " at " : "", pci, why.message);
+    add_error(res, TPV_SCOPE_NODE, &why);
+}
+
+/* A GPU that does not answer may have no rank: CUDA leaves it out, and it may have no name. */
+static void judge_allocation(struct tpv_run *run, const struct tpv_inventory *inventory,
+                             const struct tpv_gpu *held, struct tpv_result *res)
+{
+    struct tpv_choices choices;
+    struct tpv_error why;
+
+    if (tpv_identity_of_job(run->settings, inventory, &choices, &why) < 0) {
+        if (!*run->gpu.uuid)
+            add_error(res, TPV_SCOPE_NODE, &why);
+        return;
+    }
+    if (*choices.doubt && !run->dev)
+        tpv_result_note(res, "%s", choices.doubt);
+    for (const struct tpv_choice *c = choices.gpus; c < choices.gpus + choices.count; c++) {
+        bool has_rank = false;
+
+        for (int r = 0; c->card && r < run->node_team.size; r++)
+            has_rank |= tpv_inventory_card(inventory, &held[r]) == c->card;
+        if (!has_rank && (!c->card || c->card->trouble.call))
+            report_silent(c, res);
+    }
+}
+
+static void look(struct watch *watch, struct tpv_snapshot *now)
+{
+    struct tpv_error why;
+
+    tpv_collect_snapshot(watch->inventory, watch->card, now);
+    if (now->trouble.call) {
+        tpv_trouble_explain(&now->trouble, &why);
+        add_error(watch->judge.res, TPV_SCOPE_GPU, &why);
+    }
+    tpv_judge_state(&watch->judge, now);
+}
+
+static int watch_card(struct tpv_run *run, const struct tpv_inventory *inventory,
+                      struct tpv_result *res, struct tpv_error *err)
+{
+    const struct tpv_card *card = tpv_inventory_card(inventory, &run->gpu);
+
+    if (!card)
+        return tpv_fail(err, TPV_UNTESTED, "Compare with the list of nvidia-smi -L.",
+                        "NVML does not list the GPU %s", run->gpu.uuid);
+
+    struct watch *watch = tpv_keep(run, &tpv_check_gpu_state, sizeof *watch, free, err);
+    if (!watch)
+        return -1;
+    watch->judge = tpv_judge_for(run, res, TPV_SCOPE_GPU);
+    watch->inventory = inventory;
+    watch->card = card;
+    look(watch, &watch->before);
+    return 0;
+}
+
+static int run_gpu_state(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    struct tpv_gpu held[TPV_MAX_LOCAL_RANKS];
+    struct tpv_error why;
+
+    if (tpv_gather_gpus(run, held, err) < 0)
+        return -1;
+
+    const struct tpv_inventory *inventory = tpv_inventory(run->settings, &why);
+    if (!inventory) {
+        add_error(res, TPV_SCOPE_NODE, &why);
+        return 0;
+    }
+    judge_count(run, inventory, res);
+    judge_allocation(run, inventory, held, res);
+    return tpv_speaks_for_card(run) ? watch_card(run, inventory, res, err) : 0;
+}
+
+static int finish_gpu_state(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    struct watch *watch = tpv_run_kept(run, &tpv_check_gpu_state);
+    struct tpv_snapshot after;
+
+    (void)err;
+    if (!watch || watch->before.trouble.call)
+        return 0;
+    watch->judge.res = res;
+    watch->judge.loaded = run->dev != NULL;
+    tpv_judge_again(&watch->judge);
+    look(watch, &after);
+    tpv_judge_growth(&watch->judge, &watch->before, &after);
+    return 0;
+}
+
+const struct tpv_check tpv_check_gpu_state = {
+    .machine = true,
+    .run = run_gpu_state,
+    .finish = finish_gpu_state,
+};

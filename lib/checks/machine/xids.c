@@ -1,0 +1,117 @@
+/* The gravest Xid of the rank's GPU, from the kernel log and from NVML's events. */
+#include "checks/machine/machine.h"
+#include "health/xid.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_EVENTS 1024
+
+struct watch {
+    struct tpv_judge judge;
+    const struct tpv_inventory *inventory;
+    const struct tpv_card *card; /* NULL without NVML */
+    struct tpv_xid_listener *listener;
+    int fd;
+    struct tpv_xid_log log;
+};
+
+static void close_watch(void *object)
+{
+    struct watch *watch = object;
+
+    if (watch->fd > 0)
+        close(watch->fd);
+    tpv_xid_stop(watch->listener);
+    free(watch);
+}
+
+static bool still_ailing(const struct watch *watch)
+{
+    struct tpv_snapshot now;
+
+    if (!watch->card)
+        return false;
+    tpv_collect_snapshot(watch->inventory, watch->card, &now);
+    return tpv_snapshot_ailing(&now);
+}
+
+/* The log does not show a GPU reset, so an old Xid condemns a card only if its state agrees. */
+static void judge_xid(struct watch *watch, const struct tpv_xid *xid)
+{
+    struct tpv_judge *judge = &watch->judge;
+    const bool fatal = xid->class == TPV_XID_FATAL;
+    const char *meaning = tpv_xid_meaning(xid->code), *remedy = tpv_xid_remedy(xid);
+
+    if (xid->fresh)
+        tpv_judge_find(judge, TPV_RULE_XID, fatal ? TPV_HARDWARE : TPV_WARN, remedy,
+                       "Xid %u during the run (%s)", xid->code, meaning);
+    else if (fatal && still_ailing(watch))
+        tpv_judge_find(judge, TPV_RULE_OLD_XID, TPV_HARDWARE, remedy,
+                       "Xid %u before the run (%s), and the GPU has not recovered", xid->code,
+                       meaning);
+    else
+        tpv_judge_find(judge, TPV_RULE_OLD_XID, TPV_WARN,
+                       fatal ? "Reset the GPU, unless that has been done since." : remedy,
+                       "Xid %u before the run (%s)", xid->code, meaning);
+}
+
+static void look(struct watch *watch, const char *pci)
+{
+    unsigned code;
+
+    if (watch->fd >= 0)
+        tpv_xid_read(&watch->log, watch->fd);
+    for (int i = 0; watch->listener && i < MAX_EVENTS && tpv_xid_heard(watch->listener, &code); i++)
+        tpv_xid_add(&watch->log, pci, code, "", true);
+
+    const struct tpv_xid *xid = tpv_xid_gravest(&watch->log, pci);
+    if (xid)
+        judge_xid(watch, xid);
+}
+
+static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    struct tpv_error ignored;
+
+    if (!tpv_speaks_for_card(run)) {
+        if (run->card_team.rank == 0)
+            tpv_result_note(res, "no GPU was identified");
+        return 0;
+    }
+
+    struct watch *watch = tpv_keep(run, &tpv_check_xids, sizeof *watch, close_watch, err);
+    if (!watch)
+        return -1;
+    watch->judge = tpv_judge_for(run, res, TPV_SCOPE_GPU);
+    tpv_xid_begin(&watch->log, run->started);
+    if ((watch->fd = tpv_xid_open(run->settings->sysroot)) < 0)
+        tpv_result_note(res, "the kernel log is skipped (/dev/kmsg: %s)", strerror(errno));
+    else
+        tpv_judge_count(&watch->judge, TPV_RULE_OLD_XID);
+    if ((watch->inventory = tpv_inventory(run->settings, &ignored)) &&
+        (watch->card = tpv_inventory_card(watch->inventory, &run->gpu)))
+        watch->listener = tpv_xid_listen(watch->card);
+    if (!watch->listener)
+        tpv_result_note(res, "NVML's events are skipped (not available)");
+    if (watch->listener || watch->fd >= 0)
+        tpv_judge_count(&watch->judge, TPV_RULE_XID);
+    look(watch, run->gpu.pci);
+    return 0;
+}
+
+static int finish_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    struct watch *watch = tpv_run_kept(run, &tpv_check_xids);
+
+    (void)err;
+    if (!watch)
+        return 0;
+    watch->judge.res = res;
+    tpv_judge_again(&watch->judge);
+    look(watch, run->gpu.pci);
+    return 0;
+}
+
+const struct tpv_check tpv_check_xids = { .machine = true, .run = run_xids, .finish = finish_xids };

@@ -1,0 +1,68 @@
+/* The calls that the stand-in for an old driver lacks, as far as this nvml.h knows them. */
+#include "tests/standins/nvml/device.h"
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device,
+                                                    unsigned long long *clocksEventReasons)
+{
+    return (nvmlReturn_t)scenario_number(device->card, "reasons", clocksEventReasons);
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *infoCount,
+                                                     nvmlProcessInfo_t *infos)
+{
+    return nvmlDeviceGetComputeRunningProcesses_v2(device, infoCount, (void *)infos);
+}
+
+#ifdef nvmlGpuFabricInfo_v2
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *gpuFabricInfo)
+{
+    nvmlGpuFabricInfo_v2_t *info = (void *)gpuFabricInfo;
+    unsigned state = 0;
+
+    if (info->version != nvmlGpuFabricInfo_v2)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    give(device, "fabric-status", (unsigned *)&info->status);
+    give(device, "fabric-health", &info->healthMask);
+
+    const nvmlReturn_t code = give(device, "fabric", &state);
+    info->state = (nvmlGpuFabricState_t)state;
+    return code;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *gpuFabricInfo)
+{
+    unsigned state = 0;
+    const nvmlReturn_t code = give(device, "old-fabric", &state);
+
+    *gpuFabricInfo = (nvmlGpuFabricInfo_t){ .state = (nvmlGpuFabricState_t)state };
+    return code;
+}
+#endif
+
+#ifdef nvmlEccSramErrorStatus_v1
+nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t device, nvmlEccSramErrorStatus_t *status)
+{
+    if (status->version != nvmlEccSramErrorStatus_v1)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    scenario_number(device->card, "sram-errors", &status->aggregateUncParity);
+    return give(device, "sram", &status->bThresholdExceeded);
+}
+#endif
+
+#ifdef nvmlRepairStatus_v1
+nvmlReturn_t nvmlDeviceGetRepairStatus(nvmlDevice_t device, nvmlRepairStatus_t *repairStatus)
+{
+    if (repairStatus->version != nvmlRepairStatus_v1)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    give(device, "tpc-repair", &repairStatus->bTpcRepairPending);
+    return give(device, "channel-repair", &repairStatus->bChannelRepairPending);
+}
+#endif
+
+/* No macro tells whether the header has this one, so it gets its name from the assembler. */
+nvmlReturn_t unrepairable(nvmlDevice_t device,
+                          unsigned *flag) __asm__("nvmlDeviceGetUnrepairableMemoryFlag_v1");
+nvmlReturn_t unrepairable(nvmlDevice_t device, unsigned *flag)
+{
+    return give(device, "unrepairable", flag);
+}
