@@ -8,10 +8,11 @@ FNR == NR {
     split(entry, part, "\"")
     gsub(/-/, "\\-", part[2])
     gsub(/[, ]/, "", part[3])
+    unit = part[2] ~ /percent$/ ? "%" : part[2] ~ /mib$/ ? " MiB" : part[2] ~ /seconds$/ ? " s" : ""
     if (entry ~ /^TPV_RULE/)
         rules = rules ".TP\n.B " part[2] "\n" part[4] "\n"
     else
-        thresholds = thresholds ".TP\n.B " part[2] "\n" part[3] " " part[4] "\n"
+        thresholds = thresholds ".TP\n.B " part[2] "\n" part[3] unit " " part[4] "\n"
     entry = ""
     next
 }

@@ -108,8 +108,11 @@ static void write_machine(struct tpv_page *page)
     json_t *nodes = tpv_view_nodes(json);
     const long long world = tpv_view_world(json), count = (long long)json_array_size(nodes);
 
-    tpv_page_item(page, TPV_INK_BOLD, "Job", "%lld rank%s on %lld node%s%s%s", world, plural(world),
-                  count, plural(count), count ? ": " : "", TPV_LIST(nodes, 40));
+    if (count)
+        tpv_page_item(page, TPV_INK_BOLD, "Job", "%lld rank%s on %lld node%s: %s", world,
+                      plural(world), count, plural(count), TPV_LIST(nodes, 40));
+    else
+        tpv_page_item(page, TPV_INK_BOLD, "Job", "%lld rank%s", world, plural(world));
     json_decref(nodes);
     if (tpv_view_is(json, "backend", "host"))
         tpv_page_item(page, TPV_INK_DOUBT, "Back end", "host: CPUs only, no GPU was tested");

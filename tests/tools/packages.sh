@@ -1,0 +1,140 @@
+#!/usr/bin/env bash
+# The ways that a site gets tp-validate: the tarball, a clone, and the Debian and RPM packages.
+# shellcheck source=tests/lib.sh
+source "$(dirname "$0")/../lib.sh"
+
+export TPV_TEST_TIMEOUT=3000
+MAKEFLAGS=${MAKEFLAGS:--j$(nproc)}
+export MAKEFLAGS
+
+# Kernels for one architecture build much sooner, and no GPU is used here.
+options=(--with-cuda-arch=90)
+
+need() { command -v "$1" >/dev/null || skip "$1 is not installed"; }
+need_checkout() { [[ -e $TPV_SOURCE/.git ]] || skip "this is not a git checkout"; }
+
+need_cluster() {
+    need slurmctld
+    ((EUID == 0)) || skip "the private cluster needs root"
+}
+
+step() {
+    capture "$@"
+    expect_status 0
+}
+
+# Leaves the release as ./source, and its tarball beside that.
+unpack_tarball() {
+    step make -C "$TPV_BUILD" dist
+    mv "$TPV_BUILD"/tp-validate-*.tar.gz .
+    mkdir source
+    tar -xf tp-validate-*.tar.gz -C source --strip-components=1
+}
+
+# Installs ./source in ./prefix, and removes it.
+install_source() {
+    (cd source && ./configure --prefix="$OLDPWD/prefix" "${options[@]}") >out
+    step make -C source install
+    step make -C source installcheck
+    rm -rf source
+}
+
+# start_cluster PLUGSTACK: runs until the test ends.
+start_cluster() {
+    PLUGSTACK=$1 step "$TPV_SOURCE/slurm/cluster.sh" up "$PWD/cluster"
+    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$PWD/cluster"; [[ -z ${installed:-} ]] || dpkg --purge tp-validate' EXIT
+    # shellcheck source=/dev/null
+    source cluster/env.sh
+}
+
+expect_main_job() {
+    local job=(srun -N2 -n4 --tp-validate=quick)
+    step "${job[@]}" --tp-validate-args=--backend=host echo started
+    [[ $(grep -c started out) == 4 ]] || fail "the program did not run on every rank"
+    expect_text cluster/log/slurmd-n2.log 'tp-validate: .*verdict=pass.* ranks=4'
+
+    capture "${job[@]}" --tp-validate-args='--backend=host --inject=corrupt,rank=3' echo started
+    expect_status 1 3
+    expect_no_text out started
+}
+
+test_the_tarball_holds_every_file_of_the_project() {
+    need_checkout
+    unpack_tarball
+    git -C "$TPV_SOURCE" ls-files -- ':!.*' ':!*/.git*' | sort >tracked
+    (cd source && find . ! -type d -printf '%P\n') | sort | comm -23 tracked - >out
+    [[ ! -s out ]] || fail "the tarball lacks these files"
+}
+
+test_the_packages_have_the_projects_version() {
+    local version
+    version=$("$TPV_COMMAND" --version | cut -d ' ' -f 2)
+    expect_text "$TPV_SOURCE/packaging/tp-validate.spec" "^Version: +$version$"
+    head -n 1 "$TPV_SOURCE/debian/changelog" >top
+    expect_text top "\($version\)"
+}
+
+test_the_example_builds_against_an_installed_library() {
+    step make -C "$TPV_BUILD" install DESTDIR="$PWD/root"
+    step make -C "$TPV_BUILD" installcheck DESTDIR="$PWD/root"
+    expect_text out '^verdict: pass'
+}
+
+full_distcheck_passes() {
+    step make -C "$TPV_BUILD" distcheck DISTCHECK_CONFIGURE_FLAGS="${options[*]}"
+    rm "$TPV_BUILD"/tp-validate-*.tar.gz
+}
+
+full_the_tarball_installs_and_runs_the_main_job() {
+    need_cluster
+    unpack_tarball
+    AUTOCONF=false AUTOMAKE=false ACLOCAL=false install_source
+    start_cluster "required $PWD/prefix/lib/slurm/spank_tp_validate.so"
+    expect_main_job
+}
+
+full_a_clone_installs_and_runs_the_main_job() {
+    need_cluster
+    need_checkout
+    step git clone "file://$TPV_SOURCE" source
+    step autoreconf -i source
+    install_source
+    start_cluster "required $PWD/prefix/lib/slurm/spank_tp_validate.so"
+    expect_main_job
+}
+
+full_the_debian_package_does_nothing_until_it_is_enabled() {
+    local release
+    need_cluster
+    need dh
+    ! dpkg -s tp-validate &>/dev/null || skip "the machine has a tp-validate package of its own"
+    unpack_tarball
+    CUDA_FLAGS=${options[*]} DEB_BUILD_OPTIONS=nocheck step env -C source dpkg-buildpackage -us -uc -b
+
+    release=$(srun --version | grep -Eo '[0-9]+\.[0-9]+' | head -n 1)
+    dpkg-deb --field tp-validate_*.deb Depends >depends
+    expect_text depends "slurm[a-z-]* \(>= $release\), slurm[a-z-]* \(<< $release\.999\)"
+    dpkg-deb --contents tp-validate_*.deb >contents
+    expect_no_text contents ' \./etc/|systemd'
+
+    start_cluster "include $PWD/enabled/*.conf"
+    installed=yes
+    step dpkg --install tp-validate_*.deb
+    step srun -N2 true
+    expect_no_text cluster/log/slurmd-n1.log 'tp-validate:'
+
+    mkdir enabled
+    cp /usr/share/tp-validate/slurm/plugstack.conf enabled/
+    expect_main_job
+}
+
+full_the_rpm_spec_builds_a_package() {
+    need rpmbuild
+    unpack_tarball
+    step rpmbuild -tb --nodeps --without cuda --define "_topdir $PWD/rpm" tp-validate-*.tar.gz
+    rpm -qlp rpm/RPMS/*/tp-validate-[0-9]*.rpm >contents
+    expect_text contents '/slurm/spank_tp_validate\.so$'
+    expect_no_text contents '^/etc/'
+}
+
+run_tests
