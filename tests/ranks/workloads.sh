@@ -18,6 +18,15 @@ test_the_whole_grid_passes_with_four_ranks() {
     expect_cases '[1, 3, 1, 1, 18, 12, 24, 2, 1]'
 }
 
+test_the_embedding_is_summed_by_the_custom_all_reduce_too() {
+    on_host --ranks=3 --checks=embedding
+    expect_status 0
+    expect_json '.checks[0].metrics.custom_allreduce_ranks == 3'
+    on_host --ranks=1 --checks=embedding
+    expect_status 0
+    expect_json '.checks[0] | .metrics.custom_allreduce_ranks == 0 and (.detail | test("skipped"))'
+}
+
 test_a_small_world_says_what_it_skips() {
     on_host --ranks=3 --checks=$MODELS
     expect_status 0

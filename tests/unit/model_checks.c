@@ -1,9 +1,10 @@
 /* Every model check passes in any world, and fails whichever rank corrupts what it sends. */
 #include "checks/model/tile.h"
+#include "device/ops.h"
 #include "tests/unit/harness.h"
 #include "tests/unit/suite.h"
 
-enum { MOST_RANKS = 11 };
+enum { MOST_RANKS = 12 };
 
 static const struct {
     const struct tpv_check *check;
@@ -40,7 +41,7 @@ static unsigned wrong_ranks(const struct harness *harness, int c)
 
 START_TEST(passes_in_any_world)
 {
-    static const int worlds[] = { 1, 2, 3, 4, 5, 6, 7, 8, MOST_RANKS };
+    static const int worlds[] = { 1, 2, 3, 4, 5, 6, 7, 8, 11 };
 
     for (size_t w = 0; w < TPV_COUNT(worlds); w++) {
         const struct harness harness = { worlds[w], 4, { .level = TPV_STANDARD, .seed = w } };
@@ -126,10 +127,73 @@ START_TEST(a_retest_of_groups_reaches_send_and_receive)
 }
 END_TEST
 
+/* Twelve ranks on two nodes. */
+START_TEST(a_tensor_parallel_group_across_nodes_is_warned_of)
+{
+    const struct harness harness = { 12, 6, { .tp = _i } };
+    struct tpv_result results[MOST_RANKS];
+    struct tpv_error err;
+
+    ck_assert_msg(harness_run(&harness, &tpv_check_groups, results, &err) == 0, "%s", err.message);
+
+    const json_t *finding = json_array_get(results[0].findings, 0);
+    if (harness.settings.tp == 4)
+        ck_assert_str_eq(
+            json_string_value(json_object_get(finding, "message")),
+            "1 of 3 tensor-parallel groups straddle nodes, first that of ranks 4 to 7");
+    else
+        ck_assert_ptr_null(finding);
+    for (int r = 0; r < harness.ranks; r++) {
+        ck_assert_uint_eq(results[r].wrong, 0);
+        tpv_result_clear(&results[r]);
+    }
+}
+END_TEST
+
+static struct tpv_device_ops full_device;
+static const struct tpv_device_ops *real_device;
+
+static int alloc_little(struct tpv_device *dev, size_t bytes, void **out, struct tpv_error *err)
+{
+    if (bytes > TPV_MIB)
+        return tpv_fail(err, TPV_UNTESTED, NULL, "no memory");
+    return real_device->alloc(dev, bytes, out, err);
+}
+
+static void fill_memory(struct tpv_run *run, void *arg)
+{
+    (void)arg;
+    if (run->rank != 1)
+        return;
+    real_device = run->dev->ops;
+    full_device = *real_device;
+    full_device.alloc = alloc_little;
+    run->dev->ops = &full_device;
+}
+
+START_TEST(too_little_memory_is_no_pass)
+{
+    const struct harness harness = { 2, .prepare = fill_memory };
+    struct tpv_result results[2];
+    struct tpv_error err;
+
+    ck_assert_int_eq(harness_run(&harness, &tpv_check_embedding, results, &err), 0);
+
+    const json_t *finding = json_array_get(results[1].findings, 0);
+    ck_assert_ptr_nonnull(strstr(json_string_value(json_object_get(finding, "message")), "wanted"));
+    for (int r = 0; r < harness.ranks; r++) {
+        ck_assert_uint_eq(results[r].cases, 0);
+        tpv_result_clear(&results[r]);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, passes_in_any_world, 0, TPV_COUNT(checks));
     tcase_add_loop_test(tests, fails_whichever_rank_corrupts, 0, TPV_COUNT(checks));
     tcase_add_loop_test(tests, tiles_cover_the_world_and_cross_nodes, 0, 2);
     tcase_add_loop_test(tests, a_retest_of_groups_reaches_send_and_receive, 1, 4);
+    tcase_add_loop_test(tests, a_tensor_parallel_group_across_nodes_is_warned_of, 2, 5);
+    tcase_add_test(tests, too_little_memory_is_no_pass);
 }

@@ -288,6 +288,25 @@ START_TEST(averaged_gradients_are_those_of_the_example)
 }
 END_TEST
 
+START_TEST(no_drawn_input_lands_on_a_kink)
+{
+    for (uint64_t seed = 0; seed < 2000; seed++) {
+        ddp = (struct tpv_ddp_model){ 4, 2, TPV_DDP_ROWS, TPV_DDP_WIDTH };
+        tpv_ddp_model_draw(&ddp, seed);
+        for (int i = 0; i < ddp.ranks * ddp.rows; i++) {
+            const struct tpv_dense *layers = ddp.layers[i / ddp.rows % ddp.mp];
+            double first[TPV_DDP_WIDTH], second[TPV_DDP_WIDTH], nearest = 1;
+
+            tpv_dense_forward(&layers[0], ddp.x[i / ddp.rows] + i % ddp.rows * ddp.width, first);
+            tpv_dense_forward(&layers[1], first, second);
+            for (int k = 0; k < ddp.width; k++)
+                nearest = fmin(nearest, fabs(second[k]));
+            ck_assert(nearest >= 0x1p-17);
+        }
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, load_examples, NULL);
@@ -295,4 +314,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_moe_kernels_agree_on_the_example, 0, MOE_EXAMPLES);
     tcase_add_test(tests, steered_routings_do_what_they_say);
     tcase_add_test(tests, averaged_gradients_are_those_of_the_example);
+    tcase_add_test(tests, no_drawn_input_lands_on_a_kink);
 }

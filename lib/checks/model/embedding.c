@@ -1,6 +1,7 @@
 /* A vocabulary-parallel embedding, after lmdeploy's test: each rank looks tokens up in its shard,
  * and a sum leaves every row on every rank. One addend at most is not zero, so the sum is exact. */
 #include "checks/check.h"
+#include "checks/custom/peers.h"
 #include "checks/model/shard.h"
 #include "checks/model/tile.h"
 #include "checks/model/upload.h"
@@ -204,14 +205,22 @@ static size_t scratch(const struct tpv_run *run)
 static int embedding(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
     struct tpv_tile tile;
+    struct tpv_comm *peers;
+    const char *why_not;
 
-    if (tpv_tile_open(run, &tile, err) < 0 || embed(run, tile.comm, tile.seed, res, err) < 0)
+    if (tpv_tile_open(run, &tile, err) < 0 || embed(run, tile.comm, tile.seed, res, err) < 0 ||
+        tpv_run_peers(run, &peers, &why_not, err) < 0)
         return -1;
     res->cases = GRID_TABLES * BATCHES;
     tpv_result_metric(res, "stronger_cases", TABLES * PADDINGS, TPV_FOLD_MAX);
+    tpv_result_metric(res, "custom_allreduce_ranks", peers != NULL, TPV_FOLD_SUM);
     if (run->settings->backend == TPV_BACKEND_HOST)
         tpv_result_note(res, "tables are 1/%d as wide on the host back end", HOST_NARROWING);
-    return 0;
+    if (!peers) {
+        tpv_result_note(res, "the sum by the custom all-reduce skipped: %s", why_not);
+        return 0;
+    }
+    return embed(run, peers, tpv_hash(run->seed, 1, peers->team.seats[0].job_rank), res, err);
 }
 
 const struct tpv_check tpv_check_embedding = { .scratch = scratch, .run = embedding };
