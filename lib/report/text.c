@@ -4,9 +4,11 @@
 #include "core/text.h"
 #include "report/page.h"
 
+#include <limits.h>
 #include <string.h>
 
 #define SCREEN_ROWS 23 /* of 24, which leaves one for the prompt */
+#define UNEXPLAINED_ROWS 3
 #define MAX_FINDINGS 6
 #define MAX_LIST 48
 
@@ -187,33 +189,62 @@ static void add_skipped(json_t *skipped, const json_t *check)
         json_sprintf("%s%s%s", earlier, *earlier ? ", " : "", TPV_FIELD(check, "name")));
 }
 
-/* skipped is {reason: names}. What would not fit on the screen is named without its reason. */
-static void write_skipped(struct tpv_page *page, json_t *skipped)
+/* Errs on the high side, since rows break between words. */
+static int rows_of_skipped(const char *reason, const json_t *names)
 {
-    const bool healthy = tpv_view_verdict(page->json) == TPV_PASS;
+    return 1 + (int)(strlen(reason) + json_string_length(names)) / 64;
+}
+
+/* skipped is {reason: names}. What would not fit in limit rows is named without its reason. */
+static void write_skipped(struct tpv_page *page, json_t *skipped, int limit)
+{
     char unexplained[sizeof(struct tpv_field)] = "";
     const char *reason, *label = "Skipped";
     size_t left = json_object_size(skipped);
     const json_t *names;
 
     json_object_foreach (skipped, reason, names) {
-        const char *text = json_string_value(names);
-        const int rows = 1 + (int)(strlen(text) + strlen(reason)) / 60;
+        const int kept = --left || *unexplained ? UNEXPLAINED_ROWS : 0;
 
-        if (healthy && page->rows + rows + (--left || *unexplained ? 2 : 0) > SCREEN_ROWS) {
+        if (page->rows + rows_of_skipped(reason, names) + kept > limit) {
             tpv_text_append(unexplained, sizeof unexplained, "%s%s", *unexplained ? ", " : "",
-                            text);
+                            json_string_value(names));
             continue;
         }
-        tpv_page_item(page, TPV_INK_BOLD, label, "%s: %s", text, reason);
+        tpv_page_item(page, TPV_INK_BOLD, label, "%s: %s", json_string_value(names), reason);
         label = "";
     }
     if (*unexplained)
         tpv_page_item(page, TPV_INK_BOLD, label, "%s: see --verbose", unexplained);
 }
 
+static int rows_with_table(const struct tpv_page *page, const json_t *ran, json_t *skipped)
+{
+    int rows = page->rows + 1 + (int)(json_array_size(ran) + 1) / 2;
+    const json_t *names;
+    const char *reason;
+
+    json_object_foreach (skipped, reason, names)
+        rows += rows_of_skipped(reason, names);
+    return rows;
+}
+
+static void write_passed(struct tpv_page *page, const json_t *checks)
+{
+    char names[sizeof(struct tpv_field)] = "";
+    const json_t *check;
+    size_t i;
+
+    json_array_foreach (checks, i, check)
+        tpv_text_append(names, sizeof names, "%s%s", i ? ", " : "", TPV_FIELD(check, "name"));
+    tpv_page_item(page, TPV_INK_GOOD, "Passed", "%s", names);
+}
+
+/* To keep a healthy job on one screen the table gives way first, as what was not tested matters
+ * more than how long the rest took. */
 static void write_checks_briefly(struct tpv_page *page)
 {
+    const int limit = tpv_view_verdict(page->json) == TPV_PASS ? SCREEN_ROWS : INT_MAX;
     json_t *ran = json_array(), *skipped = json_object(), *check;
     size_t i;
 
@@ -222,8 +253,11 @@ static void write_checks_briefly(struct tpv_page *page)
             add_skipped(skipped, check);
         else
             json_array_append(ran, check);
-    write_table(page, ran);
-    write_skipped(page, skipped);
+    if (rows_with_table(page, ran, skipped) <= limit)
+        write_table(page, ran);
+    else
+        write_passed(page, ran);
+    write_skipped(page, skipped, limit);
     json_decref(ran);
     json_decref(skipped);
 }

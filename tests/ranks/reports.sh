@@ -54,6 +54,10 @@ test_a_healthy_job_of_any_size_fits_one_screen() {
     render text report.json
     expect_one_screen
     for check in $(jq -r '.checks[].name' report.json); do expect_text out "$check"; done
+
+    cluster 1 '.nccl.path = "/venv" * 30 | .site.waive = "a-rule," * 30' >report.json
+    render text report.json
+    expect_one_screen
 }
 
 test_a_real_run_fits_one_screen_and_says_that_no_gpu_was_tested() {
