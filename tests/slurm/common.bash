@@ -50,6 +50,7 @@ site_says() { printf '%s\n' "$@" >"$scratch/site.conf"; }
 hook() { printf '%s\n' "$@" >"$scratch/hook"; }
 
 queue_is_empty() { [[ -z $(squeue -h) ]]; }
+all_idle() { [[ $(sinfo -h -o %t) == idle ]]; }
 
 # begin [PLUGIN ARGUMENT...]: each test starts with idle nodes, empty logs and a folder for its user.
 begin() {
@@ -57,6 +58,7 @@ begin() {
     queue_is_empty || scancel --user=nobody
     wait_until 30 queue_is_empty
     [[ -z $(drained) ]] || scontrol update "nodename=$(drained)" state=resume
+    wait_until 30 all_idle
     for log in "$cluster"/log/slurmd-*.log; do : >"$log"; done
     rm -f "$scratch/hook"
     site_says backend=host "checks=${CHECKS:-tp-allreduce}"

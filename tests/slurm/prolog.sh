@@ -62,7 +62,7 @@ test_an_interactive_job_is_kept_off_a_faulty_node() {
 }
 
 test_only_hardware_drains() {
-    for trouble in 'levle = quick' 'backend = cuda' 'inject = crash,rank=0' \
+    for trouble in 'levle = quick' 'backend = cuda' $'inject = crash,rank=0\nchecks = tp-allreduce' \
         $'inject = memory,rank=0\ndrain = off'; do
         begin prolog=on
         site_adds "$trouble"
