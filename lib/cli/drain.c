@@ -16,9 +16,31 @@
 #define MAX_ROUNDS 5
 
 struct census {
-    int ours; /* nodes that hold a reason of ours */
-    bool has_reason, has_our_reason;
+    int ours;       /* nodes that a reason of ours keeps out of service */
+    bool is_out;    /* this node is out of service */
+    bool can_leave; /* ...for nothing but our drain */
 };
+
+static bool state_has(const char *record, const char *flag)
+{
+    const struct tpv_field state = tpv_field(record, "State");
+
+    return memmem(state.text, (size_t)state.length, flag, strlen(flag));
+}
+
+/* Slurm can leave an old reason on a node that is back in service. */
+static void count_node(struct census *census, const char *record, const char *node)
+{
+    const bool down = state_has(record, "DOWN") || state_has(record, "FAIL");
+    const bool out = (down || state_has(record, "DRAIN")) && strstr(record, REASON);
+    const bool ours = out && strstr(record, OUR_REASON);
+
+    census->ours += ours;
+    if (tpv_field_is(tpv_field(record, "NodeName"), node)) {
+        census->is_out = out;
+        census->can_leave = ours && !down;
+    }
+}
 
 static int take_census(const struct tpv_slurm *slurm, const char *node, struct census *census,
                        struct tpv_error *err)
@@ -28,13 +50,12 @@ static int take_census(const struct tpv_slurm *slurm, const char *node, struct c
     *census = (struct census){ 0 };
     if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "nodes", "--all"), &nodes, err) < 0)
         return -1;
-    for (const char *at = nodes; (at = strstr(at, OUR_REASON)); at++)
-        census->ours++;
-
-    char *own = tpv_record_find(nodes, "NodeName", node);
-    census->has_reason = own && strstr(own, REASON);
-    census->has_our_reason = own && strstr(own, OUR_REASON);
-    free(own);
+    for (char *record = nodes, *end; record; record = end ? end + 1 : NULL) {
+        end = strstr(record, "\nNodeName=");
+        if (end)
+            *end = '\0';
+        count_node(census, record, node);
+    }
     free(nodes);
     return 0;
 }
@@ -48,7 +69,7 @@ static int set_state(const struct tpv_slurm *slurm, const char *node, const char
     snprintf(name, sizeof name, "NodeName=%s", node);
     return tpv_slurm_call(
         slurm,
-        TPV_WORDS("scontrol", "update", name, reason ? "State=DRAIN" : "State=UNDRAIN", reason),
+        TPV_WORDS("scontrol", "update", name, reason ? "State=DRAIN" : "State=RESUME", reason),
         NULL, err);
 }
 
@@ -69,14 +90,14 @@ static int try_drain(const struct tpv_slurm *slurm, const char *node, const char
 
     if (take_census(slurm, node, &census, err) < 0)
         return -1;
-    *outcome = census.has_reason ? TPV_DRAINED_BEFORE : TPV_DRAINED_NOT;
-    if (census.has_reason || census.ours >= most)
+    *outcome = census.is_out ? TPV_DRAINED_BEFORE : TPV_DRAINED_NOT;
+    if (census.is_out || census.ours >= most)
         return 0;
     if (set_state(slurm, node, reason, err) < 0)
         return -1;
     *outcome = TPV_DRAINED_NOW;
-    if (take_census(slurm, node, &census, err) < 0 || census.ours <= most ||
-        !census.has_our_reason || set_state(slurm, node, NULL, err) < 0)
+    if (take_census(slurm, node, &census, err) < 0 || census.ours <= most || !census.can_leave ||
+        set_state(slurm, node, NULL, err) < 0)
         return 0;
     *outcome = TPV_DRAINED_NOT;
     return 1;

@@ -85,7 +85,8 @@ reason_of() { sinfo -h -n "$1" -o %E; }
 
 expect_equal() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
 
-count_summaries() { grep -c 'tp-validate: job=[0-9]* verdict=' "$1" || true; }
+# Newer releases of Slurm quote the output of a prolog that fails.
+count_summaries() { grep -v spank-prolog: "$1" | grep -c 'tp-validate: job=[0-9]* verdict=' || true; }
 
 # expect_summary FILE REGEX: it holds one summary, and that matches.
 expect_summary() {
