@@ -143,11 +143,8 @@ static void choose_numbering(struct search *s)
         number_by_file(s, &s->numbering);
 
     /* Slurm's numbers are the node's, and mean nothing among the few cards left in view. */
-    if (confined && (!grant->visible || (all_granted(s) && s->wanted.count == s->granted.count)))
-        for (int i = 0; i < s->wanted.count; i++)
-            if (index_of(s->wanted.text[i]) >= 0 &&
-                (!grant->visible || s->bus.count == s->wanted.count))
-                snprintf(s->wanted.text[i], LABEL, "%d", i);
+    for (int i = 0; confined && !grant->visible && i < s->wanted.count; i++)
+        snprintf(s->wanted.text[i], LABEL, "%d", i);
 }
 
 /* Whether Slurm vouches for more cards than NVML has, so that a GPU not found is a GPU lost. */
