@@ -1,7 +1,7 @@
 /* What lies between a GPU and its PCIe peers. */
 #include "core/text.h"
 #include "health/files.h"
-#include "health/survey.h"
+#include "health/snapshot.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -74,4 +74,17 @@ bool tpv_survey_pcie_obstacles(const struct tpv_settings *settings, const struct
         tpv_text_append(text, size, "%sIOMMU translation (%s) for %s", *text ? " and " : "", type,
                         gpu->pci);
     return *text != '\0';
+}
+
+void tpv_pcie_allow_for_slot(const char *sysroot, const char *pci, struct tpv_pcie_state *pcie)
+{
+    char text[16];
+    uint64_t lanes;
+
+    /* A slot with fewer lanes than are in use is a virtual machine's invention. */
+    if (*pci && pcie->width.value < pcie->max_width.value &&
+        tpv_file_text(text, sizeof text, "%s/sys/bus/pci/devices/%s/../max_link_width", sysroot,
+                      pci) &&
+        tpv_number(text, 10, &lanes) && lanes >= pcie->width.value)
+        pcie->max_width.value = TPV_MIN(pcie->max_width.value, lanes);
 }

@@ -153,7 +153,8 @@ void tpv_collect_snapshot(const struct tpv_inventory *inventory, const struct tp
 
 /* One way, in GB/s, over the links that reach peer, or with NULL over all that are up. */
 double tpv_collect_nvlink_gbps(const struct tpv_card *card, const struct tpv_card *peer);
-void tpv_collect_ceilings(const struct tpv_card *card, struct tpv_ceilings *out);
+void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
+                          struct tpv_ceilings *out);
 bool tpv_collect_sample(const struct tpv_card *card, struct tpv_load_sample *out);
 
 struct tpv_occupant {
@@ -169,6 +170,9 @@ struct tpv_xid_listener;
 struct tpv_xid_listener *tpv_xid_listen(const struct tpv_card *card);
 bool tpv_xid_heard(struct tpv_xid_listener *listener, unsigned *xid);
 void tpv_xid_stop(struct tpv_xid_listener *listener);
+
+/* Lowers the maximum width to the slot's, for which the driver does not always allow. */
+void tpv_pcie_allow_for_slot(const char *sysroot, const char *pci, struct tpv_pcie_state *pcie);
 
 /* The transfer rate of one lane, in GT/s; 0 for generation 0. */
 double tpv_pcie_gts(unsigned generation);

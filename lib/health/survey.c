@@ -49,7 +49,7 @@ void tpv_survey_ceilings(const struct tpv_settings *settings, const struct tpv_g
 
     *out = (struct tpv_ceilings){ 0 };
     if (card)
-        tpv_collect_ceilings(card, out);
+        tpv_collect_ceilings(settings->sysroot, card, out);
 }
 
 double tpv_survey_nvlink_gbps(const struct tpv_settings *settings, const struct tpv_gpu *gpu,

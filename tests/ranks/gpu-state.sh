@@ -107,6 +107,14 @@ test_pcie() {
     rule pass '' '* replays 5000 0'
 }
 
+test_a_narrow_slot_is_no_fault() {
+    put sys/devices/bridge/max_link_width 8
+    mkdir -p root/sys/devices/bridge/gpu root/sys/bus/pci/devices
+    ln -s ../../../devices/bridge/gpu root/sys/bus/pci/devices/0000:1a:00.0
+    rule pass '' '* width 8'
+    rule hardware 'x4 of x8' '* width 4'
+}
+
 test_one_downed_link_on_a_switch_board_names_gpu_and_link() {
     local v100=('* count 8' '* name Tesla_V100' '* field.91 6' '* fabric 0')
     rule hardware '5 of 6 NVLinks.*link 4;' "${v100[@]}" '3 field.165.4 0'

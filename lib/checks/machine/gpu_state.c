@@ -83,6 +83,7 @@ static void look(struct watch *watch, struct tpv_snapshot *now)
     struct tpv_error why;
 
     tpv_collect_snapshot(watch->inventory, watch->card, now);
+    tpv_pcie_allow_for_slot(watch->judge.settings->sysroot, watch->card->gpu.pci, &now->pcie);
     if (now->trouble.call) {
         tpv_trouble_explain(&now->trouble, &why);
         add_error(watch->judge.res, TPV_SCOPE_GPU, &why);

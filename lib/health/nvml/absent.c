@@ -23,9 +23,10 @@ double tpv_collect_nvlink_gbps(const struct tpv_card *card, const struct tpv_car
     return 0;
 }
 
-void tpv_collect_ceilings(const struct tpv_card *card, struct tpv_ceilings *out)
+void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
+                          struct tpv_ceilings *out)
 {
-    (void)card;
+    (void)sysroot, (void)card;
     *out = (struct tpv_ceilings){ 0 };
 }
 

@@ -20,13 +20,15 @@ static void find_handicap(struct tpv_probe *probe, bool mig, char *out, size_t s
         tpv_text_copy(out, size, "the clocks are pinned");
 }
 
-void tpv_collect_ceilings(const struct tpv_card *card, struct tpv_ceilings *out)
+void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
+                          struct tpv_ceilings *out)
 {
     struct tpv_probe probe = tpv_probe_of(card);
     struct tpv_reading mhz, bits;
     struct tpv_pcie_state pcie;
 
     tpv_probe_pcie(&probe, &pcie);
+    tpv_pcie_allow_for_slot(sysroot, card->gpu.pci, &pcie);
     TPV_READ(mhz, unsigned, &probe, GetMaxClockInfo, NVML_CLOCK_MEM, &value);
     TPV_READ(bits, unsigned, &probe, GetMemoryBusWidth, &value);
 
