@@ -31,6 +31,16 @@ static void shard_one_row_off(union arguments *args)
     args->shard.first_row++;
 }
 
+/* The second sum has a table of its own. */
+static void second_table_one_row_off(union arguments *args)
+{
+    static uint64_t first_seed;
+
+    if (!first_seed)
+        first_seed = args->shard.table.seed;
+    args->shard.first_row += args->shard.table.seed != first_seed;
+}
+
 /* Random ids would hardly ever notice. */
 static void last_row_masked(union arguments *args)
 {
@@ -111,6 +121,7 @@ static void gate_term_dropped(union arguments *args)
 static const struct plant plants[] = {
     { &tpv_check_tp_allgather, "along dimension 1", "tpv_join", ranks_not_interleaved },
     { &tpv_check_embedding, "1024 tokens", "tpv_shard", shard_one_row_off },
+    { &tpv_check_embedding, "custom", "tpv_shard", second_table_one_row_off },
     { &tpv_check_embedding, "elements wrong", "tpv_lookup", last_row_masked },
     { &tpv_check_moe_linear, "the chosen experts", "tpv_router_choose", NULL, token_to_next_rank },
     { &tpv_check_moe_experts, "the chosen experts", "tpv_router_choose", NULL,

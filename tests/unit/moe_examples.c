@@ -55,7 +55,7 @@ static size_t read_values(const json_t *object, const char *key, double *out)
 
 static void expect_values(const json_t *object, const char *key, const double *got)
 {
-    double expected[MOST_VALUES];
+    double expected[MOST_VALUES] = { 0 };
     const size_t count = read_values(object, key, expected);
 
     for (size_t i = 0; i < count; i++)
@@ -78,7 +78,7 @@ static void read_layers(const json_t *object, struct tpv_dense *layers, int coun
 static void read_group(const json_t *object, struct tpv_moe_group *group)
 {
     const int features = moe.shape.features;
-    double dy[MOST_VALUES];
+    double dy[MOST_VALUES] = { 0 };
     const int count = (int)read_values(object, "dy", dy);
 
     read_values(object, "x", group->x);
@@ -115,7 +115,7 @@ static void read_moe(const json_t *example, enum tpv_dtype type)
 static void expect_received(const json_t *rank, const struct tpv_moe_expected *got)
 {
     const int features = moe.shape.features;
-    double order[MOST_VALUES];
+    double order[MOST_VALUES] = { 0 };
 
     ck_assert_int_eq(2 * got->rows, read_values(rank, "recv_order", order));
     for (int row = 0; row < got->rows; row++) {
@@ -130,8 +130,8 @@ static void expect_received(const json_t *rank, const struct tpv_moe_expected *g
 
 static void expect_send_order(const json_t *rank, const struct tpv_moe_expected *got)
 {
-    double order[MOST_VALUES];
-    int32_t chosen[TPV_MOE_SLOTS];
+    double order[MOST_VALUES] = { 0 };
+    int32_t chosen[TPV_MOE_SLOTS] = { 0 };
     const int slots = (int)read_values(rank, "send_order", order);
     const struct tpv_router router = { .tokens = slots / TPV_CHOICES, .chosen = { chosen } };
 

@@ -22,11 +22,6 @@ struct tpv_moe_slice tpv_moe_slice(const struct tpv_moe_shape *shape, int rank)
     return (struct tpv_moe_slice){ member * tokens, tokens };
 }
 
-int tpv_moe_depth(const struct tpv_moe_shape *shape)
-{
-    return shape->kind == TPV_EXPERT_AFFINE ? 1 : 2;
-}
-
 static void size_layer(struct tpv_dense *layer, enum tpv_activation activation, int inputs,
                        int outputs)
 {

@@ -56,7 +56,10 @@ struct tpv_moe_slice {
 struct tpv_moe_slice tpv_moe_slice(const struct tpv_moe_shape *shape, int rank);
 
 /* The layers of an expert. */
-int tpv_moe_depth(const struct tpv_moe_shape *shape);
+static inline int tpv_moe_depth(const struct tpv_moe_shape *shape)
+{
+    return shape->kind == TPV_EXPERT_AFFINE ? 1 : 2;
+}
 
 /* The first sets only the shape and the sizes of the layers, and the second all values too. */
 void tpv_moe_model_init(struct tpv_moe_model *model, const struct tpv_moe_shape *shape);
