@@ -18,9 +18,9 @@ struct tpv_config {
     char shown[TPV_MAX_VALUE + 1];
 };
 
-/* Checks the value, and keeps it unless a higher source has given that option. These return -1
+/* Checks a value for tpv_option(index), and keeps it unless a higher source gave one. All return -1
  * with config->why set. */
-int tpv_config_apply(tpv_config *config, size_t option, const char *value, enum tpv_source source);
+int tpv_config_apply(tpv_config *config, size_t index, const char *value, enum tpv_source source);
 
 int tpv_config_read_arguments(tpv_config *config, int argc, const char *const argv[]);
 int tpv_config_read_environment(tpv_config *config, const char *const variables[]);

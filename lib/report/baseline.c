@@ -250,7 +250,9 @@ void tpv_baseline_compare(struct tpv_report *report, const json_t *baseline)
     const char *mismatch = match_ranks(&c);
 
     if (mismatch) {
-        tpv_report_add(report, &unusable, "the baseline %s, so nothing was compared", mismatch);
+        /* A run that found no GPU has said so already. */
+        if (tpv_report_gravest(report) <= TPV_WARN)
+            tpv_report_add(report, &unusable, "the baseline %s, so nothing was compared", mismatch);
     } else {
         visit_rates(&c, baseline, remember);
         visit_rates(&c, json, compare_rate);

@@ -35,17 +35,24 @@ static bool names_descriptor(const char *path)
 }
 
 /* Another user's symbolic link is replaced rather than followed, since a prolog writes as root. */
+static bool is_trusted_link(const char *path)
+{
+    struct stat info;
+
+    return lstat(path, &info) == 0 && S_ISLNK(info.st_mode) &&
+           (info.st_uid == geteuid() || info.st_uid == 0);
+}
+
 static int find_target(const char *path, struct target *target)
 {
     struct stat info;
 
     *target = (struct target){ .stream = names_descriptor(path) };
-    if (lstat(path, &info) < 0 && (errno != ENOENT || target->stream))
-        return -1;
-    if (target->stream || lstat(path, &info) < 0 || !S_ISLNK(info.st_mode) ||
-        (info.st_uid != geteuid() && info.st_uid != 0) || !realpath(path, target->path))
+    if (target->stream || !is_trusted_link(path) || !realpath(path, target->path))
         tpv_text_copy(target->path, sizeof target->path, path);
-    if (lstat(target->path, &info) < 0 || (S_ISLNK(info.st_mode) && !target->stream))
+    if (lstat(target->path, &info) < 0)
+        return errno == ENOENT && !target->stream ? 0 : -1;
+    if (S_ISLNK(info.st_mode) && !target->stream)
         return 0;
     if (S_ISDIR(info.st_mode)) {
         errno = EISDIR;

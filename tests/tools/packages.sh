@@ -91,6 +91,11 @@ full_the_tarball_installs_and_runs_the_main_job() {
     AUTOCONF=false AUTOMAKE=false ACLOCAL=false install_source
     start_cluster "required $PWD/prefix/lib/slurm/spank_tp_validate.so"
     expect_main_job
+
+    mkdir prefix/etc
+    echo 'seed = 77' >prefix/etc/tp-validate.conf
+    TPV_COMMAND=prefix/bin/tp-validate validate --backend=host --level=quick
+    expect_json '.seed == 77'
 }
 
 full_a_clone_installs_and_runs_the_main_job() {
