@@ -58,12 +58,14 @@ expect_main_job() {
     expect_no_text out started
 }
 
-test_the_tarball_holds_every_file_of_the_project() {
+test_the_tarball_holds_every_source_and_nothing_built() {
     need_checkout
     unpack_tarball
     git -C "$TPV_SOURCE" ls-files -- ':!.*' ':!*/.git*' | sort >tracked
     (cd source && find . ! -type d -printf '%P\n') | sort | comm -23 tracked - >out
     [[ ! -s out ]] || fail "the tarball lacks these files"
+    find source -name '*.o' -o -name '*.lo' -o -name '*.fatbin' -o -name '*.[1358]' >out
+    [[ ! -s out ]] || fail "the tarball holds these products"
 }
 
 test_the_packages_have_the_projects_version() {
