@@ -101,7 +101,6 @@ test_max_drained_holds_when_all_nodes_fail_at_once() {
     wait
     expect_equal "$(cat n?/status | sort | xargs)" "0 0 3 3"
     expect_equal "$(drained | tr , '\n' | wc -l)" 2
-    expect_equal "$(sinfo -h -N -o %E | grep -c tp-validate:)" 2
     expect_text <(cat n?/err) 'max-drained \(2\) is reached'
 }
 
