@@ -79,7 +79,7 @@ test_events_stand_in_for_an_unreadable_log() {
 }
 
 test_a_stuck_call_with_a_fresh_fatal_xid_is_hardware() {
-    scenario '* rows hang'
+    scenario '* rows hang' '* events hang'
     log fresh "$XID 119, Timeout"
     examine xids,gpu-state --timeout=6
     expect hardware 'Xid 119'

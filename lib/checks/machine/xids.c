@@ -71,10 +71,29 @@ static void look(struct watch *watch, const char *pci)
         judge_xid(watch, xid);
 }
 
-static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+/* A card that has just logged a fatal Xid may well block NVML, and the finding with it. */
+static bool is_condemned(struct watch *watch, const char *pci)
+{
+    if (watch->fd >= 0)
+        tpv_xid_read(&watch->log, watch->fd);
+
+    const struct tpv_xid *xid = tpv_xid_gravest(&watch->log, pci);
+    return xid && xid->fresh && xid->class == TPV_XID_FATAL;
+}
+
+static void listen_to_nvml(struct watch *watch, const struct tpv_gpu *gpu)
 {
     struct tpv_error ignored;
 
+    if ((watch->inventory = tpv_inventory(watch->judge.settings, &ignored)) &&
+        (watch->card = tpv_inventory_card(watch->inventory, gpu)))
+        watch->listener = tpv_xid_listen(watch->card);
+    if (!watch->listener)
+        tpv_result_note(watch->judge.res, "NVML's events are skipped (not available)");
+}
+
+static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
     if (!tpv_speaks_for_card(run)) {
         if (run->card_team.rank == 0)
             tpv_result_note(res, "no GPU was identified");
@@ -90,11 +109,8 @@ static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_erro
         tpv_result_note(res, "the kernel log is skipped (/dev/kmsg: %s)", strerror(errno));
     else
         tpv_judge_count(&watch->judge, TPV_RULE_OLD_XID);
-    if ((watch->inventory = tpv_inventory(run->settings, &ignored)) &&
-        (watch->card = tpv_inventory_card(watch->inventory, &run->gpu)))
-        watch->listener = tpv_xid_listen(watch->card);
-    if (!watch->listener)
-        tpv_result_note(res, "NVML's events are skipped (not available)");
+    if (!is_condemned(watch, run->gpu.pci))
+        listen_to_nvml(watch, &run->gpu);
     if (watch->listener || watch->fd >= 0)
         tpv_judge_count(&watch->judge, TPV_RULE_XID);
     look(watch, run->gpu.pci);

@@ -72,7 +72,7 @@ static void add_named_instances(struct tpv_inventory *inventory)
 static void identify(struct tpv_probe *probe, struct tpv_card *card)
 {
     char text[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
-    unsigned minor, mig, pending;
+    unsigned minor = 0, mig = 0, pending = 0;
     nvmlPciInfo_t pci = { 0 };
 
     if (TPV_ASK(probe, GetPciInfo_v3, &pci) == TPV_KNOWN)

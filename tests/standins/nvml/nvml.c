@@ -254,9 +254,13 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsign
     return (nvmlReturn_t)code;
 }
 
+struct nvmlEventSet_st {
+    nvmlDevice_t device;
+};
+
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set)
 {
-    *set = calloc(1, sizeof(nvmlDevice_t));
+    *set = calloc(1, sizeof **set);
     return *set ? NVML_SUCCESS : NVML_ERROR_MEMORY;
 }
 
@@ -265,7 +269,7 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ev
 {
     unsigned ignored;
 
-    *(nvmlDevice_t *)set = device;
+    set->device = device;
     return eventTypes == nvmlEventTypeXidCriticalError ? give(device, "events", &ignored)
                                                        : NVML_ERROR_NOT_SUPPORTED;
 }
@@ -273,7 +277,7 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ev
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *data, unsigned timeoutms)
 {
     (void)timeoutms;
-    *data = (nvmlEventData_t){ *(nvmlDevice_t *)set, nvmlEventTypeXidCriticalError };
+    *data = (nvmlEventData_t){ set->device, nvmlEventTypeXidCriticalError };
     return (nvmlReturn_t)scenario_number(data->device->card, "xid", &data->eventData);
 }
 
