@@ -158,7 +158,7 @@ static int expect_rows(const struct round *round, const struct lookup *lookup,
     };
 
     if (tpv_expect_tally(round->run, TPV_BF16, args.count, &args.tally, err,
-                         "%d tokens from a table of %u x %u%s, summed by %s over %d ranks",
+                         "%d tokens from a table of %u x %u%s, %s all-reduce over %d ranks",
                          lookup->tokens, table->vocabulary, table->width,
                          args.padding_row < 0 ? "" : " with a padding index",
                          round->comm->transport->name, round->comm->team.size) < 0)
