@@ -10,8 +10,10 @@ command=${TPV_COMMAND:-$build/tp-validate}
 times=$(mktemp -d)
 trap 'rm -rf "$times"' EXIT
 
-# timed NAME COMMAND...: a run that does not pass spoils the benchmark.
+# timed NAME COMMAND...: a run that does not pass spoils the benchmark. The pause lets the driver
+# scrub the memory that the last run freed, which would otherwise slow this one.
 timed() {
+    sleep 0.5
     local name=$1 began=${EPOCHREALTIME/[.,]/}
     shift
     "$@" >"$times/output" 2>&1 || {
@@ -31,9 +33,11 @@ row() {
 timed warm-up "$command" --level=quick --ranks=1
 for ((i = 0; i < runs; i++)); do
     timed bare "$build/bench/bare"
+    CUDA_DEVICE_MAX_CONNECTIONS=1 timed tuned "$build/bench/bare"
     timed quick "$command" --level=quick --ranks=1
 done
 row bare "bare context, NCCL and all-reduce"
+row tuned "the same with one hardware queue"
 row quick "quick, 1 rank"
 awk -v quick="$(median quick)" -v bare="$(median bare)" \
     'BEGIN { printf "%-34s %6.2f\n", "quick over bare", quick / bare }'

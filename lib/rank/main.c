@@ -159,6 +159,10 @@ static void settle_in(int job_rank)
     prctl(PR_SET_NAME, name);
     fcntl(TPV_SOCKET_FD, F_SETFD, FD_CLOEXEC);
 
+    /* A rank has one stream. The driver's default of eight hardware queues, for the context and
+     * again for NCCL, would be a quarter of a quick run to create and destroy. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
+
     /* Libraries print their logs on standard output, which belongs to the report. */
     if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         dup2(STDIN_FILENO, STDOUT_FILENO);

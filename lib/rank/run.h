@@ -25,6 +25,11 @@ struct tpv_run {
     struct tpv_device *dev;    /* NULL until a check that is not passive runs */
     double started;            /* tpv_now() when the validation began, before any retest */
     double deadline;           /* of this run */
+
+    /* The memory test may leave its memory to the process's exit. Once freed, the driver scrubs it,
+     * which stalls the allocations of an NCCL that is still starting. */
+    bool keep_memory;
+
     const struct tpv_transport *transport;
     const struct tpv_faults *faults; /* only to be passed on to tpv_comm_open */
     struct tpv_run_private *private;

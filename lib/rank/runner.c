@@ -79,7 +79,11 @@ static int start_nccl_early(const struct runner *r, int index, struct tpv_error 
 
     const size_t spare = free_bytes / 100 * SPARE_PERCENT / (size_t)run->card_team.size;
     const int tight = tpv_team_any(&run->team, spare < NCCL_BYTES, err);
-    return tight == 0 ? tpv_run_start_world(run, err) : TPV_MIN(tight, 0);
+    if (tight)
+        return TPV_MIN(tight, 0);
+    run->keep_memory =
+        !(r->runnable & ~tpv_catalog_of_level(TPV_QUICK)) && run->settings->level == TPV_QUICK;
+    return tpv_run_start_world(run, err);
 }
 
 /* The most that any remaining check wants, below a limit. */
