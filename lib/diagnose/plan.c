@@ -8,6 +8,9 @@
 /* After this many contradictions, searching larger groups only finds more of them. */
 #define MAX_DOUBTS 8
 
+/* After this many, failures strike all over the job, and no part stands out. */
+#define HOPELESS_DOUBTS 48
+
 /* Sweeps try every choice of ends for this many links. */
 #define SWEPT_LINKS 3
 
@@ -84,8 +87,12 @@ static void probe_link(struct tpv_locator *loc, const struct tpv_theory *theory,
     const struct tpv_culprit *link = &theory->culprit;
 
     if (control) {
-        control_end(loc, link, link->a, link->b);
-        control_end(loc, link, link->b, link->a);
+        /* The ends take turns to choose first, since there may be only one partner. */
+        const int first = loc->recorded / 2 % 2 ? link->a : link->b;
+        const int second = link->a + link->b - first;
+
+        control_end(loc, link, first, second);
+        control_end(loc, link, second, first);
     } else {
         repeat_link(loc, link);
     }
@@ -276,7 +283,7 @@ struct tpv_round *tpv_locator_plan(struct tpv_locator *loc)
     struct tpv_round *round = tpv_locator_blank(loc);
     const bool follow_hints = !loc->recorded && loc->hints && loc->size - loc->hints >= 2;
 
-    if (!round)
+    if (!round || loc->doubts >= HOPELESS_DOUBTS)
         return NULL;
     if (!loc->recorded)
         tpv_theories_form(loc);

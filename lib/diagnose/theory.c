@@ -136,8 +136,9 @@ static double log_likelihood(double failures, double passes)
 {
     const double runs = failures + passes;
 
-    return failures > 0 && passes > 0 ? failures * log(failures / runs) + passes * log(passes / runs)
-                                      : 0;
+    return failures > 0 && passes > 0
+               ? failures * log(failures / runs) + passes * log(passes / runs)
+               : 0;
 }
 
 /* Of a rival that strikes at random, at the rate that suits it best, giving just these failures

@@ -137,8 +137,9 @@ static bool within(const struct world *world, const struct fault *inner, const s
     for (int a = inner->a - inner->a % unit, i = 0; i < unit; i++) {
         for (int k = 0; k < (is_link(inner->kind) ? unit : 2 * world->per_node); k++) {
             const int node = (a / world->per_node + (k < world->per_node ? across : nodes - 1));
-            const int b = is_link(inner->kind) ? inner->b - inner->b % unit + k
-                                               : node % nodes * world->per_node + k % world->per_node;
+            const int b = is_link(inner->kind)
+                              ? inner->b - inner->b % unit + k
+                              : node % nodes * world->per_node + k % world->per_node;
             const struct tpv_group pair = { (int[]){ a + i, b }, .size = 2 };
 
             if (b != a + i && !applies(world, outer, &pair))
@@ -370,11 +371,15 @@ static const struct {
     { { 2, 2, { { TPV_CULPRIT_GPU, 1, 1, false, 0 } }, .count = 1 }, -1, 2 },
     { { 2, 2, { { TPV_CULPRIT_STACK, 0, 0, true, 0 } }, .count = 1 }, TPV_CULPRIT_STACK, 0 },
     { { 1, 1, { { TPV_CULPRIT_GPU, 0, 0, true, 0 } }, .count = 1 }, -1, 1 },
-    { { 16, 8, { { TPV_CULPRIT_NODE_UPLINK, 9, 9, false, 0 } }, .count = 1 }, TPV_CULPRIT_NETWORK, 0 },
+    { { 16, 8, { { TPV_CULPRIT_NODE_UPLINK, 9, 9, false, 0 } }, .count = 1 },
+      TPV_CULPRIT_NETWORK,
+      0 },
     { { 16, 8, { { TPV_CULPRIT_SCALE, 16, 0, false, 0 } }, .count = 1 }, TPV_CULPRIT_SCALE, 0 },
     { { 8, 8, { { TPV_CULPRIT_GPU, 5, 5, true, 1 } }, .count = 1 }, -1, 0 },
     { { 8, 8, { { TPV_CULPRIT_GPU, 5, 5, true, 0 } }, 1, .max_rounds = 1 }, -1, 2 },
-    { { 8, 8, { { TPV_CULPRIT_GPU, 5, 5, true, 0 } }, 1, true, .max_rounds = 2 }, TPV_CULPRIT_GPU, 0 },
+    { { 8, 8, { { TPV_CULPRIT_GPU, 5, 5, true, 0 } }, 1, true, .max_rounds = 2 },
+      TPV_CULPRIT_GPU,
+      0 },
 };
 
 START_TEST(it_claims_no_more_than_the_rounds_show)

@@ -1,0 +1,282 @@
+#include "diagnose/failure.h"
+
+#include "core/text.h"
+#include "diagnose/charge.h"
+#include "diagnose/names.h"
+#include "report/fold.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct failure {
+    struct tpv_inquiry inquiry;
+    const struct tpv_symptom *ending, *data;
+    const struct tpv_symptom *main; /* the one of them that findings are filed under */
+    int *laggards;                  /* few enough to be evidence, or none */
+    int nlaggards;
+    bool *blamed; /* for each rank of the job: a finding names it as broken */
+    char seen[1400];
+};
+
+void tpv_failure_recheck(struct tpv_job *job, const struct tpv_trial *first, const int *ranks,
+                         int count, tpv_check_set kinds, struct tpv_report *report)
+{
+    const tpv_check_set checks = first->checks & kinds & tpv_catalog_of_level(TPV_QUICK);
+    struct tpv_trial trials[TPV_MAX_SUSPECTS];
+    struct tpv_error err;
+    int planned = 0;
+
+    for (int i = 0; i < count && planned < TPV_MAX_SUSPECTS; i++)
+        if (job->members[ranks[i]].reachable)
+            trials[planned++] = (struct tpv_trial){ &ranks[i], 1, .checks = checks };
+    if (!checks || !planned || !tpv_has_time(job) ||
+        tpv_trials_run(job, trials, planned, job->patience, job->deadline, &err) < 0)
+        return;
+    for (int i = 0; i < planned; i++) {
+        tpv_fold_findings(report, &trials[i]);
+        tpv_trial_clear(&trials[i]);
+    }
+}
+
+static void recheck(const struct failure *f, const int *ranks, int count)
+{
+    if (f->ending->kind != TPV_SYMPTOM_NONE)
+        tpv_failure_recheck(f->inquiry.job, f->inquiry.first, ranks, count,
+                            tpv_catalog_of_kind(TPV_PASSIVE) | tpv_catalog_of_kind(TPV_DEVICE),
+                            f->inquiry.report);
+}
+
+static bool can_probe(const struct tpv_symptom *symptom)
+{
+    return symptom->check >= 0 && tpv_catalog[symptom->check].kind != TPV_PASSIVE;
+}
+
+/* collectives works in a group of any size, so it joins a check that it has not been seen to
+ * differ from. */
+static bool choose_probe(struct failure *f)
+{
+    const int collectives = tpv_catalog_find("collectives");
+    const bool all_ran = f->inquiry.first->checks & TPV_CHECK_BIT(collectives);
+
+    if (!can_probe(f->main))
+        return false;
+    f->inquiry.check = f->main->check;
+    f->inquiry.probe = TPV_CHECK_BIT(f->main->check);
+    if (can_probe(f->ending))
+        f->inquiry.probe |= TPV_CHECK_BIT(f->ending->check);
+    if (!all_ran && tpv_catalog[f->main->check].kind == TPV_COLLECTIVE)
+        f->inquiry.probe |= TPV_CHECK_BIT(collectives);
+    return true;
+}
+
+/* The finding for what was seen and not pinned on anything. */
+static void report_open(const struct failure *f, const int *suspects, int nsuspects,
+                        const char *outcome, const char *setting)
+{
+    const struct tpv_job *job = f->inquiry.job;
+    const bool fact = f->ending->kind == TPV_SYMPTOM_LOST && f->nlaggards;
+    struct tpv_name who = { "" };
+    char remedy[640];
+    const struct tpv_finding finding = {
+        .check = tpv_symptom_check(f->main),
+        .verdict = TPV_FAIL,
+        .ranks = f->laggards,
+        .nranks = fact ? f->nlaggards : 0,
+        .suspects = suspects,
+        .nsuspects = nsuspects,
+        .remedy = remedy,
+    };
+
+    snprintf(remedy, sizeof remedy, "%sValidate again with --seed=%" PRIu64 "%s.",
+             fact ? "Look for the cause in that node's logs, such as the out-of-memory killer. "
+                  : "",
+             job->settings.seed, tpv_has_time(job) ? "" : " and a longer --timeout");
+    if (setting[0])
+        tpv_text_append(remedy, sizeof remedy, " Retests pass %s.", setting);
+    if (nsuspects)
+        who = tpv_name_ranks(job, f->inquiry.report, suspects, nsuspects);
+    tpv_report_add(f->inquiry.report, &finding, "%s; %s%s%s", f->seen, outcome,
+                   nsuspects ? ". Suspected: " : "", who.text);
+}
+
+static void report_unrepeated(const struct failure *f, const char *outcome)
+{
+    const bool suspected = f->ending->kind != TPV_SYMPTOM_LOST;
+
+    report_open(f, f->laggards, suspected ? f->nlaggards : 0, outcome, "");
+}
+
+static void report_unexplained(struct failure *f, const struct tpv_conclusion *found,
+                               const struct tpv_detour *detour)
+{
+    int suspects[TPV_MAX_SUSPECTS];
+
+    if (!found->intermittent && tpv_charge_setup(&f->inquiry, found->unexplained, detour))
+        return;
+    for (int i = 0; i < found->nsuspects; i++)
+        suspects[i] = f->inquiry.ranks[found->suspects[i]];
+    report_open(f, suspects, found->nsuspects,
+                found->intermittent ? "in retests it comes and goes"
+                : found->complete   ? "it repeats, but there are too few healthy ranks to tell "
+                                      "which part is at fault"
+                                    : "it repeats, but time ran out before it was traced",
+                detour->setting);
+    if (!f->nlaggards)
+        recheck(f, suspects, found->nsuspects);
+}
+
+/* Whether a rank that was lost in the first trial is no part of any culprit. */
+static bool loss_is_open(const struct failure *f, const struct tpv_conclusion *found)
+{
+    int *ranks = calloc((size_t)f->inquiry.size, sizeof *ranks);
+    bool open = false;
+
+    for (int i = 0; ranks && i < found->count; i++) {
+        const int count = tpv_culprit_ranks(&f->inquiry, &found->culprits[i], ranks);
+
+        for (int k = 0; k < count; k++)
+            f->blamed[ranks[k]] = true;
+    }
+    for (int i = 0; i < f->nlaggards && f->ending->kind == TPV_SYMPTOM_LOST; i++)
+        open |= !f->blamed[f->laggards[i]];
+    free(ranks);
+    return open &&
+           ((const struct tpv_symptom *)found->culprits->sample->note)->kind != f->ending->kind;
+}
+
+/* Gives each culprit a detour, and the unexplained failure the one after them. */
+static void find_detours(struct failure *f, const struct tpv_conclusion *found,
+                         struct tpv_detour *detours)
+{
+    const struct tpv_group **groups = calloc(found->count + 1, sizeof(struct tpv_group *));
+    int count = 0;
+
+    if (groups && tpv_catalog[f->inquiry.check].kind == TPV_COLLECTIVE) {
+        for (; count < found->count; count++)
+            groups[count] = found->culprits[count].sample;
+        if (found->unexplained && !found->intermittent)
+            groups[count++] = found->unexplained;
+        tpv_detours_find(&f->inquiry, groups, count, detours);
+    }
+    free(groups);
+}
+
+static void report_conclusion(struct failure *f, const struct tpv_conclusion *found)
+{
+    struct tpv_detour *detours = calloc(found->count + 1, sizeof *detours);
+
+    if (!detours) {
+        report_unrepeated(f, "memory ran out while it was being traced");
+        return;
+    }
+    find_detours(f, found, detours);
+    for (int i = 0; i < found->count; i++)
+        if (!tpv_charge_setup(&f->inquiry, found->culprits[i].sample, &detours[i]))
+            tpv_charge(&f->inquiry, &found->culprits[i], &detours[i], NULL);
+    if (found->unexplained)
+        report_unexplained(f, found, &detours[found->count]);
+    else if (!found->count || loss_is_open(f, found))
+        report_unrepeated(f, found->complete ? "it did not happen again in retests"
+                                             : "time ran out before it could be repeated");
+    free(detours);
+}
+
+static void search(struct failure *f)
+{
+    struct tpv_conclusion found;
+
+    for (int i = 0; i < f->nlaggards; i++) {
+        const int index = tpv_inquiry_index(&f->inquiry, f->laggards[i]);
+
+        if (index >= 0)
+            tpv_locator_hint(f->inquiry.locator, index);
+    }
+    tpv_inquiry_search(&f->inquiry);
+    tpv_locator_conclude(f->inquiry.locator, &found);
+    report_conclusion(f, &found);
+}
+
+/* One retest of all that is not known to be broken. */
+static bool rest_fails(struct tpv_inquiry *inquiry)
+{
+    int *all = calloc((size_t)inquiry->size, sizeof *all);
+    struct tpv_group rest = { all, .size = inquiry->size };
+
+    for (int i = 0; all && i < inquiry->size; i++)
+        all[i] = i;
+    if (all)
+        tpv_inquiry_run(inquiry, &rest, 1, NULL);
+    free(all);
+    return rest.result == TPV_GROUP_FAILED;
+}
+
+static bool lost_for_good(const struct failure *f)
+{
+    for (int i = 0; i < f->inquiry.first->size; i++)
+        if (f->inquiry.first->outcomes[i].state == TPV_RANK_UNREACHABLE)
+            return f->data->kind == TPV_SYMPTOM_NONE;
+    return false;
+}
+
+static void explain(struct failure *f)
+{
+    recheck(f, f->laggards, f->nlaggards);
+    f->blamed = tpv_list_broken(f->inquiry.job, f->inquiry.report);
+
+    const bool hardware = tpv_report_gravest(f->inquiry.report) == TPV_HARDWARE;
+    const bool can_retest = f->blamed && choose_probe(f) && !lost_for_good(f) &&
+                            tpv_inquiry_open(&f->inquiry, f->blamed);
+
+    if (hardware && !(can_retest && rest_fails(&f->inquiry))) {
+        const struct tpv_finding finding = { tpv_symptom_check(f->main), TPV_FAIL,
+                                             .remedy = "Deal with that fault first." };
+
+        tpv_report_add(f->inquiry.report, &finding, "%s; the hardware fault is the likely cause",
+                       f->seen);
+    } else if (can_retest) {
+        search(f);
+    } else {
+        report_unrepeated(f, "it could not be retested");
+    }
+}
+
+static void tell_seen(struct failure *f)
+{
+    const struct tpv_symptom *symptoms[] = { f->data, f->ending };
+
+    for (size_t i = 0; i < TPV_COUNT(symptoms); i++) {
+        char clause[sizeof f->seen];
+
+        if (symptoms[i]->kind == TPV_SYMPTOM_NONE)
+            continue;
+        tpv_symptom_tell(symptoms[i], f->inquiry.job, f->inquiry.first, f->inquiry.report, clause,
+                         sizeof clause);
+        tpv_text_append(f->seen, sizeof f->seen, "%s%s", f->seen[0] ? ", and then " : "", clause);
+    }
+}
+
+void tpv_failure_explain(struct tpv_job *job, const struct tpv_trial *first,
+                         const struct tpv_symptom *ending, const struct tpv_symptom *data,
+                         struct tpv_report *report)
+{
+    struct failure f = {
+        .inquiry = { .job = job, .report = report, .first = first },
+        .ending = ending,
+        .data = data,
+        .main = data->kind != TPV_SYMPTOM_NONE ? data : ending,
+        .laggards = calloc((size_t)first->size, sizeof(int)),
+    };
+
+    tell_seen(&f);
+    if (f.laggards && ending->kind != TPV_SYMPTOM_NONE)
+        f.nlaggards = tpv_list_laggards(first, f.laggards);
+    if (ending->kind != TPV_SYMPTOM_LOST &&
+        (2 * f.nlaggards > first->size || f.nlaggards > TPV_MAX_SUSPECTS))
+        f.nlaggards = 0;
+    explain(&f);
+    tpv_inquiry_close(&f.inquiry);
+    free(f.laggards);
+    free(f.blamed);
+}

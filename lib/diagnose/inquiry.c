@@ -1,0 +1,264 @@
+#include "diagnose/inquiry.h"
+
+#include "core/clock.h"
+#include "diagnose/names.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SHORTEST_TRIAL_SECONDS 0.3
+
+/* A loaded machine stalls a healthy group for less than this. */
+#define LEAST_PATIENCE 2.0
+#define PATIENCE_PER_HEALTHY_SECOND 2.0
+
+/* What optional rounds may take together. */
+#define FIRMING_SHARE_OF_TIMEOUT 0.1
+#define LONGEST_FIRMING_SECONDS 15.0
+
+struct tpv_note {
+    struct tpv_symptom symptom;
+    struct tpv_note *next;
+};
+
+bool tpv_has_time(const struct tpv_job *job)
+{
+    return tpv_now() + SHORTEST_TRIAL_SECONDS < job->deadline;
+}
+
+bool tpv_inquiry_open(struct tpv_inquiry *inquiry, const bool *left_out)
+{
+    const struct tpv_job *job = inquiry->job;
+    const struct tpv_trial *first = inquiry->first;
+    int *node_of = calloc((size_t)first->size, sizeof(int));
+    int *numbers = calloc((size_t)job->nodes + 1, sizeof(int)), nodes = 0;
+
+    inquiry->ranks = calloc((size_t)first->size, sizeof(int));
+    for (int i = 0; node_of && numbers && inquiry->ranks && i < first->size; i++) {
+        const int rank = first->ranks[i], node = job->members[rank].node;
+
+        if (!job->members[rank].reachable || node < 0 || (left_out && left_out[rank]))
+            continue;
+        if (!numbers[node])
+            numbers[node] = ++nodes;
+        node_of[inquiry->size] = numbers[node] - 1;
+        inquiry->ranks[inquiry->size++] = rank;
+    }
+    if (inquiry->size)
+        inquiry->locator = tpv_locator_new(node_of, inquiry->size);
+    free(node_of);
+    free(numbers);
+    return inquiry->locator != NULL;
+}
+
+void tpv_inquiry_close(struct tpv_inquiry *inquiry)
+{
+    for (struct tpv_note *next; inquiry->notes; inquiry->notes = next) {
+        next = inquiry->notes->next;
+        free(inquiry->notes);
+    }
+    tpv_locator_free(inquiry->locator);
+    free(inquiry->ranks);
+}
+
+static int compare_ints(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+int tpv_inquiry_index(const struct tpv_inquiry *inquiry, int rank)
+{
+    const int *found =
+        bsearch(&rank, inquiry->ranks, (size_t)inquiry->size, sizeof rank, compare_ints);
+
+    return found ? (int)(found - inquiry->ranks) : -1;
+}
+
+/* How long the probe took while things went well, or as far as they did. */
+static double healthy_seconds(const struct tpv_inquiry *inquiry, int size)
+{
+    const struct tpv_trial *first = inquiry->first;
+    const bool hung = first->ending == TPV_ENDING_HUNG;
+    bool connected = false;
+
+    if (size <= inquiry->healthy_size)
+        return inquiry->healthy_seconds;
+    for (int i = 0; i < first->size; i++)
+        connected |= first->outcomes[i].collectives > 0;
+    if (!connected && inquiry->job->settings.backend == TPV_BACKEND_CUDA)
+        return INFINITY; /* nothing tells how long NCCL takes to start here */
+    return fmax(inquiry->healthy_seconds, first->seconds - (hung ? inquiry->job->patience : 0));
+}
+
+/* Never shortened to fit the deadline: a trial that this cuts off counts for nothing. */
+static double patience_for(const struct tpv_inquiry *inquiry, int size)
+{
+    const double wanted = PATIENCE_PER_HEALTHY_SECOND * healthy_seconds(inquiry, size);
+
+    return fmin(fmax(wanted, LEAST_PATIENCE), inquiry->job->patience);
+}
+
+/* A check that does not apply to a group says nothing about it. */
+static bool was_exercised(const struct tpv_inquiry *inquiry, const struct tpv_trial *trial)
+{
+    const struct tpv_catalog_entry *check = &tpv_catalog[inquiry->check];
+
+    for (int i = 0; i < trial->size; i++)
+        if (tpv_json_get_int(json_object_get(trial->outcomes[i].records, check->name), "cases"))
+            return true;
+    return false;
+}
+
+static bool lost_a_task(const struct tpv_trial *trial)
+{
+    for (int i = 0; i < trial->size; i++)
+        if (trial->outcomes[i].state == TPV_RANK_UNREACHABLE || trial->outcomes[i].unkillable)
+            return true;
+    return false;
+}
+
+static enum tpv_group_result judge(const struct tpv_inquiry *inquiry, const struct tpv_trial *trial,
+                                   struct tpv_symptom *symptom)
+{
+    *symptom = tpv_symptom_of_data(trial);
+    if (symptom->kind == TPV_SYMPTOM_NONE)
+        *symptom = tpv_symptom_of_ending(trial);
+
+    /* Ranks that never reached the probe failed for some other reason, such as a slow file system.
+     */
+    if (symptom->kind != TPV_SYMPTOM_NONE)
+        return symptom->check < 0 || lost_a_task(trial) ? TPV_GROUP_UNKNOWN : TPV_GROUP_FAILED;
+    if (trial->ending != TPV_ENDING_FINISHED || !was_exercised(inquiry, trial))
+        return TPV_GROUP_UNKNOWN;
+    return inquiry->judge ? inquiry->judge(inquiry, trial, symptom) : TPV_GROUP_PASSED;
+}
+
+/* Most groups of a round fail alike, and share a note. */
+static void *keep_note(struct tpv_inquiry *inquiry, const struct tpv_symptom *symptom)
+{
+    struct tpv_note *note = inquiry->notes;
+
+    if (note && note->symptom.kind == symptom->kind && note->symptom.check == symptom->check &&
+        strcmp(note->symptom.detail, symptom->detail) == 0)
+        return &note->symptom;
+    note = malloc(sizeof *note);
+    if (!note)
+        return NULL;
+    *note = (struct tpv_note){ *symptom, inquiry->notes };
+    inquiry->notes = note;
+    return &note->symptom;
+}
+
+static void learn(struct tpv_inquiry *inquiry, const struct tpv_trial *trial,
+                  struct tpv_group *group)
+{
+    struct tpv_symptom symptom;
+
+    for (int i = 0; i < trial->size; i++)
+        json_object_update_missing(inquiry->job->members[trial->ranks[i]].facts,
+                                   trial->outcomes[i].facts);
+    group->result = judge(inquiry, trial, &symptom);
+    if (group->result == TPV_GROUP_FAILED && !(group->note = keep_note(inquiry, &symptom)))
+        group->result = TPV_GROUP_UNKNOWN;
+    if (group->result == TPV_GROUP_PASSED) {
+        inquiry->healthy_seconds = fmax(inquiry->healthy_seconds, trial->seconds);
+        inquiry->healthy_size = TPV_MAX(inquiry->healthy_size, trial->size);
+    }
+}
+
+/* Returns the size of the largest. */
+static int fill_trials(const struct tpv_inquiry *inquiry, const struct tpv_group *groups, int count,
+                       const struct tpv_trial *model, struct tpv_trial *trials, int *ranks)
+{
+    int largest = 0;
+
+    for (int i = 0; i < count; i++) {
+        trials[i] = *model;
+        trials[i].ranks = ranks;
+        trials[i].size = groups[i].size;
+        for (int k = 0; k < groups[i].size; k++)
+            *ranks++ = inquiry->ranks[groups[i].ranks[k]];
+        largest = TPV_MAX(largest, groups[i].size);
+    }
+    return largest;
+}
+
+bool tpv_inquiry_run(struct tpv_inquiry *inquiry, struct tpv_group *groups, int count,
+                     const struct tpv_trial *how)
+{
+    const char *const closer_look[] = { inquiry->judge ? TPV_CLOSER_LOOK "=speed"
+                                                       : TPV_CLOSER_LOOK "=pcie",
+                                        NULL };
+    const struct tpv_trial model = {
+        .checks = inquiry->probe,
+        .environment = how && how->environment ? how->environment : closer_look,
+        .own_gpu_only = how && how->own_gpu_only,
+    };
+    struct tpv_job *job = inquiry->job;
+    struct tpv_trial *trials = calloc((size_t)count + 1, sizeof *trials);
+    int *ranks = calloc((size_t)inquiry->size, sizeof *ranks);
+    const double began = tpv_now();
+    bool ran = trials && ranks && tpv_has_time(job);
+    struct tpv_error err;
+
+    if (ran) {
+        const int largest = fill_trials(inquiry, groups, count, &model, trials, ranks);
+
+        ran = tpv_trials_run(job, trials, count, patience_for(inquiry, largest), job->deadline,
+                             &err) == 0;
+    }
+    for (int i = 0; ran && i < count; i++) {
+        learn(inquiry, &trials[i], &groups[i]);
+        tpv_trial_clear(&trials[i]);
+    }
+    inquiry->round_seconds = tpv_now() - began;
+    free(trials);
+    free(ranks);
+    return ran;
+}
+
+void tpv_inquiry_search(struct tpv_inquiry *inquiry)
+{
+    const struct tpv_job *job = inquiry->job;
+    double spare = fmin(FIRMING_SHARE_OF_TIMEOUT * job->settings.timeout, LONGEST_FIRMING_SECONDS);
+
+    for (struct tpv_round *round; (round = tpv_locator_plan(inquiry->locator));) {
+        /* Time is kept for the rounds that look for a work-round. */
+        const bool affordable = inquiry->round_seconds < spare &&
+                                tpv_now() + 4 * inquiry->round_seconds < job->deadline;
+
+        if ((round->optional && !affordable) ||
+            !tpv_inquiry_run(inquiry, round->groups, round->count, NULL))
+            return;
+        if (round->optional)
+            spare -= inquiry->round_seconds;
+        tpv_locator_record(inquiry->locator);
+    }
+}
+
+static void mark_node(const struct tpv_job *job, const char *node, bool *broken)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        broken[rank] |= strcmp(tpv_node_name(job, rank), node) == 0;
+}
+
+bool *tpv_list_broken(const struct tpv_job *job, const struct tpv_report *report)
+{
+    bool *broken = calloc((size_t)job->size, sizeof *broken);
+    json_t *finding, *item;
+    size_t i, k;
+
+    json_array_foreach (json_object_get(report->json, "findings"), i, finding) {
+        const json_t *ranks = json_object_get(finding, "ranks");
+
+        if (!broken || tpv_verdict_from_name(tpv_json_get_text(finding, "verdict")) != TPV_HARDWARE)
+            continue;
+        json_array_foreach (ranks, k, item)
+            broken[json_integer_value(item)] = true;
+        json_array_foreach (json_object_get(finding, "nodes"), k, item)
+            if (json_array_size(ranks) == 0)
+                mark_node(job, json_string_value(item), broken);
+    }
+    return broken;
+}
