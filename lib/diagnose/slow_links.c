@@ -2,6 +2,7 @@
 #include "diagnose/stragglers.h"
 
 #include "checks/network/pairs.h"
+#include "core/text.h"
 #include "diagnose/charge.h"
 #include "diagnose/names.h"
 #include "health/rules.h"
