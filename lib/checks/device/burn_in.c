@@ -184,6 +184,8 @@ static int burn(struct burn *b, int faults, struct tpv_error *err)
     tpv_result_metric(b->res, "tested_gib", (double)b->region.bytes / TPV_GIB, TPV_FOLD_SUM);
     if (b->has_product && b->run->card_team.size == 1)
         tpv_result_metric(b->res, "matmul_tflops", b->product.tflops, TPV_FOLD_MIN);
+    if (b->clocks.samples > 0) /* NVML averages it over a second, too long for compute-rate */
+        tpv_result_metric(b->res, "power_watts", b->clocks.most_watts, TPV_FOLD_MAX);
     tpv_clocks_report(&b->clocks, b->run->settings, b->res);
     return stop < 0 ? -1 : 0;
 }

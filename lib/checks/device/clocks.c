@@ -89,7 +89,6 @@ void tpv_clocks_report(const struct tpv_clocks *clocks, const struct tpv_setting
     }
     tpv_result_metric(res, "sm_clock_mhz", clocks->latest.sm_mhz, TPV_FOLD_MIN);
     tpv_result_metric(res, "temperature_celsius", clocks->most_celsius, TPV_FOLD_MAX);
-    tpv_result_metric(res, "power_watts", clocks->most_watts, TPV_FOLD_MAX);
     if (clocks->reasons & POWER_CAP)
         tpv_result_note(res, "the power limit set the clock, as is normal under load");
     if (tpv_rule_waived(settings, TPV_RULE_SLOWDOWN))
