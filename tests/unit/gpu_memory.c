@@ -1,5 +1,6 @@
-#include "checks/device/pass.h"
+#include "checks/device/region.h"
 #include "core/text.h"
+#include "device/ops.h"
 #include "tests/unit/pretend.h"
 #include "tests/unit/suite.h"
 
@@ -172,6 +173,37 @@ START_TEST(no_memory_at_all_is_untested)
 }
 END_TEST
 
+static void *freed[4];
+static int frees;
+
+static void note_free(struct tpv_device *dev, void *memory)
+{
+    (void)dev;
+    freed[frees++] = memory;
+}
+
+static int release_three_pieces(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    static const struct tpv_device_ops ops = { .free = note_free };
+    static struct tpv_device dev = { .ops = &ops };
+    struct tpv_region region = { .dev = &dev, .count = 3 };
+
+    (void)res, (void)err;
+    for (int i = 0; i < 3; i++)
+        region.pieces[i] = (struct tpv_region_piece){ .memory = &freed[i], .bytes = 5 * TPV_GIB };
+    tpv_region_release_late(&region, TPV_REGION_ROOM, run);
+    ck_assert_int_eq(frees, 2);
+    return 0;
+}
+
+START_TEST(late_release_makes_room_now_and_frees_the_rest_at_the_end)
+{
+    ck_assert_int_eq(pretend_run(&(struct tpv_check){ .run = release_three_pieces }), 0);
+    ck_assert_int_eq(frees, 3);
+    ck_assert_ptr_eq(freed[2], &freed[0]);
+}
+END_TEST
+
 static const struct slowness {
     double first_percent, later_percent; /* of the peak */
     int capability;
@@ -234,5 +266,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, memory_taken_meanwhile_warns_and_leaves_room);
     tcase_add_test(tests, card_mostly_held_by_another_process_warns);
     tcase_add_test(tests, no_memory_at_all_is_untested);
+    tcase_add_test(tests, late_release_makes_room_now_and_frees_the_rest_at_the_end);
     tcase_add_loop_test(tests, bandwidth_is_judged_after_measuring_again, 0, TPV_COUNT(slownesses));
 }

@@ -133,6 +133,13 @@ static int test_share(void *arg, struct tpv_error *err)
     return damaged ? 0 : judge_bandwidth(t, gbps, err); /* counting damage takes time */
 }
 
+/* The quick checks and their one communicator need far less than TPV_REGION_ROOM. */
+static bool little_follows(const struct tpv_run *run)
+{
+    return run->settings->level == TPV_QUICK && !run->retest &&
+           !(run->settings->checks & ~tpv_catalog_of_level(TPV_QUICK));
+}
+
 /* All ranks of a card hold their shares at once, so that no two are given the same memory. */
 static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
@@ -140,7 +147,10 @@ static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_err
     const int claimed = tpv_region_claim(&t.region, run, err);
     const int tested = tpv_take_turns(&run->card_team, claimed < 0 ? NULL : test_share, &t, err);
 
-    tpv_region_release(&t.region);
+    if (run->keep_memory || little_follows(run))
+        tpv_region_release_late(&t.region, run->keep_memory ? 0 : TPV_REGION_ROOM, run);
+    else
+        tpv_region_release(&t.region);
     return claimed < 0 ? -1 : tested;
 }
 

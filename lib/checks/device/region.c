@@ -4,6 +4,7 @@
 #include "kernels/pattern.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* The rest is for NCCL, which may be starting in another thread. */
 #define TAKEN_PERCENT 96
@@ -46,24 +47,28 @@ static bool leaves_room(const struct tpv_region *region, size_t bytes)
            free_now >= bytes + room;
 }
 
+/* One allocation, and a second that can be freed by itself; or smaller ones, if need be. */
 static int take(struct tpv_region *region, size_t wanted, struct tpv_error *err)
 {
     const size_t smallest = TPV_MAX(wanted / TPV_REGION_PIECES / 2, GRAIN);
+    size_t size = wanted > 2 * TPV_REGION_ROOM ? wanted - TPV_REGION_ROOM : wanted;
+    bool refused = false;
 
     tpv_error_set(err, TPV_UNTESTED, "End the processes that hold the GPU's memory.",
                   "only %s of the GPU's memory is free", TPV_SIZE(region->card_free));
-    for (size_t size = wanted; region->count < TPV_REGION_PIECES;) {
+    while (region->count < TPV_REGION_PIECES) {
         struct tpv_region_piece *piece = &region->pieces[region->count];
 
         piece->offset = region->bytes;
         piece->bytes = TPV_MIN(size, wanted - region->bytes) / GRAIN * GRAIN;
         if (piece->bytes < smallest)
             break;
-        if ((size == wanted || leaves_room(region, piece->bytes)) &&
+        if ((!refused || leaves_room(region, piece->bytes)) &&
             tpv_device_alloc(region->dev, piece->bytes, &piece->memory, err) == 0) {
             region->bytes += piece->bytes;
             region->count++;
         } else {
+            refused = true;
             size = piece->bytes / 2;
         }
     }
@@ -91,6 +96,31 @@ void tpv_region_release(struct tpv_region *region)
     if (region->tally)
         tpv_device_free(region->dev, region->tally);
     region->tally = NULL;
+}
+
+static void release_copy(void *region)
+{
+    tpv_region_release(region);
+    free(region);
+}
+
+void tpv_region_release_late(struct tpv_region *region, size_t room, struct tpv_run *run)
+{
+    struct tpv_region *copy = malloc(sizeof *copy);
+    struct tpv_error ignored;
+
+    if (!copy) {
+        tpv_region_release(region);
+        return;
+    }
+    for (size_t freed = 0; region->count > 0 && freed < room;) {
+        const struct tpv_region_piece *last = &region->pieces[--region->count];
+
+        tpv_device_free(region->dev, last->memory);
+        freed += last->bytes;
+    }
+    *copy = *region;
+    tpv_run_defer(run, copy, copy, release_copy, &ignored); /* which on failure releases it */
 }
 
 /* The drill's bit loses whatever was just written to it. */

@@ -7,6 +7,7 @@
 #include "rank/run.h"
 
 #define TPV_REGION_PIECES 256
+#define TPV_REGION_ROOM (8 * TPV_GIB)
 
 struct tpv_region {
     struct tpv_device *dev;
@@ -24,6 +25,11 @@ struct tpv_region {
  * card calls it, and releases the region whether or not this succeeded. */
 int tpv_region_claim(struct tpv_region *region, struct tpv_run *run, struct tpv_error *err);
 void tpv_region_release(struct tpv_region *region);
+
+/* Frees `room` bytes, which is cheap up to TPV_REGION_ROOM, and leaves the rest to the end of the
+ * run. The driver is busy with freed memory long after the call returns: 134 GiB delays the start
+ * of NCCL by 0.3 s. */
+void tpv_region_release_late(struct tpv_region *region, size_t room, struct tpv_run *run);
 
 /* Enqueues a pass over the region, or over at most `bytes` at its start. */
 int tpv_region_pass(struct tpv_region *region, enum tpv_memory_action action,
