@@ -3,6 +3,7 @@
 #
 #   slurm.sh overhead   what --tp-validate adds to a two-node srun without GPU work (at most 0.4 s)
 #   slurm.sh scaling    32 nodes against 4, on the same cores (at most 8 times the time)
+#   slurm.sh bystander  what the plugin with prolog=on adds to a job without GPUs
 #
 # Each figure is the median of RUNS runs (15, and 5 for scaling), taken in turns after one that
 # warms up. The exit status is 1 if the target is missed.
@@ -25,16 +26,30 @@ median() { tail -n +2 "$1" | sort -n | awk '{ all[NR] = $1 } END { printf "%.3f"
 overhead() {
     NODES=2 start_cluster
     begin
+    site_says backend=host
     for _ in $(seq 0 "${RUNS:-15}"); do
         sample plain srun -N2 true
         sample least srun -N2 --tp-validate --tp-validate-args=--checks=allgather-i64-eager true
-        sample quick srun -N2 --tp-validate=quick --tp-validate-args=--checks= true
+        sample quick srun -N2 --tp-validate=quick true
     done
     awk -v plain="$(median plain)" -v least="$(median least)" -v quick="$(median quick)" 'BEGIN {
         printf "srun -N2 true                   %.3f s\n", plain
         printf "with one small collective       %.3f s, which adds %.3f s\n", least, least - plain
         printf "with the quick level on CPUs    %.3f s, which adds %.3f s\n", quick, quick - plain
         exit least - plain > 0.4 }'
+}
+
+# slurmd looks for a plugin's prolog only as it starts, so each case needs a cluster of its own.
+bystander() {
+    local line
+    for line in "" "$(<"$scratch/tpv/plugstack") prolog=on"; do
+        NODES=2 PLUGSTACK=$line "$TPV_SOURCE/slurm/cluster.sh" up "$cluster" >/dev/null
+        # shellcheck source=/dev/null
+        source "$cluster/env.sh"
+        for _ in $(seq 0 "${RUNS:-15}"); do sample "times${line:+-with}" srun -N2 true; done
+        "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
+    done
+    printf 'without the plugin  %s s\nwith prolog=on      %s s\n' "$(median times)" "$(median times-with)"
 }
 
 scaling() {
@@ -50,7 +65,7 @@ scaling() {
         exit many > 8 * few }'
 }
 
-[[ ${1:-} =~ ^(overhead|scaling)$ ]] || fail "usage: slurm.sh overhead|scaling"
+[[ ${1:-} =~ ^(overhead|scaling|bystander)$ ]] || fail "usage: slurm.sh overhead|scaling|bystander"
 become_root "$@"
 stage_plugin
 mkdir "$scratch/work"

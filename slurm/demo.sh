@@ -75,7 +75,8 @@ choose_backend() {
 # run_job OPTIONS: leaves srun's exit status in $status.
 run_job() {
     local job=(srun -N2 "-n$tasks" --tp-validate ${1:+"--tp-validate-args=$1"} echo 'the program runs')
-    echo "\$ srun -N2 -n$tasks --tp-validate ${1:+--tp-validate-args=\'$1\' }echo 'the program runs'"
+    local quoted="--tp-validate-args='$1' "
+    echo "\$ srun -N2 -n$tasks --tp-validate ${1:+$quoted}echo 'the program runs'"
     status=0
     "${job[@]}" || status=$?
     echo "srun's exit status is $status."

@@ -36,11 +36,13 @@ test_a_drill_stops_the_program() {
 }
 
 test_the_prolog_passes_and_leaves_the_gpu_empty() {
-    local used=(nvidia-smi --id=0 --query-gpu=memory.used '--format=csv,noheader')
+    local used=(nvidia-smi --id=0 --query-gpu=memory.used '--format=csv,noheader,nounits')
     begin_on_gpu prolog=on
     user srun -w n1 --gres=gpu:1 --tp-validate=quick "${used[@]}"
     show_lines
-    expect_equal "$status $(cat out)" "0 $("${used[@]}")"
+    expect_status 0
+    # The driver counts a MiB of its own for a moment; a context would hold hundreds.
+    (($(cat out) <= $("${used[@]}") + 4)) || fail "the program found $(cat out) MiB in use"
     expect_equal "$(grep -Ec 'verdict=(pass|warn) level=quick backend=cuda' "$(node_log n1)")" 2
 }
 

@@ -6,6 +6,13 @@ source "$(dirname "$0")/common.bash"
 
 CHECKS=gpu-memory
 
+# A requeued job waits until its old credential has expired.
+start_with_prolog_flags() {
+    NODES=4 GPUS=2 EXTRA_CONF="$1
+Prolog=$scratch/prolog
+AuthInfo=socket=$cluster/munge/socket,cred_expire=5" start_cluster
+}
+
 site_adds() { printf '%s\n' "$@" >>"$scratch/site.conf"; }
 has_reason() { [[ $(reason_of "$1") == tp-validate:* ]]; }
 
@@ -44,6 +51,17 @@ test_a_fault_drains_the_node_and_requeues_the_job_without_a_hold() {
     begin prolog=on
     expect_requeue_to_a_healthy_node
     expect_logged verdict=hardware n1
+}
+
+full_a_fault_on_a_second_node_requeues_the_job_before_its_script() {
+    "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
+    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$cluster"; start_with_prolog_flags ""' EXIT
+    start_with_prolog_flags PrologFlags=Alloc,DeferBatch
+    begin prolog=on
+    site_adds 'inject = memory,node=n2'
+    submit -N2 --gres=gpu:1 --wrap 'echo $SLURM_NODELIST'
+    wait_until 60 job_has_ended
+    expect_equal "$(cat job.out) $(drained)" "n[1,3] n2"
 }
 
 full_the_prolog_script_does_the_same() {
@@ -172,6 +190,5 @@ export TP_VALIDATE_PLUGIN_COMMAND=$TPV_COMMAND
 exec $scratch/tpv/share/prolog.sh --config=$scratch/site.conf
 SCRIPT
 chmod 755 "$scratch/prolog"
-NODES=4 GPUS=2 EXTRA_CONF="Prolog=$scratch/prolog
-AuthInfo=socket=$cluster/munge/socket,cred_expire=5" start_cluster
+start_with_prolog_flags ""
 run_tests
