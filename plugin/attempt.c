@@ -100,7 +100,8 @@ static bool has_stalled(const struct tpv_listener *listener, const struct attemp
 static int explain(const struct tpv_listener *listener, const struct attempt *attempt,
                    struct tpv_error *err)
 {
-    static const char see_logs[] = "See the slurmd logs of the job's nodes.";
+    static const char see_logs[] =
+        "See the slurmd logs of the job's nodes, and whether tp-validate is installed on each.";
 
     if (tpv_signal_caught())
         return tpv_fail(err, TPV_UNTESTED, "", "validation was interrupted by signal %d (%s)",
@@ -109,9 +110,7 @@ static int explain(const struct tpv_listener *listener, const struct attempt *at
         return tpv_fail(err, TPV_UNTESTED, see_logs, "the validating step %s, and was ended",
                         listener->started ? "gave no verdict within the timeout" : "never started");
     return tpv_fail(err, TPV_UNTESTED,
-                    listener->started ? see_logs
-                                      : "tp-validate must be installed on every node, and "
-                                        "`srun --mpi=list` must offer pmix.",
+                    listener->started ? see_logs : "See whether `srun --mpi=list` offers pmix.",
                     "the validating step ended with status %d and no verdict%s%s", attempt->status,
                     *listener->complaint ? ": " : "", listener->complaint);
 }

@@ -81,6 +81,8 @@ static void equip_validator(spank_t spank)
 {
     char text[16];
 
+    if (item(spank, S_TASK_ID) == 0)
+        dprintf(STDOUT_FILENO, TPV_TAG "0 " TPV_SAY_STARTED " \n");
     snprintf(text, sizeof text, "%d", fcntl(log_file, F_DUPFD, STDERR_FILENO + 1));
     spank_setenv(spank, TPV_ENV_LOG_FD, text, 1);
     /* With --gpu-bind=none Slurm 22.05 unsets it, which shows a task other jobs' GPUs too. */

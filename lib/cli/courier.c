@@ -128,8 +128,6 @@ int tpv_courier_run(tpv_config *config, int argc, const char *const argv[])
     const int log = take_log();
     tpv_report *report = NULL;
 
-    if (strcmp(variable("SLURM_LOCALID"), "0") == 0)
-        say(TPV_SAY_STARTED, "");
     tpv_config_on_progress(config, say_progress, NULL);
     if (tpv_config_parse(config, argc, argv) == 0)
         report = tpv_validate(config);

@@ -7,8 +7,9 @@
 
 /* Marks the validating step. Its value is one of the two below. */
 #define TPV_ENV_ATTEMPT "TP_VALIDATE_PLUGIN_ATTEMPT"
-#define TPV_ATTEMPT_FIRST "first" /* a stalled bootstrap will be tried again, and is not reported  \
-                                   */
+#define TPV_ATTEMPT_FIRST                                                                          \
+    "first" /* a stalled bootstrap will be tried again, and is not reported                        \
+             */
 #define TPV_ATTEMPT_LAST "last"
 
 #define TPV_ENV_STEP "TP_VALIDATE_PLUGIN_STEP"           /* the user's step, for the diagnosis */
@@ -21,7 +22,7 @@
 /* Slurm may cut a longer line in two, and put another task's line between the halves. */
 #define TPV_TAG_MAX_TEXT 900
 
-#define TPV_SAY_STARTED "started"
+#define TPV_SAY_STARTED "started"   /* said for the task, by the plugin on its node */
 #define TPV_SAY_PROGRESS "progress" /* FRACTION CHECK */
 #define TPV_SAY_STALLED "stalled"
 #define TPV_SAY_LOGGED "logged"     /* NODE: its slurmd log will get the summary */

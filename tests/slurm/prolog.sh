@@ -61,7 +61,7 @@ full_a_fault_on_a_second_node_requeues_the_job_before_its_script() {
     site_adds 'inject = memory,node=n2'
     submit -N2 --gres=gpu:1 --wrap 'echo $SLURM_NODELIST'
     wait_until 60 job_has_ended
-    expect_equal "$(cat job.out) $(drained)" "n[1,3] n2"
+    expect_equal "$(wc -l <job.out) $(job_field Restarts) $(drained)" "1 1 n2"
 }
 
 full_the_prolog_script_does_the_same() {
@@ -75,6 +75,14 @@ test_an_interactive_job_is_kept_off_a_faulty_node() {
     begin prolog=on
     site_adds 'inject = memory,node=n2'
     user salloc -N2 --gres=gpu:1 bash -c 'srun -w n2 -N1 -n1 touch ran; srun touch ran'
+    [[ $status != 0 && ! -e ran ]] || fail "the job ran"
+    expect_equal "$(drained)" n2
+}
+
+full_a_prolog_that_stops_the_validating_step_stops_the_program() {
+    begin prolog=on default=quick
+    site_adds 'inject = memory,node=n2'
+    user srun -w n1,n2 --gres=gpu:1 touch ran
     [[ $status != 0 && ! -e ran ]] || fail "the job ran"
     expect_equal "$(drained)" n2
 }

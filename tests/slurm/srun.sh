@@ -198,7 +198,7 @@ test_a_validator_that_gives_no_verdict_is_no_pass() {
 
 full_a_validator_that_hangs_is_ended() {
     begin
-    hook 'echo "@tp-validate 0 started "; exec sleep 600'
+    hook 'exec sleep 600'
     user srun -N2 --tp-validate --tp-validate-args=--timeout=2 touch ran
     expect_status 5
     expect_text err 'no verdict within the timeout'
