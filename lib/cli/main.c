@@ -88,6 +88,13 @@ static int refuse(const tpv_config *config, struct arguments args)
     return has_flag(args, "--prolog") || has_flag(args, "--prolog=on") ? 0 : TPV_EXIT_USAGE;
 }
 
+static bool is_first_task(void)
+{
+    const char *rank = getenv("PMIX_RANK");
+
+    return !rank || strcmp(rank, "0") == 0;
+}
+
 static int run(tpv_config *config, struct arguments args)
 {
     struct tpv_meter meter = { 0 };
@@ -102,7 +109,7 @@ static int run(tpv_config *config, struct arguments args)
     tpv_config_on_progress(config, tpv_meter_show, &meter);
     tpv_report *report = tpv_validate(config);
     tpv_meter_clear(&meter);
-    if (!report && getenv("PMIX_RANK") && strcmp(getenv("PMIX_RANK"), "0") != 0)
+    if (!report && !is_first_task())
         return TPV_EXIT_USAGE; /* every task was given the same reason */
     if (!report)
         return refuse(config, args);

@@ -53,6 +53,7 @@ queue_is_empty() { [[ -z $(squeue -h) ]]; }
 all_idle() { [[ $(sinfo -h -o %t) == idle ]]; }
 
 # begin [PLUGIN ARGUMENT...]: each test starts with idle nodes, empty logs and a folder for its user.
+# shellcheck disable=SC2120 # most tests give none
 begin() {
     local log
     queue_is_empty || scancel --user=nobody
