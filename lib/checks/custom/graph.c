@@ -13,8 +13,9 @@
 #define LATE_SECONDS 500e-6
 #define LARGEST 1556168
 #define SMALLEST 53472
+#define FORCED_COUNT 4096 /* fits the least mailbox */
 
-/* A CPU takes seconds for the full sizes. A part of them still spans every algorithm. */
+/* A CPU takes seconds for the full sizes. */
 #define HOST_DIVISOR 8
 
 static const size_t counts[] = {
@@ -45,13 +46,13 @@ static size_t scaled(const struct tpv_run *run, size_t count)
     return slow ? count / HOST_DIVISOR : count;
 }
 
-/* Ranks that share a card take turns on it, at milliseconds for each wait. There only the smallest
- * size is replayed. */
-static unsigned replays_of(const struct tpv_run *run, size_t count)
+/* Ranks that share a card take turns on it, at milliseconds for each wait. There only the small
+ * graphs of run_each_algorithm are replayed. */
+static unsigned replays_of(const struct tpv_run *run)
 {
     if (run->settings->level == TPV_DEEP)
         return run->any_shared ? REPLAYS : DEEP_REPLAYS;
-    return run->any_shared && count != SMALLEST ? 1 : REPLAYS;
+    return run->any_shared ? 1 : REPLAYS;
 }
 
 static int record_calls(struct graph_check *g, struct graph_case *c, struct tpv_error *err)
@@ -175,7 +176,7 @@ static int run_cases(struct graph_check *g, struct tpv_error *err)
         for (enum tpv_dtype type = TPV_F32; type <= TPV_BF16; type++) {
             struct graph_case c = { .type = type,
                                     .count = scaled(g->run, counts[i]),
-                                    .replays = replays_of(g->run, counts[i]) };
+                                    .replays = replays_of(g->run) };
 
             if (run_case(g, &c, err) < 0)
                 return -1;
@@ -185,12 +186,19 @@ static int run_cases(struct graph_check *g, struct tpv_error *err)
     return 0;
 }
 
-/* No size above is small enough for every table to pick the push kernel. */
-static int run_small_case(struct graph_check *g, struct tpv_error *err)
+/* The table picks only some of the algorithms for the sizes above. */
+static int run_each_algorithm(struct graph_check *g, struct tpv_error *err)
 {
-    struct graph_case c = { .type = TPV_BF16, .count = 2048, .replays = REPLAYS };
+    int rc = 0;
 
-    return run_case(g, &c, err);
+    for (enum tpv_ar_algorithm a = 0; rc == 0 && a < TPV_AR_ALGORITHMS; a++) {
+        struct graph_case c = { .type = TPV_BF16, .count = FORCED_COUNT, .replays = REPLAYS };
+
+        tpv_peer_force(g->custom, a);
+        rc = run_case(g, &c, err);
+    }
+    tpv_peer_force(g->custom, TPV_AR_AUTOMATIC);
+    return rc;
 }
 
 static int run_graph(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
@@ -212,13 +220,13 @@ static int run_graph(struct tpv_run *run, struct tpv_result *res, struct tpv_err
 
     g.custom = group->comm;
     if (warm_up(&g, err) < 0 || tpv_ledger_open(&g.ledger, g.custom, err) < 0 ||
-        run_cases(&g, err) < 0 || run_small_case(&g, err) < 0 ||
+        run_cases(&g, err) < 0 || run_each_algorithm(&g, err) < 0 ||
         tpv_ledger_close(&g.ledger, res, err) < 0)
         return -1;
     if (scaled(run, LARGEST) != LARGEST)
         tpv_result_note(res, "sizes divided by %d on the host", HOST_DIVISOR);
-    if (replays_of(run, LARGEST) < REPLAYS)
-        tpv_result_note(res, "ranks share a GPU, so only the smallest graphs were replayed");
+    if (replays_of(run) < REPLAYS)
+        tpv_result_note(res, "ranks share a GPU, so only small graphs were replayed");
     return tpv_peer_unregister_all(g.custom, err);
 }
 

@@ -1,0 +1,7 @@
+#include "tests/gpu/allreduce/tests.h"
+
+int vmm_alloc(size_t bytes, char **out, struct tpv_error *err)
+{
+    (void)bytes, (void)out;
+    return tpv_fail(err, TPV_UNTESTED, NULL, "this build has no CUDA back end");
+}
