@@ -99,7 +99,8 @@ static int time_once(const struct timing *t, struct tpv_graph *graph, uint32_t s
 
 static int compare(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 /* The call before the capture lets NCCL connect. */
@@ -225,8 +226,9 @@ static bool parse(struct bench *b, int argc, char **argv)
     if (b->ranks.count == 0)
         b->ranks = (struct list){ 3, { 2, 4, 8 } };
     if (b->sizes.count == 0)
-        b->sizes = (struct list){ 5, { 4 * TPV_KIB, 64 * TPV_KIB, 512 * TPV_KIB, 8 * TPV_MIB,
-                                       32 * TPV_MIB } };
+        b->sizes = (struct list){
+            5, { 4 * TPV_KIB, 64 * TPV_KIB, 512 * TPV_KIB, 8 * TPV_MIB, 32 * TPV_MIB }
+        };
     return optind == argc;
 }
 
@@ -241,9 +243,10 @@ static int run_grid(struct bench *b)
     }
     b->gpus = census.count;
     if (!b->json)
-        printf("%s, %s; microseconds a call\nranks      size  algorithm        custom     empty%s\n",
-               census.gpu.name, b->gpus > 1 ? "a GPU for each rank" : "shared by all ranks",
-               b->gpus > 1 ? "      NCCL" : "");
+        printf(
+            "%s, %s; microseconds a call\nranks      size  algorithm        custom     empty%s\n",
+            census.gpu.name, b->gpus > 1 ? "a GPU for each rank" : "shared by all ranks",
+            b->gpus > 1 ? "      NCCL" : "");
     for (int i = 0; i < b->ranks.count; i++) {
         b->rig.ranks = (int)b->ranks.values[i];
         if (b->gpus > 1 && b->rig.ranks > b->gpus)

@@ -5,9 +5,7 @@
 
 #include "kernels/allreduce_parts.cuh"
 
-#ifndef LOADS
-#define LOADS 8
-#endif
+#define LOADS 8 /* that a thread has in flight */
 
 struct Buffers {
     const char *inputs[TPV_AR_MAX_RANKS];

@@ -158,13 +158,13 @@ static int run_case(struct graph_check *g, struct graph_case *c, struct tpv_erro
 /* NCCL connects an algorithm at its first use, which is kept out of the captures. */
 static int warm_up(struct graph_check *g, struct tpv_error *err)
 {
-    const size_t mark = tpv_scratch_mark(g->run), most = scaled(g->run, LARGEST);
+    const size_t mark = tpv_scratch_mark(g->run), large = scaled(g->run, counts[0]);
     void *data;
 
-    if (tpv_scratch(g->run, most * sizeof(float), &data, err) < 0 ||
-        tpv_device_set(g->run->dev, data, 0, most * sizeof(float), err) < 0 ||
+    if (tpv_scratch(g->run, large * sizeof(float), &data, err) < 0 ||
+        tpv_device_set(g->run->dev, data, 0, large * sizeof(float), err) < 0 ||
         tpv_comm_sum(g->nccl, data, data, scaled(g->run, SMALLEST), TPV_BF16, err) < 0 ||
-        tpv_comm_sum(g->nccl, data, data, most, TPV_F32, err) < 0)
+        tpv_comm_sum(g->nccl, data, data, large, TPV_F32, err) < 0)
         return -1;
     tpv_scratch_rewind(g->run, mark);
     return 0;

@@ -4,6 +4,7 @@
 /* The multiprocessors of the card that the table was measured on. */
 #define REFERENCE_SM_COUNT 132
 #define WARP 32
+#define BLOCK_WORDS 1024 /* the fewest that are worth a block, counting all ranks' */
 
 struct tuning {
     size_t largest[TPV_AR_TWO_SHOT_PUSH + 1]; /* the push algorithms' messages; two-shot's beyond */
@@ -92,14 +93,15 @@ static struct tpv_grid cover(size_t packets, size_t fewest_threads, size_t most_
     };
 }
 
+/* Single words, while there are threads for them: a thread's own instructions set the time then. */
 static struct tpv_grid divide_push(unsigned blocks, size_t shards, struct tpv_ar_args *args)
 {
-    const bool small = parts(parts(args->bytes, TPV_AR_WORD), shards) <= blocks * (size_t)128;
+    const bool in_words = args->bytes <= shards * blocks * TPV_AR_MAX_THREADS * TPV_AR_WORD;
 
-    args->packet_bytes = small ? TPV_AR_WORD : TPV_AR_VECTOR;
+    args->packet_bytes = in_words ? TPV_AR_WORD : TPV_AR_VECTOR;
     args->packets = (uint32_t)parts(args->bytes, args->packet_bytes);
     args->shard = (uint32_t)parts(args->packets, shards);
-    return cover(args->shard, 128, blocks);
+    return cover(args->shard, in_words ? BLOCK_WORDS / tpv_ar_width(args->ranks) : WARP, blocks);
 }
 
 static struct tpv_grid divide_pull(unsigned blocks, size_t shards, struct tpv_ar_args *args)

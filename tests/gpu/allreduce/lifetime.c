@@ -68,8 +68,8 @@ static int sum_eagerly_and_in_a_graph(struct sum *s, struct tpv_error *err)
     struct tpv_graph *graph = NULL;
     int rc = sum_and_match(s, err) < 0 ? -1 : rig_capture(s->rig, sum_and_match, s, &graph, err);
 
-    if (rc == 0 && (tpv_device_replay(s->rig->dev, graph, err) < 0 ||
-                    rig_settle(s->rig, err) < 0 || rig_quiesce(s->rig, err) < 0))
+    if (rc == 0 && (tpv_device_replay(s->rig->dev, graph, err) < 0 || rig_settle(s->rig, err) < 0 ||
+                    rig_quiesce(s->rig, err) < 0))
         rc = -1;
     tpv_device_free_graph(s->rig->dev, graph);
     return rc;
@@ -167,7 +167,8 @@ static int come_late(struct sum *s, enum tpv_ar_algorithm algorithm, struct tpv_
     if (rank == 0)
         return 0;
     /* A single push finds rank 0's input waiting, and only the next one fails. */
-    if (algorithm == TPV_AR_PUSH && tpv_comm_sum(rig->comm, s->in, s->out, s->count, TPV_F32, err) < 0)
+    if (algorithm == TPV_AR_PUSH &&
+        tpv_comm_sum(rig->comm, s->in, s->out, s->count, TPV_F32, err) < 0)
         return -1;
     return expect_to_miss(s, 0, phases[algorithm][1], err);
 }

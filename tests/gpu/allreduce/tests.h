@@ -7,12 +7,12 @@
 /* What a soak draws its calls from. */
 struct mix {
     uint64_t calls;
-    size_t largest;                /* bytes */
-    unsigned eager_bursts;         /* in each round */
-    unsigned replays;              /* of each round's graph */
-    unsigned longest_burst;        /* calls with no other kernel between them */
-    unsigned late_percent;         /* of the bursts, to which one rank comes late */
-    enum tpv_ar_algorithm lowest;  /* of those that are forced; the table's choice comes last */
+    size_t largest;               /* bytes */
+    unsigned eager_bursts;        /* in each round */
+    unsigned replays;             /* of each round's graph */
+    unsigned longest_burst;       /* calls with no other kernel between them */
+    unsigned late_percent;        /* of the bursts, to which one rank comes late */
+    enum tpv_ar_algorithm lowest; /* of those that are forced; the table's choice comes last */
     enum tpv_ar_algorithm highest;
 };
 
