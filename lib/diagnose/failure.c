@@ -53,22 +53,27 @@ static bool can_probe(const struct tpv_symptom *symptom)
     return symptom->check >= 0 && tpv_catalog[symptom->check].kind != TPV_PASSIVE;
 }
 
-/* collectives works in a group of any size, so it joins a check that it has not been seen to
- * differ from. */
-static bool choose_probe(struct failure *f)
+static void set_probe(struct failure *f, int check)
+{
+    f->inquiry.check = check;
+    f->inquiry.probe = TPV_CHECK_BIT(check);
+    if (check == f->main->check && can_probe(f->ending))
+        f->inquiry.probe |= TPV_CHECK_BIT(f->ending->check);
+}
+
+/* collectives works in a group of any size and shape, so it goes first unless it has passed. */
+static int first_probe(const struct failure *f)
 {
     const int collectives = tpv_catalog_find("collectives");
-    const bool all_ran = f->inquiry.first->checks & TPV_CHECK_BIT(collectives);
+    const struct tpv_trial *first = f->inquiry.first;
+    const bool peer_checks_only = !(first->checks & tpv_catalog_of_kind(TPV_COLLECTIVE));
 
-    if (!can_probe(f->main))
-        return false;
-    f->inquiry.check = f->main->check;
-    f->inquiry.probe = TPV_CHECK_BIT(f->main->check);
-    if (can_probe(f->ending))
-        f->inquiry.probe |= TPV_CHECK_BIT(f->ending->check);
-    if (!all_ran && tpv_catalog[f->main->check].kind == TPV_COLLECTIVE)
-        f->inquiry.probe |= TPV_CHECK_BIT(collectives);
-    return true;
+    if (peer_checks_only || tpv_catalog[f->main->check].kind == TPV_DEVICE)
+        return f->main->check;
+    for (int i = 0; i < first->size; i++)
+        if (!json_object_get(first->outcomes[i].records, "collectives"))
+            return collectives;
+    return f->main->check;
 }
 
 /* The finding for what was seen and not pinned on anything. */
@@ -130,6 +135,7 @@ static void report_unexplained(struct failure *f, const struct tpv_conclusion *f
 /* Whether a rank that was lost in the first trial is no part of any culprit. */
 static bool loss_is_open(const struct failure *f, const struct tpv_conclusion *found)
 {
+    const struct tpv_symptom *symptom = found->culprits[0].sample->note;
     int *ranks = calloc((size_t)f->inquiry.size, sizeof *ranks);
     bool open = false;
 
@@ -142,8 +148,7 @@ static bool loss_is_open(const struct failure *f, const struct tpv_conclusion *f
     for (int i = 0; i < f->nlaggards && f->ending->kind == TPV_SYMPTOM_LOST; i++)
         open |= !f->blamed[f->laggards[i]];
     free(ranks);
-    return open &&
-           ((const struct tpv_symptom *)found->culprits->sample->note)->kind != f->ending->kind;
+    return open && symptom->kind != TPV_SYMPTOM_LOST;
 }
 
 /* Gives each culprit a detour, and the unexplained failure the one after them. */
@@ -183,10 +188,9 @@ static void report_conclusion(struct failure *f, const struct tpv_conclusion *fo
     free(detours);
 }
 
-static void search(struct failure *f)
+static void locate(struct failure *f, int probe, struct tpv_conclusion *found)
 {
-    struct tpv_conclusion found;
-
+    set_probe(f, probe);
     for (int i = 0; i < f->nlaggards; i++) {
         const int index = tpv_inquiry_index(&f->inquiry, f->laggards[i]);
 
@@ -194,7 +198,19 @@ static void search(struct failure *f)
             tpv_locator_hint(f->inquiry.locator, index);
     }
     tpv_inquiry_search(&f->inquiry);
-    tpv_locator_conclude(f->inquiry.locator, &found);
+    tpv_locator_conclude(f->inquiry.locator, found);
+}
+
+static void search(struct failure *f)
+{
+    struct tpv_conclusion found;
+
+    locate(f, first_probe(f), &found);
+    if (f->inquiry.check != f->main->check && !found.count && !found.unexplained) {
+        tpv_inquiry_close(&f->inquiry);
+        if (tpv_inquiry_open(&f->inquiry, f->blamed))
+            locate(f, f->main->check, &found);
+    }
     report_conclusion(f, &found);
 }
 
@@ -226,9 +242,11 @@ static void explain(struct failure *f)
     f->blamed = tpv_list_broken(f->inquiry.job, f->inquiry.report);
 
     const bool hardware = tpv_report_gravest(f->inquiry.report) == TPV_HARDWARE;
-    const bool can_retest = f->blamed && choose_probe(f) && !lost_for_good(f) &&
+    const bool can_retest = f->blamed && can_probe(f->main) && !lost_for_good(f) &&
                             tpv_inquiry_open(&f->inquiry, f->blamed);
 
+    if (can_retest)
+        set_probe(f, f->main->check);
     if (hardware && !(can_retest && rest_fails(&f->inquiry))) {
         const struct tpv_finding finding = { tpv_symptom_check(f->main), TPV_FAIL,
                                              .remedy = "Deal with that fault first." };

@@ -60,6 +60,9 @@ void tpv_inquiry_close(struct tpv_inquiry *inquiry)
     }
     tpv_locator_free(inquiry->locator);
     free(inquiry->ranks);
+    inquiry->locator = NULL;
+    inquiry->ranks = NULL;
+    inquiry->size = inquiry->healthy_size = 0;
 }
 
 static int compare_ints(const void *a, const void *b)

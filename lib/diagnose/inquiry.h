@@ -37,6 +37,8 @@ struct tpv_inquiry {
 /* Takes the ranks of the first trial that can still be reached, less those left out, which is NULL
  * or has a flag for each rank of the job. False where there are none, or memory is short. */
 bool tpv_inquiry_open(struct tpv_inquiry *inquiry, const bool *left_out);
+
+/* It may then be opened again, to start afresh. */
 void tpv_inquiry_close(struct tpv_inquiry *inquiry);
 
 /* The locator's number for a rank of the job, or -1. */

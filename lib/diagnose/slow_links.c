@@ -28,7 +28,7 @@ struct trip {
 };
 
 struct norms {
-    double usual[PATHS], limit[PATHS];
+    double limit[PATHS]; /* 0 where the first trial had no such path */
 };
 
 static enum path path_of(const struct tpv_job *job, int a, int b, const char *rate)
@@ -74,7 +74,7 @@ static int compare_trips(const void *untyped_a, const void *untyped_b)
     return (a->seconds > b->seconds) - (a->seconds < b->seconds);
 }
 
-/* In a small job one slow rank is in half of the links or more, which rules out the median. */
+/* In a small job one slow rank is in half of the links or more, so the norm is the best eighth. */
 static void find_norms(const struct tpv_settings *settings, struct trip *trips, int count,
                        struct norms *norms)
 {
@@ -86,9 +86,10 @@ static void find_norms(const struct tpv_settings *settings, struct trip *trips, 
 
         while (end < count && trips[end].path == path)
             end++;
-        norms->usual[path] = trips[begin + (end - begin - 1) / 4].seconds;
-        norms->limit[path] = TPV_MAX(norms->usual[path] / (share * leniency[path]),
-                                     norms->usual[path] + tpv_pair_margin(settings));
+
+        const double usual = trips[begin + (end - begin - 1) / 8].seconds;
+        norms->limit[path] =
+            TPV_MAX(usual / (share * leniency[path]), usual + tpv_pair_margin(settings));
     }
 }
 
@@ -109,9 +110,9 @@ static enum tpv_group_result judge(const struct tpv_inquiry *inquiry, const stru
             continue;
         *symptom = (struct tpv_symptom){ TPV_SYMPTOM_SLOW, .check = inquiry->check };
         snprintf(symptom->detail, sizeof symptom->detail,
-                 "a round trip of %s takes %.3g ms, and others %.3g ms",
+                 "a round trip of %s takes %.3g ms, where its peers set a limit of %.3g ms",
                  TPV_SIZE(tpv_pair_bytes(&inquiry->job->settings)), 1e3 * trip->seconds,
-                 1e3 * norms->usual[trip->path]);
+                 1e3 * norms->limit[trip->path]);
         return is_slow(norms, trip) ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;
     }
     return TPV_GROUP_UNKNOWN;
