@@ -87,6 +87,8 @@ static int read_line(tpv_config *config, char *line)
 
     const struct tpv_option *option = tpv_option((size_t)index);
     value = unwrap(value, option->type, why);
+    if (value && !*value && tpv_word_equal(key, "checks"))
+        return tpv_refuse(why, "checks: none is named; name some, or remove the line");
     if (!value || tpv_config_apply(config, (size_t)index, value, TPV_FROM_FILE) < 0)
         return tpv_refuse(why, "%s: %s", option->name, why->text);
     return 0;

@@ -152,6 +152,7 @@ static const struct {
     { "level quick", ":1: 'level quick' has no '='" },
     { "report = \"a", ":1: report: a quote is not closed" },
     { "report = \"a\" b", ":1: report: text follows" },
+    { "checks = # later", ":1: checks: none is named" },
     { "config = other.conf", ":1: one file cannot name another" },
     { "level = \033[2Jx", "'?[2Jx'" },
 };
