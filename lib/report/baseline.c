@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -71,7 +72,7 @@ int tpv_baseline_load(const char *path, json_t **out, struct tpv_error *err)
 struct comparison {
     struct tpv_report *report;
     const json_t *baseline;
-    json_t *old; /* {key: best value}, with an entry for each rank too */
+    json_t *old; /* {key: value}, with an entry for each rank too */
     bool noisy;
     int known_ranks, compared, dropped;
 };
@@ -123,12 +124,14 @@ static void visit_rates(struct comparison *c, const json_t *report, visitor *vis
     }
 }
 
+/* Ranks that share a GPU each give its rate, and none has dropped unless below the least. */
 static void remember(struct comparison *c, const char *name, const int *ranks, int count,
                      double value)
 {
     const struct key key = key_of(c->baseline, name, ranks, count);
+    const double least = tpv_json_get_number(c->old, key.text);
 
-    if (value > tpv_json_get_number(c->old, key.text))
+    if (value > 0 && (least <= 0 || value < least))
         json_object_set_new(c->old, key.text, json_real(value));
 }
 
@@ -171,16 +174,18 @@ static void compare_rate(struct comparison *c, const char *name, const int *rank
     warn(c, what, ranks, count, old, value);
 }
 
-static const json_t *same_row(const json_t *sizes, const json_t *row)
+/* The baseline's least bus bandwidth for the row's collective and size, or 0. */
+static double old_bandwidth(const json_t *baseline, const json_t *row)
 {
     const json_t *other;
+    double least = INFINITY;
     size_t i;
 
-    json_array_foreach (sizes, i, other)
+    json_array_foreach (tpv_view_sizes(baseline), i, other)
         if (tpv_view_is(other, "collective", tpv_json_get_text(row, "collective")) &&
             tpv_json_get_int(other, "bytes") == tpv_json_get_int(row, "bytes"))
-            return other;
-    return NULL;
+            least = fmin(least, tpv_json_get_number(other, "busbw_gbps"));
+    return isfinite(least) ? least : 0;
 }
 
 /* A short message is timed only roughly, so its drop counts where the next smaller show it too. */
@@ -193,8 +198,7 @@ static void compare_allreduce(struct comparison *c)
 
     for (size_t i = json_array_size(sizes); i-- > 0 && seen < LARGEST_SIZES;) {
         const json_t *row = json_array_get(sizes, i);
-        const double before =
-            tpv_json_get_number(same_row(tpv_view_sizes(c->baseline), row), "busbw_gbps");
+        const double before = old_bandwidth(c->baseline, row);
 
         if (before <= 0 || !tpv_view_is(row, "collective", "allreduce"))
             continue;

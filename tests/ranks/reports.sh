@@ -221,6 +221,12 @@ test_a_baseline_ignores_noise_and_gains() {
     expect_json '.verdict == "pass" and .baseline.dropped == 0'
 }
 
+test_a_report_shows_no_drop_against_itself() {
+    cluster 1 '.shared = true | .ranks[].gpu.uuid = "GPU-0" | .ranks[3].rates.memory_gbps = 100' >report.json
+    render json report.json report.json
+    expect_json '.baseline.compared > 0 and .findings == []'
+}
+
 test_a_baseline_compares_all_reduce_only_among_the_same_gpus() {
     cluster 1 '(.checks[].metrics.sizes | values)[2].busbw_gbps = 200' >new.json
     cluster 1 >old.json

@@ -118,13 +118,13 @@ full_the_debian_package_does_nothing_until_it_is_enabled() {
     unpack_tarball
     CUDA_FLAGS=${options[*]} DEB_BUILD_OPTIONS=nocheck step env -C source dpkg-buildpackage -us -uc -b
 
+    start_cluster "include $PWD/enabled/*.conf"
     release=$(srun --version | grep -Eo '[0-9]+\.[0-9]+' | head -n 1)
     dpkg-deb --field tp-validate_*.deb Depends >depends
     expect_text depends "slurm[a-z-]* \(>= $release\), slurm[a-z-]* \(<< $release\.999\)"
     dpkg-deb --contents tp-validate_*.deb >contents
     expect_no_text contents ' \./etc/|systemd'
 
-    start_cluster "include $PWD/enabled/*.conf"
     installed=yes
     step dpkg --install tp-validate_*.deb
     step srun -N2 true
