@@ -22,13 +22,9 @@ static int measure(struct tpv_product *product, struct tpv_result *res, struct t
     return 0;
 }
 
-static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+static int test_card(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
     struct tpv_product product;
-
-    if (run->card_team.rank != 0)
-        return 0;
-
     int status = tpv_product_open(&product, run, err);
 
     if (status == 0)
@@ -37,6 +33,14 @@ static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_err
         status = measure(&product, res, err);
     tpv_product_close(&product);
     return status;
+}
+
+/* The card's other ranks wait here, so that the time is not charged to the next check too. */
+static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    if (run->card_team.rank == 0 && test_card(run, res, err) < 0)
+        return -1;
+    return tpv_team_barrier(&run->card_team, err);
 }
 
 const struct tpv_check tpv_check_compute_rate = {
