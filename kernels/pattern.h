@@ -115,8 +115,9 @@ TPV_FN int64_t tpv_pattern_small(const struct tpv_pattern *p, int owner, uint64_
 /* The bits of element i. */
 TPV_FN uint64_t tpv_pattern_bits(const struct tpv_pattern *p, uint64_t i)
 {
-    const int owner = p->owner == TPV_GATHERED ? (int)(i / p->share) : p->owner;
-    const uint64_t index = p->first + (p->owner == TPV_GATHERED ? i % p->share : i);
+    const int gathered = p->owner == TPV_GATHERED && p->share > 0;
+    const int owner = gathered ? (int)(i / p->share) : p->owner;
+    const uint64_t index = p->first + (gathered ? i % p->share : i);
 
     if (p->kind == TPV_PATTERN_BITS)
         return tpv_hash(p->seed ^ (uint64_t)owner * 0xD6E8FEB86659FD93ULL, p->stream, index) >>

@@ -120,7 +120,8 @@ static int run_step(const struct step *step, const void *args, struct tpv_error 
 {
     if (step->call)
         return step->call(args, err);
-    step->kernel(args);
+    if (step->kernel)
+        step->kernel(args);
     tpv_trace_tick();
     return 0;
 }
