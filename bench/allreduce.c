@@ -114,7 +114,9 @@ static int measure(struct timing t, double *microseconds, struct tpv_error *err)
         rc = time_once(&t, graph, i, &times[i], err);
     tpv_device_free_graph(t.rig->dev, graph);
     qsort(times, TIMINGS, sizeof *times, compare);
-    *microseconds = round((double)times[TIMINGS / 2] / (CALLS * REPLAYS)) / 1e3;
+
+    const int64_t median = times[TIMINGS / 2];
+    *microseconds = round((double)median / (CALLS * REPLAYS)) / 1e3;
     return rc < 0 ? -1 : tpv_peer_unregister_all(t.rig->comm, err);
 }
 

@@ -309,12 +309,12 @@ static int drop_two_shot(struct tpv_device *dev, const struct tpv_kernel *kernel
     return real->launch(dev, kernel, grid, args, err);
 }
 
-/* Two graphs of the cases and one of the forced, each with 2 tensors and 3 launches; the ledger. */
+/* Three launches of five tensors use that kernel, and then the count of its runs is wrong too. */
 START_TEST(a_wrong_custom_kernel_is_caught_although_the_library_is_right)
 {
     faulty.launch = drop_two_shot;
     run_on(2, &tpv_check_custom_ar_graph);
-    ck_assert_uint_eq(results[0].wrong, 3 * 2 * 3 + 1);
+    ck_assert_uint_eq(results[0].wrong, 3 * 5 + 1);
     expect_text(results[0].symptom, "custom all-reduce (two-shot)");
 }
 END_TEST

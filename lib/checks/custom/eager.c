@@ -15,7 +15,7 @@ TPV_KERNEL_EACH("allreduce_data", tpv_awkward_match, struct tpv_awkward_args)
 #define ONES_BYTES 8192
 #define AWKWARD_COUNT 2039 /* no whole number of vectors or shards, and fits the least mailbox */
 #define LATE_SECONDS 1e-3
-#define SCRATCH_BYTES (12 * TPV_MIB)
+#define SCRATCH_BYTES (8 * TPV_MIB)
 
 struct eager {
     struct tpv_run *run;

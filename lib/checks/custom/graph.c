@@ -33,6 +33,7 @@ struct graph_check {
 struct graph_case {
     enum tpv_dtype type;
     size_t count;
+    int tensors;
     unsigned replays;
     void *in[TENSORS], *out[TENSORS];
     const char *algorithm;
@@ -57,7 +58,7 @@ static unsigned replays_of(const struct tpv_run *run)
 
 static int record_calls(struct graph_check *g, struct graph_case *c, struct tpv_error *err)
 {
-    for (int t = 0; t < TENSORS; t++) {
+    for (int t = 0; t < c->tensors; t++) {
         if (tpv_comm_sum(g->custom, c->in[t], c->out[t], c->count, c->type, err) < 0 ||
             tpv_comm_sum(g->nccl, c->in[t], c->in[t], c->count, c->type, err) < 0)
             return -1;
@@ -98,7 +99,7 @@ static struct tpv_pattern pattern_of(const struct graph_check *g, const struct g
 static int expect_sums(struct graph_check *g, const struct graph_case *c, unsigned replay,
                        struct tpv_error *err)
 {
-    for (int t = 0; t < TENSORS; t++) {
+    for (int t = 0; t < c->tensors; t++) {
         const struct tpv_pattern total = pattern_of(g, c, t, TPV_REDUCED);
 
         if (tpv_expect_pattern(g->run, &total, c->out[t], c->count, err,
@@ -122,7 +123,7 @@ static int launch(struct graph_check *g, const struct graph_case *c, struct tpv_
 
     if ((int)g->launches % team->size == team->rank)
         tpv_sleep(LATE_SECONDS);
-    for (int t = 0; t < TENSORS; t++) {
+    for (int t = 0; t < c->tensors; t++) {
         const struct tpv_pattern mine = pattern_of(g, c, t, team->rank);
 
         if (tpv_poison(dev, c->type, c->out[t], c->count, err) < 0 ||
@@ -140,7 +141,7 @@ static int run_case(struct graph_check *g, struct graph_case *c, struct tpv_erro
     const size_t mark = tpv_scratch_mark(g->run);
     struct tpv_graph *graph = NULL;
 
-    for (int t = 0; t < TENSORS; t++)
+    for (int t = 0; t < c->tensors; t++)
         if (tpv_output(g->run, c->type, c->count, &c->in[t], err) < 0 ||
             tpv_output(g->run, c->type, c->count, &c->out[t], err) < 0)
             return -1;
@@ -176,6 +177,7 @@ static int run_cases(struct graph_check *g, struct tpv_error *err)
         for (enum tpv_dtype type = TPV_F32; type <= TPV_BF16; type++) {
             struct graph_case c = { .type = type,
                                     .count = scaled(g->run, counts[i]),
+                                    .tensors = TENSORS,
                                     .replays = replays_of(g->run) };
 
             if (run_case(g, &c, err) < 0)
@@ -192,7 +194,9 @@ static int run_each_algorithm(struct graph_check *g, struct tpv_error *err)
     int rc = 0;
 
     for (enum tpv_ar_algorithm a = 0; rc == 0 && a < TPV_AR_ALGORITHMS; a++) {
-        struct graph_case c = { .type = TPV_BF16, .count = FORCED_COUNT, .replays = REPLAYS };
+        struct graph_case c = {
+            .type = TPV_BF16, .count = FORCED_COUNT, .tensors = 1, .replays = REPLAYS
+        };
 
         tpv_peer_force(g->custom, a);
         rc = run_case(g, &c, err);

@@ -15,9 +15,9 @@
 
 extern const struct tpv_transport tpv_transport_peer;
 
-/* Collective. Lets peers use a buffer where it lies; any other is copied through staging. In each
- * call all ranks must then use the same offset into their own. Returns 1, or 0 where the memory of
- * some rank cannot be shared, which is no error. */
+/* Collective. Lets peers use a buffer where it lies; any other is copied through staging. The
+ * ranks' buffers have one size, and in each call all use the same offset into their own. Returns 1,
+ * or 0 where the memory of some rank cannot be shared, which is no error. */
 int tpv_peer_register(struct tpv_comm *comm, void *buffer, size_t bytes, struct tpv_error *err);
 
 /* Collective. Registers the buffers of the calls captured since the last time. It comes between the

@@ -1,4 +1,4 @@
-/* Tests of the custom all-reduce with ranks that run at once. tests/allreduce.sh drives them. */
+/* Tests of the custom all-reduce with ranks that run at once. common.bash drives them. */
 #include "tests/gpu/allreduce/tests.h"
 
 #include "comm/faults.h"
