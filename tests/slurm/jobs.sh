@@ -4,6 +4,8 @@
 # shellcheck source=tests/slurm/common.bash
 source "$(dirname "$0")/common.bash"
 
+fault='--inject=memory,rank=1 --checks=gpu-memory'
+
 test_sbatch_validates_once_before_the_script() {
     begin
     hook "ulimit -n >$PWD/limit"
@@ -17,7 +19,7 @@ test_sbatch_validates_once_before_the_script() {
 
 test_a_failed_batch_job_does_not_start_and_drains_nothing() {
     begin
-    submit -N2 -n5 --tp-validate --tp-validate-args=--inject=corrupt,rank=1 --wrap 'touch ran'
+    submit -N2 -n5 --tp-validate "--tp-validate-args=$fault" --wrap 'touch ran'
     wait_until 60 job_has_ended
     expect_equal "$(job_field JobState) $(job_field ExitCode)" "FAILED 3:0"
     [[ ! -e ran ]] || fail "the script ran"
@@ -63,7 +65,7 @@ test_under_salloc_the_first_srun_validates_the_whole_job() {
 
 test_under_salloc_a_failure_stops_every_srun() {
     begin
-    user salloc -N2 -n4 --tp-validate --tp-validate-args=--inject=corrupt,rank=1 bash -c '
+    user salloc -N2 -n4 --tp-validate "--tp-validate-args=$fault" bash -c '
         srun touch ran; echo $?; srun touch ran; echo $?; srun --tp-validate=off -N1 -n1 echo off'
     expect_equal "$(xargs <out)" "3 3 off"
     [[ ! -e ran ]] || fail "the program ran"
@@ -97,7 +99,7 @@ test_requeue_runs_the_job_elsewhere() {
 }
 
 full_requeue_has_limits() {
-    local drill='--tp-validate-args=--on-fail=requeue --max-requeues=1 --inject=corrupt,rank=1'
+    local drill='--tp-validate-args=--on-fail=requeue --max-requeues=1 '$fault
     begin
     submit -N1 --gres=gpu:4 --tp-validate "$drill" --wrap 'touch ran'
     wait_until 120 job_is FAILED

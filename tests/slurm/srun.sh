@@ -4,7 +4,7 @@
 # shellcheck source=tests/slurm/common.bash
 source "$(dirname "$0")/common.bash"
 
-drill=--tp-validate-args=--inject=corrupt,rank=1
+drill='--tp-validate-args=--inject=memory,rank=1 --checks=gpu-memory'
 
 # Each rank notes its node and the GPUs that it sees.
 watch_ranks() { hook "echo \$SLURMD_NODENAME \$CUDA_VISIBLE_DEVICES >>$PWD/ranks"; }
@@ -31,7 +31,8 @@ test_a_pass_starts_the_program_and_is_logged_on_each_node() {
 
 test_a_failure_stops_the_program_everywhere() {
     begin
-    user srun -N2 -n4 --export=NONE --kill-on-bad-exit --tp-validate "$drill" /bin/touch ran
+    user srun -N2 -n4 --export=NONE --kill-on-bad-exit --tp-validate=quick \
+        --tp-validate-args=--inject=corrupt,rank=1 /bin/touch ran
     expect_status 3
     [[ ! -e ran ]] || fail "the program ran"
     expect_summary err verdict=hardware
