@@ -43,6 +43,21 @@ static const struct {
                             "Try a newer NCCL (--nccl-library), or NCCL_NVLS_ENABLE=0." },
 };
 
+/* A retest may have used a check that the job did not choose. */
+static const char *check_to_file_under(const struct tpv_inquiry *inquiry,
+                                       const struct tpv_symptom *symptom)
+{
+    const struct tpv_trial *first = inquiry->first;
+
+    if (first->checks & TPV_CHECK_BIT(symptom->check))
+        return tpv_symptom_check(symptom);
+
+    struct tpv_symptom original = tpv_symptom_of_data(first);
+    if (original.kind == TPV_SYMPTOM_NONE)
+        original = tpv_symptom_of_ending(first);
+    return tpv_symptom_check(&original);
+}
+
 int tpv_culprit_ranks(const struct tpv_inquiry *inquiry, const struct tpv_culprit *culprit,
                       int *out)
 {
@@ -147,7 +162,8 @@ bool tpv_charge_setup(const struct tpv_inquiry *inquiry, const struct tpv_group 
     const int ranks[] = { inquiry->ranks[group->ranks[0]],
                           inquiry->ranks[group->ranks[group->size - 1]] };
     const bool peer_access = detour->kind == TPV_DETOUR_NO_PEER_ACCESS;
-    struct tpv_finding finding = { tpv_symptom_check(symptom), TPV_SETUP, .remedy = NULL };
+    struct tpv_finding finding = { check_to_file_under(inquiry, symptom), TPV_SETUP,
+                                   .remedy = NULL };
     char cause[900];
 
     list_obstacles(inquiry, group, cause, sizeof cause);
@@ -200,7 +216,7 @@ void tpv_charge(const struct tpv_inquiry *inquiry, const struct tpv_culprit *cul
     const char *repair = sentences[culprit->kind].remedy;
     struct tpv_name remedy;
     struct tpv_finding finding = {
-        .check = tpv_symptom_check(culprit->sample->note),
+        .check = check_to_file_under(inquiry, culprit->sample->note),
         .verdict = excuse ? TPV_WARN : verdict_on(inquiry, culprit, detour),
         .ranks = ranks,
         .nranks = ranks ? tpv_culprit_ranks(inquiry, culprit, ranks) : 0,

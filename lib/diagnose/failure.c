@@ -275,6 +275,24 @@ static void tell_seen(struct failure *f)
     }
 }
 
+static void find_laggards(struct failure *f)
+{
+    const struct tpv_trial *first = f->inquiry.first;
+
+    f->nlaggards = tpv_list_laggards(first, f->laggards);
+
+    /* Where most ranks gave up, it was on those that are left. */
+    if (f->ending->kind == TPV_SYMPTOM_ERROR && 2 * f->nlaggards > first->size) {
+        f->nlaggards = 0;
+        for (int i = 0; i < first->size; i++)
+            if (first->outcomes[i].state == TPV_RANK_RUNNING)
+                f->laggards[f->nlaggards++] = first->ranks[i];
+    }
+    if (f->ending->kind != TPV_SYMPTOM_LOST &&
+        (2 * f->nlaggards > first->size || f->nlaggards > TPV_MAX_SUSPECTS))
+        f->nlaggards = 0;
+}
+
 void tpv_failure_explain(struct tpv_job *job, const struct tpv_trial *first,
                          const struct tpv_symptom *ending, const struct tpv_symptom *data,
                          struct tpv_report *report)
@@ -289,10 +307,7 @@ void tpv_failure_explain(struct tpv_job *job, const struct tpv_trial *first,
 
     tell_seen(&f);
     if (f.laggards && ending->kind != TPV_SYMPTOM_NONE)
-        f.nlaggards = tpv_list_laggards(first, f.laggards);
-    if (ending->kind != TPV_SYMPTOM_LOST &&
-        (2 * f.nlaggards > first->size || f.nlaggards > TPV_MAX_SUSPECTS))
-        f.nlaggards = 0;
+        find_laggards(&f);
     explain(&f);
     tpv_inquiry_close(&f.inquiry);
     free(f.laggards);

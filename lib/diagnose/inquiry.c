@@ -15,7 +15,7 @@
 
 /* What optional rounds may take together. */
 #define FIRMING_SHARE_OF_TIMEOUT 0.1
-#define LONGEST_FIRMING_SECONDS 15.0
+#define LONGEST_FIRMING_SECONDS 10.0
 
 struct tpv_note {
     struct tpv_symptom symptom;

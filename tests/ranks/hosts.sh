@@ -4,12 +4,13 @@
 #
 # eth0 joins all hosts. n2 and n3 also have a cable of their own, "direct", which carries their
 # traffic to each other and is the link that tests break. bond0.7 of each host leads nowhere.
-# shellcheck source=tests/ranks/findings.bash
-source "$(dirname "$0")/findings.bash"
-
 if [[ ${1:-} == --on ]]; then
     exec nsenter --net --uts --target "$(<"$TPV_HOSTS/$2")" sh -c "${*:3}"
 fi
+
+# shellcheck source=tests/ranks/findings.bash
+source "$(dirname "$0")/findings.bash"
+
 if [[ -n ${TPV_FULL:-} && -z ${TPV_HOSTS:-} ]] && unshare --net --uts true 2>/dev/null; then
     TPV_HOSTS=$(mktemp -d) exec unshare --net --uts "$0"
 fi
@@ -84,7 +85,7 @@ full_a_dropped_link_is_named() {
         on n2 "nft 'add table ip test; add chain ip test in { type filter hook input priority 0; };
             add rule ip test in iifname direct drop'"
     }
-    across 4 --timeout=200 --checks=interfaces,collectives
+    across 4 --timeout=90 --checks=interfaces,collectives
     expect_nodes hardware '[["n2", "n3"]]'
     expect_finding hardware 'link between n2 and n3'
 }

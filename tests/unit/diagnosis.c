@@ -252,6 +252,26 @@ START_TEST(sums_that_are_wrong_only_in_the_whole_job_are_the_software)
 }
 END_TEST
 
+static void only_the_custom_all_reduce_hangs(struct tpv_trial *trial)
+{
+    if (!(trial->checks & TPV_CHECK_BIT(tpv_catalog_find("custom-ar-eager"))) ||
+        !has_rank(trial, 1))
+        return;
+    interrupt(trial, NULL);
+    for (int i = 0; i < trial->size; i++)
+        tpv_text_copy(trial->outcomes[i].check, TPV_TRACE_TEXT, "custom-ar-eager");
+}
+
+START_TEST(what_collectives_does_not_repeat_is_traced_with_the_check_that_failed)
+{
+    make_job(1, 4, "collectives");
+    job.settings.checks |= TPV_CHECK_BIT(tpv_catalog_find("custom-ar-eager"));
+    sabotage = only_the_custom_all_reduce_hangs;
+    diagnose();
+    expect("hardware", "^hardware .1. .*hangs.*custom-ar-eager");
+}
+END_TEST
+
 static void own_setting_breaks_nccl(struct tpv_trial *trial)
 {
     if (trial->size > 1 && !has_setting(trial, "NCCL_ALGO"))
@@ -463,6 +483,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, wrong_data_beside_a_downed_link_blames_that_gpu_alone);
     tcase_add_test(tests, without_time_for_retests_nobody_is_blamed);
     tcase_add_test(tests, sums_that_are_wrong_only_in_the_whole_job_are_the_software);
+    tcase_add_test(tests, what_collectives_does_not_repeat_is_traced_with_the_check_that_failed);
     tcase_add_test(tests, a_failure_that_the_jobs_own_setting_causes_names_it);
     tcase_add_loop_test(tests, per_task_binding_is_a_mistake_only_where_it_fails, 0, 3);
     tcase_add_test(tests, versions_that_differ_are_named_before_nccl_starts);
