@@ -42,7 +42,7 @@ void tpv_failure_recheck(struct tpv_job *job, const struct tpv_trial *first, con
 
 static void recheck(const struct failure *f, const int *ranks, int count)
 {
-    if (f->ending->kind != TPV_SYMPTOM_NONE)
+    if (ranks && f->ending->kind != TPV_SYMPTOM_NONE)
         tpv_failure_recheck(f->inquiry.job, f->inquiry.first, ranks, count,
                             tpv_catalog_of_kind(TPV_PASSIVE) | tpv_catalog_of_kind(TPV_DEVICE),
                             f->inquiry.report);

@@ -3,7 +3,7 @@
 # shellcheck source=tests/ranks/findings.bash
 source "$(dirname "$0")/findings.bash"
 
-launch() { rehearse 2 --checks=interfaces,collectives "$@"; }
+launch() { rehearse 2 --checks=interfaces,collectives; }
 
 test_tasks_that_are_each_alone_never_pass() {
     SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=8 launch
