@@ -116,11 +116,17 @@ static void visit_rates(struct comparison *c, const json_t *report, visitor *vis
     json_array_foreach (json_object_get(report, "ranks"), i, item)
         json_object_foreach (json_object_get(item, "rates"), name, value)
             visit(c, name, (const int[]){ (int)i }, 1, json_number_value(value));
+
+    /* The quick level times links with shorter messages, which are slower. */
+    if (tpv_view_is(c->baseline, "level", "quick") !=
+        tpv_view_is(c->report->json, "level", "quick"))
+        return;
     json_array_foreach (json_object_get(report, "links"), i, item) {
         const int ends[] = { (int)tpv_json_get_int(item, "from"),
                              (int)tpv_json_get_int(item, "to") };
 
-        visit(c, tpv_json_get_text(item, "name"), ends, 2, tpv_json_get_number(item, "value"));
+        if (ends[0] != ends[1])
+            visit(c, tpv_json_get_text(item, "name"), ends, 2, tpv_json_get_number(item, "value"));
     }
 }
 

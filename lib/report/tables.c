@@ -130,7 +130,8 @@ static struct links links_named(const json_t *report, const char *name)
     size_t i;
 
     json_array_foreach (json_object_get(report, "links"), i, link)
-        if (tpv_view_is(link, "name", name)) {
+        if (tpv_view_is(link, "name", name) &&
+            tpv_json_get_int(link, "from") != tpv_json_get_int(link, "to")) {
             json_array_append(links.all, link);
             json_array_append(values[crosses_nodes(&links, link)], json_object_get(link, "value"));
         }
@@ -270,6 +271,8 @@ static bool write_links(struct tpv_page *page, const char *name, const char *tit
 
 void tpv_page_matrix(struct tpv_page *page)
 {
-    if (!write_links(page, "peer_copy_gbps", "GPU to GPU by rank: peer copies (GB/s)"))
-        write_links(page, "pair_gbps", "GPU to GPU by rank: messages between pairs (GB/s)");
+    if (write_links(page, "peer_copy_gbps", "GPU to GPU by rank: peer copies (GB/s)"))
+        return;
+    write_links(page, "pair_gbps", "GPU to GPU by rank: round trips (GB/s)");
+    write_links(page, "pcie_pair_gbps", "GPU to GPU by rank: round trips over PCIe (GB/s)");
 }

@@ -92,7 +92,7 @@ test_verbose_shows_sizes_and_marks_the_slow_link() {
     expect_text out 'rank 13 on n2 to rank 9 on n2'
     expect_no_text out '370\.5\*'
 
-    cluster 1 '.links[].name = "pair_gbps"' >report.json
+    cluster 1 '.links += [.links[] | .to = .from | .value = 3000] | .links[].name = "pair_gbps"' >report.json
     render verbose-text report.json
     expect_text out '^  0 +- +370\.5'
     expect_text out '0 of 56 links'
@@ -219,6 +219,13 @@ test_a_baseline_ignores_noise_and_gains() {
     cluster 1 '.ranks[].rates[] *= 0.9 | .links[].value *= 2 | (.checks[].metrics.sizes | values)[0,1].busbw_gbps *= 0.5' >new.json
     render json new.json old.json
     expect_json '.verdict == "pass" and .baseline.dropped == 0'
+}
+
+test_a_baseline_compares_no_link_of_quick_with_a_higher_level() {
+    cluster 1 >old.json
+    cluster 1 '.level = "quick" | .links[].value = 200' >new.json
+    render json new.json old.json
+    expect_json '.baseline == {compared: 17, dropped: 0}'
 }
 
 test_a_report_shows_no_drop_against_itself() {
