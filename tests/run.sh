@@ -43,7 +43,7 @@ build() {
     echo "== building in $folder"
     mkdir -p "$folder"
     [[ -e $folder/Makefile ]] ||
-        (cd "$folder" && quietly configure.out "$source/configure" --enable-werror "$@")
+        (cd "$folder" && quietly configure.out "$tree/configure" --enable-werror "$@")
     quietly "$folder/make.out" make -C "$folder" -j"$(nproc)" check TESTS= bench
 }
 
@@ -97,9 +97,17 @@ suite_minimal() {
 
 "$source/slurm/deps.sh" build cluster test \
     spin clang libclang-rt-dev prometheus python3-jsonschema libxml2-utils man-db procps \
-    ${TPV_FULL:+iproute2 nftables debhelper}
+    ${TPV_FULL:+iproute2 nftables debhelper rpm locales}
 [[ -x $source/configure ]] || (cd "$source" && quietly "$results" autoreconf -i)
 : >"$results"
+
+# Autoconf builds nothing out of a tree that has been configured in place, so take a copy of that.
+tree=$source
+if [[ -e $source/config.status ]]; then
+    tree=$TPV_BUILD/source
+    mkdir -p "$TPV_BUILD"
+    quietly "$TPV_BUILD/copy.out" make -C "$source" distdir distdir="$tree"
+fi
 build "$TPV_BUILD"
 sed -n '/will be built with:/,$p' "$TPV_BUILD/configure.out" 2>/dev/null || true
 
