@@ -5,7 +5,13 @@
 
 BACKEND=cuda CALLS=10000 LARGEST=9437184
 
-need_backend() { nvidia-smi -L 2>/dev/null | grep -q '^GPU' || skip "no GPU"; }
+need_backend() {
+    local gpus
+    gpus=$(nvidia-smi -L 2>/dev/null | grep -c '^GPU') || skip "no GPU"
+    ((gpus > 1)) || return 0
+    validate --checks=peer-access
+    [[ $(jq -r '.checks[0].status' out) != skip ]] || skip "the GPUs have no peer access"
+}
 
 full_a_million_calls_have_no_wrong_bit() {
     for ranks in 2 3 4 5 6 7 8; do

@@ -41,7 +41,7 @@ test_the_soak_notices_a_wrong_bit() {
 
 test_back_to_back_calls_with_a_late_rank() { at_once delays 4; }
 test_a_producer_directly_before_the_call() { at_once producers 4; }
-test_changing_sizes_on_one_connection() { at_once sizes 5 100 1500000; }
+test_changing_sizes_on_one_connection() { at_once sizes 5 $((CALLS / 3)) 1500000; }
 test_replays_with_new_input() { at_once replays 6; }
 test_a_first_call_with_a_slow_rank() { at_once reopening 3; }
 test_inner_pointers_and_memory_that_cannot_be_shared() { at_once registration 2; }
