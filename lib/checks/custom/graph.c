@@ -47,13 +47,13 @@ static size_t scaled(const struct tpv_run *run, size_t count)
     return slow ? count / HOST_DIVISOR : count;
 }
 
-/* Ranks that share a card take turns on it, at milliseconds for each wait. There only the small
- * graphs of run_each_algorithm are replayed. */
+/* Ranks that share a card take turns on it, at milliseconds for each wait. With more than two,
+ * only the small graphs of run_each_algorithm are replayed. */
 static unsigned replays_of(const struct tpv_run *run)
 {
     if (run->settings->level == TPV_DEEP)
         return run->any_shared ? REPLAYS : DEEP_REPLAYS;
-    return run->any_shared ? 1 : REPLAYS;
+    return run->any_shared && run->size > 2 ? 1 : REPLAYS;
 }
 
 static int record_calls(struct graph_check *g, struct graph_case *c, struct tpv_error *err)
