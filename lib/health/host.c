@@ -106,6 +106,14 @@ bool tpv_host_is_virtual(const char *sysroot)
            (tpv_file_text(text, sizeof text, "%s/sys/hypervisor/type", sysroot) && *text);
 }
 
+bool tpv_host_in_step(const char *sysroot)
+{
+    char groups[4096];
+
+    return tpv_file_text(groups, sizeof groups, "%s/proc/self/cgroup", sysroot) &&
+           strstr(groups, "/step_");
+}
+
 static void judge_shared_memory(struct tpv_judge *judge, const struct tpv_host_state *host)
 {
     const uint64_t bytes = host->shared_bytes.value;

@@ -20,6 +20,9 @@ void tpv_host_collect(const struct tpv_settings *settings, int nodes, int nccl_v
 
 bool tpv_host_is_virtual(const char *sysroot);
 
+/* Whether this process is in the cgroup of a Slurm step, which may hide GPUs from it. */
+bool tpv_host_in_step(const char *sysroot);
+
 void tpv_judge_host(struct tpv_judge *judge, const struct tpv_host_state *host);
 void tpv_judge_gpudirect(struct tpv_judge *judge, const struct tpv_host_state *host);
 

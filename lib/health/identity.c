@@ -132,9 +132,9 @@ static void choose_numbering(struct search *s)
         if (!tpv_card_hidden(&s->inventory->cards[i]))
             s->bus.slots[s->bus.count++] = &s->inventory->cards[i];
 
-    const bool confined = !grant->prolog && s->bus.count <= s->granted.count;
-    s->by_slurm = s->granted.count > 0 &&
-                  (grant->prolog || (!confined && !grant->bus_order && all_granted(s)));
+    const bool confined = (!grant->prolog || grant->in_step) && s->bus.count <= s->granted.count;
+    s->by_slurm = s->granted.count > 0 && !confined &&
+                  (grant->prolog || (!grant->bus_order && all_granted(s)));
     if (!s->by_slurm)
         s->numbering = s->bus;
     else if (grant->gres.autodetect)
@@ -143,8 +143,9 @@ static void choose_numbering(struct search *s)
         number_by_file(s, &s->numbering);
 
     /* Slurm's numbers are the node's, and mean nothing among the few cards left in view. */
-    for (int i = 0; confined && !grant->visible && i < s->wanted.count; i++)
-        snprintf(s->wanted.text[i], LABEL, "%d", i);
+    for (int i = 0; confined && (!grant->visible || grant->prolog) && i < s->wanted.count; i++)
+        if (index_of(s->wanted.text[i]) >= 0)
+            snprintf(s->wanted.text[i], LABEL, "%d", i);
 }
 
 /* Whether Slurm vouches for more cards than NVML has, so that a GPU not found is a GPU lost. */
@@ -305,21 +306,4 @@ int tpv_identity_choose(const struct tpv_inventory *inventory, const struct tpv_
     }
     tpv_text_copy(out->doubt, sizeof out->doubt, find_doubt(&s, out));
     return 0;
-}
-
-int tpv_identity_of_job(const struct tpv_settings *settings, const struct tpv_inventory *inventory,
-                        struct tpv_choices *out, struct tpv_error *err)
-{
-    const char *order = getenv("CUDA_DEVICE_ORDER");
-    const char *step = settings->prolog ? NULL : getenv("SLURM_STEP_GPUS");
-    struct tpv_grant grant = {
-        .visible = getenv("CUDA_VISIBLE_DEVICES"),
-        .slurm = step ? step : getenv("SLURM_JOB_GPUS"),
-        .bus_order = order && strcmp(order, "PCI_BUS_ID") == 0,
-        .prolog = settings->prolog,
-    };
-
-    if (grant.slurm)
-        tpv_gres_read(settings->sysroot, &grant.gres);
-    return tpv_identity_choose(inventory, &grant, out, err);
 }

@@ -11,6 +11,7 @@ struct tpv_grant {
     const char *slurm;   /* SLURM_STEP_GPUS, or else SLURM_JOB_GPUS */
     bool bus_order;      /* CUDA_DEVICE_ORDER=PCI_BUS_ID */
     bool prolog;
+    bool in_step; /* in a step's cgroup, as even a prolog is with PrologFlags=RunInJob */
     struct tpv_gres gres;
 };
 
@@ -34,5 +35,8 @@ int tpv_identity_choose(const struct tpv_inventory *inventory, const struct tpv_
 /* The same, from this process's environment. */
 int tpv_identity_of_job(const struct tpv_settings *settings, const struct tpv_inventory *inventory,
                         struct tpv_choices *out, struct tpv_error *err);
+
+/* Whether the job has the card at that address for certain, told without NVML. */
+bool tpv_identity_job_has(const struct tpv_settings *settings, const char *address);
 
 #endif

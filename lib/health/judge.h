@@ -47,6 +47,9 @@ void tpv_judge_links(struct tpv_judge *judge, const struct tpv_snapshot *now);
 void tpv_judge_link_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
                            const struct tpv_snapshot *after);
 
+/* Whether a counter has moved that is judged by its rate. */
+bool tpv_rated_errors_grew(const struct tpv_snapshot *before, const struct tpv_snapshot *after);
+
 /* Whether the card still shows the damage that an old Xid told of. */
 bool tpv_snapshot_ailing(const struct tpv_snapshot *now);
 

@@ -9,16 +9,22 @@
 
 static const char reseat[] = "Reseat the GPU, and check its riser.";
 
-static void judge_width(struct tpv_judge *judge, const struct tpv_pcie_state *pcie)
+static void judge_width(struct tpv_judge *judge, const struct tpv_snapshot *now)
 {
+    const struct tpv_pcie_state *pcie = &now->pcie;
     /* A link that has dropped its speed to save power may have dropped lanes as well. */
     const bool dozing = !judge->loaded && pcie->generation.value < pcie->max_generation.value;
+    /* Clouds put lesser cards into narrow slots, but none that is wired for NVLink. */
+    const bool unsure = pcie->slot_hidden && now->nvlink.up == 0;
 
-    if (tpv_judge_has(judge, TPV_RULE_PCIE_WIDTH, pcie->width) && pcie->width.value > 0 &&
-        pcie->width.value < pcie->max_width.value)
-        tpv_judge_find(judge, TPV_RULE_PCIE_WIDTH, dozing ? TPV_WARN : TPV_HARDWARE, reseat,
-                       "the PCIe link width is x%" PRIu64 " of x%" PRIu64 "%s", pcie->width.value,
-                       pcie->max_width.value, dozing ? " while the link is idle" : "");
+    if (!tpv_judge_has(judge, TPV_RULE_PCIE_WIDTH, pcie->width) || pcie->width.value == 0 ||
+        pcie->width.value >= pcie->max_width.value)
+        return;
+    tpv_judge_find(judge, TPV_RULE_PCIE_WIDTH, dozing || unsure ? TPV_WARN : TPV_HARDWARE,
+                   unsure ? "If the host's slot is that narrow, waive pcie-width." : reseat,
+                   "the PCIe link width is x%" PRIu64 " of x%" PRIu64 "%s%s", pcie->width.value,
+                   pcie->max_width.value, unsure ? " in a virtual machine" : "",
+                   dozing ? " while the link is idle" : "");
 }
 
 struct link_list {
@@ -68,7 +74,7 @@ static void judge_unexplained(struct tpv_judge *judge, const struct tpv_nvlink_s
         tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_WARN, remedy,
                        "NVLink is not in use: all %d links are down, so peers talk over PCIe",
                        nvlink->down);
-    else if (nvlink->up == 12 && nvlink->down == 6)
+    else if (nvlink->up == 12 && nvlink->down == 6 && !nvlink->switched)
         tpv_result_note(judge->res, "12 of 18 NVLinks are up, as on bridged cards");
     else
         tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_WARN, remedy,
@@ -92,7 +98,12 @@ static void judge_nvlinks(struct tpv_judge *judge, const struct tpv_nvlink_state
     tpv_judge_count(judge, TPV_RULE_NVLINK_DOWN);
     if (expected >= 0)
         tpv_result_note(judge->res, "the site expects %d NVLinks", expected);
-    if (at_most < expected)
+    if (at_most < expected && nvlink->beside_mig && !nvlink->switched && !nvlink->switched_peers)
+        tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_WARN, "Check again with MIG off.",
+                       "%d NVLinks are up and the site expects %d, but the rest may lead to a GPU "
+                       "with MIG on",
+                       nvlink->up, expected);
+    else if (at_most < expected)
         find_too_few(judge, nvlink, "the site expects", expected);
     else if (expected < 0 && at_most < nvlink->switched_peers)
         find_too_few(judge, nvlink, "its like on the NVSwitch board have", nvlink->switched_peers);
@@ -138,7 +149,7 @@ void tpv_judge_links(struct tpv_judge *judge, const struct tpv_snapshot *now)
 {
     const struct tpv_fabric_state *fabric = &now->fabric;
 
-    judge_width(judge, &now->pcie);
+    judge_width(judge, now);
     tpv_judge_has(judge, TPV_RULE_PCIE_REPLAYS, now->pcie.replays);
     if (now->mig)
         tpv_result_note(judge->res, "NVLink rules skipped (MIG is on)");
@@ -179,6 +190,14 @@ static void find_errors(struct tpv_judge *judge, const struct link_list *links,
                        "Reset the GPU, and run NVIDIA's field diagnostic if the errors return.",
                        "%s during the run on link%s %s", what, links->count == 1 ? "" : "s",
                        links->text);
+}
+
+bool tpv_rated_errors_grew(const struct tpv_snapshot *before, const struct tpv_snapshot *after)
+{
+    for (unsigned i = 0; i < before->nvlink.count.value; i++)
+        if (tpv_growth(before->nvlink.links[i].crc_errors, after->nvlink.links[i].crc_errors))
+            return true;
+    return tpv_growth(before->pcie.replays, after->pcie.replays) > 0;
 }
 
 static void judge_nvlink_errors(struct tpv_judge *judge, const struct tpv_nvlink_state *before,

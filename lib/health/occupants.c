@@ -24,6 +24,8 @@ struct process {
     enum owner owner;
 };
 
+static bool surveyed;
+
 static unsigned parent_of(const char *sysroot, unsigned pid)
 {
     char text[1024], value[32];
@@ -175,6 +177,7 @@ int tpv_survey_may_load(const struct tpv_settings *settings, const struct tpv_gp
 {
     if (settings->backend == TPV_BACKEND_HOST)
         return 0;
+    surveyed = true;
     if (check_sharing(settings, why_not) < 0)
         return -1;
 
@@ -192,4 +195,12 @@ int tpv_survey_may_load(const struct tpv_settings *settings, const struct tpv_gp
         p = gravest_process(settings->sysroot, handle);
     }
     return p.owner == OWNER_US ? 0 : refuse(&p, why_not);
+}
+
+int tpv_survey_leftovers(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
+                         struct tpv_error *why)
+{
+    return !surveyed && tpv_survey_may_load(settings, gpu, why) < 0 && why->verdict == TPV_SETUP
+               ? -1
+               : 0;
 }

@@ -110,6 +110,20 @@ void tpv_inventory_name_silent(struct tpv_inventory *inventory, const char *sysr
     globfree(&found);
 }
 
+void tpv_inventory_of_module(struct tpv_inventory *inventory, const char *sysroot)
+{
+    glob_t found;
+
+    tpv_file_list(&found, sysroot, "/proc/driver/nvidia/gpus/*");
+    inventory->count = (int)TPV_MIN(found.gl_pathc, TPV_MAX_NODE_GPUS);
+    inventory->ninstances = 0;
+    for (int i = 0; i < inventory->count; i++) {
+        inventory->cards[i] = (struct tpv_card){ .minor = -1 };
+        name_from_module(&inventory->cards[i], found.gl_pathv[i]);
+    }
+    globfree(&found);
+}
+
 double tpv_pcie_gts(unsigned generation)
 {
     static const double rates[] = { 0, 2.5, 5, 8, 16, 32, 64, 128 };

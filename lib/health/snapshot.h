@@ -78,6 +78,9 @@ bool tpv_card_hidden(const struct tpv_card *card);
 /* Names the cards that NVML could not, from the kernel module's own list. */
 void tpv_inventory_name_silent(struct tpv_inventory *inventory, const char *sysroot);
 
+/* That list alone, for when NVML does not answer. Its cards have no handles. */
+void tpv_inventory_of_module(struct tpv_inventory *inventory, const char *sysroot);
+
 #define TPV_CLOCKS_PINNED 0x2U
 #define TPV_CLOCKS_SLOWDOWN 0x8U
 #define TPV_CLOCKS_SOFT_THERMAL 0x20U
@@ -101,6 +104,7 @@ struct tpv_clock_state {
 
 struct tpv_pcie_state {
     struct tpv_reading generation, max_generation, width, max_width, replays;
+    bool slot_hidden; /* lanes are missing, and a hypervisor hides how many the slot has */
 };
 
 struct tpv_nvlink {
@@ -111,7 +115,9 @@ struct tpv_nvlink {
 struct tpv_nvlink_state {
     struct tpv_reading count;
     int up, down;       /* the rest could not be read */
-    int switched_peers; /* the most links that another card of this model has up to a switch */
+    int switched_peers; /* how many a card of this model has up to a switch, if that is more */
+    bool switched;      /* its links lead to a switch */
+    bool beside_mig;    /* another card is divided, which turns off the links that end there */
     struct tpv_nvlink links[TPV_MAX_NVLINKS];
 };
 
@@ -147,7 +153,7 @@ struct tpv_snapshot {
     struct tpv_fabric_state fabric;
 };
 
-/* Waits, and looks at the other cards, only where a reading is suspect. */
+/* Waits only where a reading is suspect. */
 void tpv_collect_snapshot(const struct tpv_inventory *inventory, const struct tpv_card *card,
                           struct tpv_snapshot *out);
 

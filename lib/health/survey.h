@@ -26,6 +26,10 @@ int tpv_survey_job_gpus(const struct tpv_settings *settings, struct tpv_gpu_list
 int tpv_survey_may_load(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
                         struct tpv_error *why_not);
 
+/* -1 where a foreign process stays on the GPU, unless the call above has already looked. */
+int tpv_survey_leftovers(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
+                         struct tpv_error *why);
+
 /* A figure that cannot be read is 0. */
 struct tpv_ceilings {
     double memory_gbps;

@@ -45,6 +45,12 @@ void tpv_xid_begin(struct tpv_xid_log *log, double since);
 /* The gravest of that GPU, or with NULL of any, and a fresh one before an old; or NULL. */
 const struct tpv_xid *tpv_xid_gravest(const struct tpv_xid_log *log, const char *pci);
 
+/* The driver waits for such a card's firmware while it holds a lock that all callers need. */
+static inline bool tpv_xid_blocks_driver(unsigned code)
+{
+    return code == 119;
+}
+
 const char *tpv_xid_meaning(unsigned code);
 const char *tpv_xid_remedy(const struct tpv_xid *xid);
 

@@ -71,6 +71,21 @@ test_under_a_cgroup_indices_count_the_gpus_in_view() {
     expect_cards 1 3
 }
 
+test_a_prolog_inside_the_jobs_cgroup_misses_no_gpu() {
+    scenario '* count 2' '0 minor 5' '1 minor 6'
+    put proc/self/cgroup 0::/system.slice/slurmstepd.scope/job_9/step_extern/slurm
+    prolog 5,6
+    expect pass
+    expect_cards 0 1
+    examine gpu-state --expect-gpus=8
+    expect pass 'gpu-count skipped'
+    prolog 5,6,7
+    expect hardware 'Slurm allocated it'
+    shuffled
+    prolog 0
+    expect_cards 6
+}
+
 test_uuids_and_mig_instances() {
     shuffled '2 mig 3' '2 rows !3'
     CUDA_VISIBLE_DEVICES=$(uuid 5),GPU-00000001 examine gpu-state
@@ -113,6 +128,12 @@ test_a_lost_gpu_is_named_from_the_kernel_modules_list() {
     examine gpu-state
     expect hardware '0000:2a:00.0.*lost'
     expect_json '[.findings[].gpus] == [["GPU-abc"]]'
+}
+
+test_a_lost_gpu_keeps_the_names_that_nvml_remembers() {
+    shuffled '6 pci !15' '6 field !15'
+    prolog 0
+    expect_json "[.findings[].gpus] == [[\"$(uuid 6)\"]] and .verdict == \"hardware\""
 }
 
 test_a_gpu_that_has_vanished_is_hardware() {

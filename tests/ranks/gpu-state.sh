@@ -115,6 +115,13 @@ test_a_narrow_slot_is_no_fault() {
     rule hardware 'x4 of x8' '* width 4'
 }
 
+test_lanes_missing_by_design_drain_nothing() {
+    rule warn 'x8 of x16 in a virtual machine' '* width 8' '* virtualization 1' '* field.91 0'
+    rule hardware 'x8 of x16' '* width 8' '* virtualization 1'
+    rule pass '' '* width 1' '* field.171 1'
+    rule hardware 'x1 of x16' '* width 1' '* field.171 0' '* virtualization 0' '* field.91 0'
+}
+
 test_one_downed_link_on_a_switch_board_names_gpu_and_link() {
     local v100=('* count 8' '* name Tesla_V100' '* field.91 6' '* fabric 0')
     rule hardware '5 of 6 NVLinks.*link 4;' "${v100[@]}" '3 field.165.4 0'
@@ -123,6 +130,7 @@ test_one_downed_link_on_a_switch_board_names_gpu_and_link() {
         '* link.0 1' '* link.1 1' '* link.2 1' '* link.3 1' '0 link.4 1' '* link.5 1'
     rule hardware '0 of 6 NVLinks' "${v100[@]}" '3 field.165 0'
     rule hardware 'link 4;' "${v100[@]}" '3 field.165.4 0' '* remote-type !13' '* field.147 6'
+    rule hardware 'board have 6' "${v100[@]}" '3 field.91 5'
     rule hardware 'went down.*link 2;' '* field.165.2 1 0'
 }
 
@@ -130,6 +138,7 @@ test_links_down_without_evidence_do_not_fail() {
     local spare=('* field.165.'{12..17}' 0')
     rule warn '17 of 18 NVLinks' '* field.165.4 0'
     rule pass 'bridged' '* count 2' '* remote-type 0' "${spare[@]}"
+    rule warn '12 of 18' "${spare[@]}"
     rule warn 'PCIe' '* count 3' '* remote-type 0' "${spare[@]}" '2 field.165 0'
     rule warn '17 of 18' '* count 2' '1 name Other' '1 field.165.4 0'
     rule pass '' '* count 2' '1 field.165 2' '1 link 0'
@@ -150,6 +159,21 @@ test_unwired_cards_are_judged_by_what_the_site_expects() {
     expect warn 'shows none'
 }
 
+test_links_to_a_card_with_mig_on_may_be_down() {
+    local mixed=('* count 4' '* field.91 12' '3 mig 1' '* field.165.'{8..11}' 0')
+    scenario "${mixed[@]}" '* remote-type 0'
+    examine gpu-state --expect-nvlinks=12
+    expect warn 'MIG on'
+    scenario "${mixed[@]}"
+    examine gpu-state --expect-nvlinks=12
+    expect hardware 'the site expects 12'
+}
+
+test_a_counter_that_moves_is_watched_for_a_second() {
+    rule hardware 'many NVLink CRC' '* field.163.0 0 2 1000000'
+    rule hardware '500 PCIe replays' '* replays 0 2 500'
+}
+
 test_nvlink_errors_count_only_by_growth() {
     rule hardware 'replays or recoveries.*link 3;' '* field.161.3 10 11'
     rule hardware 'link 5;' '* field.162.5 0 1'
@@ -167,6 +191,7 @@ test_fabric() {
     rule pass '' '* fabric 0' '* fabric-status 999'
     rule pass '' '* fabric 2 2 3'
     rule hardware 'degraded' '* fabric-health 0x1a9'
+    rule hardware 'degraded' '* fabric-health 0x1a9' '* fabric-version 0x3000028'
     rule hardware 'unhealthy' '* fabric-health 0x19a'
     rule setup 'configuration' '* fabric-health 0x2aa'
     rule pass '' '* fabric-health 0x1aa'
@@ -198,6 +223,16 @@ test_ranks_that_share_a_card_report_it_once() {
 
 test_gpu_state_alone_ignores_running_jobs() {
     rule pass '' '* processes 4000001,4000002'
+}
+
+test_a_foreign_process_on_a_jobs_gpu_is_a_leftover() {
+    export SLURM_JOB_ID=5 SLURM_JOB_GPUS=1 TP_VALIDATE_THRESHOLD=leftover-wait-seconds:0
+    rule setup 'process 4000001' '* count 2' '1 processes 4000001'
+    expect_json "[.findings[].gpus] == [[\"$(uuid 1)\"]]"
+    rule pass '' '* count 2' '0 processes 4000001'
+    SLURM_SHARDS_ON_NODE=2 rule pass '' '* count 2' '1 processes 4000001'
+    put proc/4000001/cgroup 0::/job_5/step_0
+    rule pass '' '* count 2' '1 processes 4000001'
 }
 
 test_an_old_driver_loses_only_the_rules_it_lacks() {

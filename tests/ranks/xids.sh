@@ -85,4 +85,18 @@ test_a_stuck_call_with_a_fresh_fatal_xid_is_hardware() {
     expect hardware 'Xid 119'
 }
 
+test_without_nvml_only_the_jobs_gpus_are_judged() {
+    scenario '* init !999'
+    put proc/driver/nvidia/gpus/0000:1a:00.0/information 'Device Minor: 0'
+    put proc/driver/nvidia/gpus/0000:2a:00.0/information 'Device Minor: 1'
+    log fresh "$XID 79, fell" "$XID 119, Timeout"
+    expect hardware 'GPU at 0000:1a:00: Xid 79'
+    SLURM_STEP_GPUS=0 examine xids
+    expect hardware 'GPU at 0000:1a:00: Xid 79'
+    SLURM_STEP_GPUS=1 CUDA_VISIBLE_DEVICES=0 examine xids
+    expect untested
+    log old "$XID 79, fell"
+    expect untested
+}
+
 run_tests

@@ -74,6 +74,24 @@ START_TEST(processes_elsewhere_or_waived_do_not_count)
 }
 END_TEST
 
+START_TEST(a_leftover_is_reported_once)
+{
+    const struct tpv_gpu *gpu = gpus_of("0 processes 5000001");
+
+    ck_assert_int_eq(may_load(gpu), TPV_SETUP);
+    ck_assert_int_eq(tpv_survey_leftovers(&settings, gpu, &why), 0);
+}
+END_TEST
+
+START_TEST(a_guests_ceiling_is_the_width_it_has)
+{
+    struct tpv_ceilings ceilings;
+
+    tpv_survey_ceilings(&settings, gpus_of("0 width 8\n0 virtualization 1"), &ceilings);
+    ck_assert_int_eq(ceilings.pcie_max_width, 8);
+}
+END_TEST
+
 START_TEST(a_share_of_a_gpu_is_never_loaded)
 {
     setenv(_i ? "SLURM_SHARDS_ON_NODE" : "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "2", 1);
@@ -134,6 +152,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_process_is_a_leftover_only_if_it_is_foreign, 0,
                         TPV_COUNT(occupants));
     tcase_add_test(tests, the_calling_program_may_hold_a_context);
+    tcase_add_test(tests, a_leftover_is_reported_once);
+    tcase_add_test(tests, a_guests_ceiling_is_the_width_it_has);
     tcase_add_test(tests, a_process_that_is_slow_to_exit_is_waited_for);
     tcase_add_test(tests, processes_elsewhere_or_waived_do_not_count);
     tcase_add_loop_test(tests, a_share_of_a_gpu_is_never_loaded, 0, 2);

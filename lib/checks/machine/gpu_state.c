@@ -1,5 +1,7 @@
 /* Every rule that NVML can decide, before the other checks and again after them. */
 #include "checks/machine/machine.h"
+#include "core/clock.h"
+#include "health/host.h"
 #include "health/identity.h"
 
 struct watch {
@@ -24,7 +26,7 @@ static void judge_count(struct tpv_run *run, const struct tpv_inventory *invento
 
     if (expected < 0 || run->node_team.rank != 0)
         return;
-    if (inventory->count < expected && in_job) {
+    if (inventory->count < expected && (in_job || tpv_host_in_step(run->settings->sysroot))) {
         tpv_result_note(res, "gpu-count skipped (a job may see only its own GPUs)");
         return;
     }
@@ -54,6 +56,18 @@ static void report_silent(const struct tpv_choice *choice, struct tpv_result *re
     add_error(res, TPV_SCOPE_NODE, &why);
 }
 
+/* Outside a job, and on a GPU that may be another job's, any process may belong there. */
+static void judge_leftovers(struct tpv_run *run, const struct tpv_choices *choices,
+                            struct tpv_result *res)
+{
+    struct tpv_error why;
+
+    if (run->retest || *choices->doubt || !(getenv("SLURM_JOB_ID") || getenv("SLURM_JOB_GPUS")))
+        return;
+    if (*run->gpu.uuid && tpv_survey_leftovers(run->settings, &run->gpu, &why) < 0)
+        add_error(res, TPV_SCOPE_GPU, &why);
+}
+
 /* A GPU that does not answer may have no rank: CUDA leaves it out, and it may have no name. */
 static void judge_allocation(struct tpv_run *run, const struct tpv_inventory *inventory,
                              const struct tpv_gpu *held, struct tpv_result *res)
@@ -76,14 +90,19 @@ static void judge_allocation(struct tpv_run *run, const struct tpv_inventory *in
         if (!has_rank && (!c->card || c->card->trouble.call))
             report_silent(c, res);
     }
+    judge_leftovers(run, &choices, res);
 }
 
-static void look(struct watch *watch, struct tpv_snapshot *now)
+static void collect(const struct watch *watch, struct tpv_snapshot *now)
+{
+    tpv_collect_snapshot(watch->inventory, watch->card, now);
+    tpv_pcie_allow_for_slot(watch->judge.settings->sysroot, watch->card->gpu.pci, &now->pcie);
+}
+
+static void judge_card(struct watch *watch, const struct tpv_snapshot *now)
 {
     struct tpv_error why;
 
-    tpv_collect_snapshot(watch->inventory, watch->card, now);
-    tpv_pcie_allow_for_slot(watch->judge.settings->sysroot, watch->card->gpu.pci, &now->pcie);
     if (now->trouble.call) {
         tpv_trouble_explain(&now->trouble, &why);
         add_error(watch->judge.res, TPV_SCOPE_GPU, &why);
@@ -106,7 +125,8 @@ static int watch_card(struct tpv_run *run, const struct tpv_inventory *inventory
     watch->judge = tpv_judge_for(run, res, TPV_SCOPE_GPU);
     watch->inventory = inventory;
     watch->card = card;
-    look(watch, &watch->before);
+    collect(watch, &watch->before);
+    judge_card(watch, &watch->before);
     return 0;
 }
 
@@ -139,7 +159,15 @@ static int finish_gpu_state(struct tpv_run *run, struct tpv_result *res, struct 
     watch->judge.res = res;
     watch->judge.loaded = run->dev != NULL;
     tpv_judge_again(&watch->judge);
-    look(watch, &after);
+    collect(watch, &after);
+
+    /* Passive checks alone take a moment, in which even a bad link has only a few errors. */
+    const double seconds = after.taken - watch->before.taken;
+    if (seconds < 1 && tpv_rated_errors_grew(&watch->before, &after)) {
+        tpv_sleep(1 - seconds);
+        collect(watch, &after);
+    }
+    judge_card(watch, &after);
     tpv_judge_growth(&watch->judge, &watch->before, &after);
     return 0;
 }

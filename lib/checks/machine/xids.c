@@ -1,8 +1,10 @@
 /* The gravest Xid of the rank's GPU, from the kernel log and from NVML's events. */
 #include "checks/machine/machine.h"
+#include "health/identity.h"
 #include "health/xid.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,7 +40,7 @@ static bool still_ailing(const struct watch *watch)
 }
 
 /* The log does not show a GPU reset, so an old Xid condemns a card only if its state agrees. */
-static void judge_xid(struct watch *watch, const struct tpv_xid *xid)
+static void judge_xid(struct watch *watch, const struct tpv_xid *xid, const char *whose)
 {
     struct tpv_judge *judge = &watch->judge;
     const bool fatal = xid->class == TPV_XID_FATAL;
@@ -46,15 +48,15 @@ static void judge_xid(struct watch *watch, const struct tpv_xid *xid)
 
     if (xid->fresh)
         tpv_judge_find(judge, TPV_RULE_XID, fatal ? TPV_HARDWARE : TPV_WARN, remedy,
-                       "Xid %u during the run (%s)", xid->code, meaning);
+                       "%sXid %u during the run (%s)", whose, xid->code, meaning);
     else if (fatal && still_ailing(watch))
         tpv_judge_find(judge, TPV_RULE_OLD_XID, TPV_HARDWARE, remedy,
-                       "Xid %u before the run (%s), and the GPU has not recovered", xid->code,
-                       meaning);
+                       "%sXid %u before the run (%s), and the GPU has not recovered", whose,
+                       xid->code, meaning);
     else
         tpv_judge_find(judge, TPV_RULE_OLD_XID, TPV_WARN,
                        fatal ? "Reset the GPU, unless that has been done since." : remedy,
-                       "Xid %u before the run (%s)", xid->code, meaning);
+                       "%sXid %u before the run (%s)", whose, xid->code, meaning);
 }
 
 static void look(struct watch *watch, const char *pci)
@@ -68,7 +70,7 @@ static void look(struct watch *watch, const char *pci)
 
     const struct tpv_xid *xid = tpv_xid_gravest(&watch->log, pci);
     if (xid)
-        judge_xid(watch, xid);
+        judge_xid(watch, xid, "");
 }
 
 /* A card that has just logged a fatal Xid may well block NVML, and the finding with it. */
@@ -92,11 +94,36 @@ static void listen_to_nvml(struct watch *watch, const struct tpv_gpu *gpu)
         tpv_result_note(watch->judge.res, "NVML's events are skipped (not available)");
 }
 
+/* NVML has named no GPU, or has hung, in which case this is a retest. */
+static void judge_by_address(const struct tpv_run *run, struct tpv_result *res)
+{
+    struct watch watch = { .judge = tpv_judge_for(run, res, TPV_SCOPE_NODE) };
+    const int fd = tpv_xid_open(run->settings->sysroot);
+
+    tpv_result_note(res, "no GPU was identified");
+    if (fd < 0)
+        return;
+    tpv_xid_begin(&watch.log, run->started);
+    tpv_xid_read(&watch.log, fd);
+    close(fd);
+    for (const struct tpv_xid *x = watch.log.xids; x < watch.log.xids + watch.log.count; x++) {
+        const bool blocks = run->retest && x->fresh && tpv_xid_blocks_driver(x->code);
+        char whose[64];
+
+        if (x->class != TPV_XID_FATAL || x != tpv_xid_gravest(&watch.log, x->address) ||
+            !(blocks || tpv_identity_job_has(run->settings, x->address)))
+            continue;
+        snprintf(whose, sizeof whose, "the GPU at %s%s: ", x->address,
+                 blocks ? " blocks the driver" : "");
+        judge_xid(&watch, x, whose);
+    }
+}
+
 static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
     if (!tpv_speaks_for_card(run)) {
         if (run->card_team.rank == 0)
-            tpv_result_note(res, "no GPU was identified");
+            judge_by_address(run, res);
         return 0;
     }
 

@@ -69,6 +69,18 @@ static void add_named_instances(struct tpv_inventory *inventory)
             add_named_instance(inventory, name);
 }
 
+/* A lost card fails at once, and the library may still remember its names. */
+static void recall_names(const struct tpv_probe *probe, struct tpv_card *card)
+{
+    char text[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
+    unsigned minor;
+
+    if (TPV_NVML(GetUUID, probe->device, text, sizeof text) == NVML_SUCCESS)
+        tpv_text_copy(card->gpu.uuid, sizeof card->gpu.uuid, text);
+    if (TPV_NVML(GetMinorNumber, probe->device, &minor) == NVML_SUCCESS)
+        card->minor = (int)minor;
+}
+
 static void identify(struct tpv_probe *probe, struct tpv_card *card)
 {
     char text[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
@@ -98,6 +110,8 @@ static void add_card(struct tpv_inventory *inventory)
                                               (int)result };
     *card = (struct tpv_card){ .minor = -1, .handle = probe.device };
     identify(&probe, card);
+    if (result == NVML_SUCCESS && probe.trouble.answer >= TPV_LOST)
+        recall_names(&probe, card);
     if (card->mig)
         list_instances(inventory, index, &probe);
     card->trouble = probe.trouble;

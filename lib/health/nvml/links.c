@@ -114,22 +114,23 @@ static bool on_switch(struct tpv_probe *probe, const struct tpv_nvlink_state *st
     return reading.value > 0 || fabric.state.value == TPV_FABRIC_COMPLETED;
 }
 
-static int most_switched_links(const struct tpv_inventory *inventory, const struct tpv_card *card)
+static void compare_with_others(const struct tpv_inventory *inventory, const struct tpv_card *card,
+                                struct tpv_nvlink_state *own)
 {
-    int most = 0;
-
     for (const struct tpv_card *other = inventory->cards;
          other < inventory->cards + inventory->count; other++) {
         struct tpv_probe probe = tpv_probe_of(other);
         struct tpv_nvlink_state state;
+        const int most = TPV_MAX(own->up, own->switched_peers);
 
-        if (other == card || other->mig || strcmp(other->gpu.name, card->gpu.name) != 0)
+        own->beside_mig |= other->mig;
+        if (other == card || other->mig || strcmp(other->gpu.name, card->gpu.name) != 0 ||
+            (int)count_links(&probe).value <= most)
             continue;
         probe_states(&probe, &state);
         if (state.up > most && on_switch(&probe, &state))
-            most = state.up;
+            own->switched_peers = state.up;
     }
-    return most;
 }
 
 void tpv_probe_nvlinks(struct tpv_probe *probe, const struct tpv_inventory *inventory,
@@ -137,15 +138,22 @@ void tpv_probe_nvlinks(struct tpv_probe *probe, const struct tpv_inventory *inve
 {
     probe_states(probe, out);
     probe_counters(probe, out);
-    if (out->down > 0)
-        out->switched_peers = most_switched_links(inventory, card);
+    out->switched = on_switch(probe, out);
+    /* A link that never came up may be missing from the count as well. */
+    if (out->down > 0 || out->switched)
+        compare_with_others(inventory, card, out);
 }
 
 static bool switched(const struct tpv_card *card)
 {
     struct tpv_probe probe = tpv_probe_of(card);
     struct tpv_nvlink_state state;
+    struct tpv_reading far;
 
+    /* Every rank asks this of every peer, and on a healthy board the first link tells. */
+    TPV_READ(far, nvmlIntNvLinkDeviceType_t, &probe, GetNvLinkRemoteDeviceType, 0, &value);
+    if (far.value == NVML_NVLINK_DEVICE_TYPE_SWITCH)
+        return true;
     probe_states(&probe, &state);
     return on_switch(&probe, &state);
 }

@@ -25,10 +25,12 @@ void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
 {
     struct tpv_probe probe = tpv_probe_of(card);
     struct tpv_reading mhz, bits;
-    struct tpv_pcie_state pcie;
+    struct tpv_pcie_state pcie = { 0 };
 
     tpv_probe_pcie(&probe, &pcie);
     tpv_pcie_allow_for_slot(sysroot, card->gpu.pci, &pcie);
+    if (pcie.slot_hidden)
+        pcie.max_width = pcie.width;
     TPV_READ(mhz, unsigned, &probe, GetMaxClockInfo, NVML_CLOCK_MEM, &value);
     TPV_READ(bits, unsigned, &probe, GetMemoryBusWidth, &value);
 

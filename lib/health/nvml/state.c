@@ -104,22 +104,39 @@ static void probe_clocks(struct tpv_probe *probe, const struct tpv_inventory *in
 
 void tpv_probe_pcie(struct tpv_probe *probe, struct tpv_pcie_state *out)
 {
+    struct tpv_reading c2c = { 0 }, mode;
+
     TPV_READ(out->generation, unsigned, probe, GetCurrPcieLinkGeneration, &value);
     TPV_READ(out->max_generation, unsigned, probe, GetMaxPcieLinkGeneration, &value);
     TPV_READ(out->width, unsigned, probe, GetCurrPcieLinkWidth, &value);
     TPV_READ(out->max_width, unsigned, probe, GetMaxPcieLinkWidth, &value);
+    if (out->width.value >= out->max_width.value)
+        return;
+
+    /* Beside a Grace CPU the data goes over C2C, and PCIe has one lane by design. */
+    tpv_probe_fields(probe, &(struct tpv_field){ TPV_FIELD_C2C_ACTIVE, 0, &c2c }, 1);
+    if (c2c.value)
+        out->max_width = out->width;
+    TPV_READ(mode, nvmlGpuVirtualizationMode_t, probe, GetVirtualizationMode, &value);
+    out->slot_hidden = mode.value == NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH ||
+                       mode.value == NVML_GPU_VIRTUALIZATION_MODE_VGPU;
 }
 
 void tpv_probe_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)
 {
-    struct tpv_nvml_fabric_v2 info = { .version = TPV_NVML_VERSION(info, 2) };
-    enum tpv_answer answer = TPV_ASK(probe, GetGpuFabricInfoV, &info);
+    struct tpv_nvml_fabric_v3 newest = { .v2.version = TPV_NVML_VERSION(newest, 3) };
+    struct tpv_nvml_fabric_v2 *info = &newest.v2;
+    enum tpv_answer answer = TPV_ASK(probe, GetGpuFabricInfoV, info);
 
-    out->health = tpv_reading(answer, info.health);
+    if (answer != TPV_KNOWN) {
+        info->version = TPV_NVML_VERSION(*info, 2);
+        answer = TPV_ASK(probe, GetGpuFabricInfoV, info);
+    }
+    out->health = tpv_reading(answer, info->health);
     if (answer == TPV_MISSING)
-        answer = TPV_ASK(probe, GetGpuFabricInfo, &info.v1);
-    out->state = tpv_reading(answer, info.v1.state);
-    out->status = out->state.value == TPV_FABRIC_COMPLETED ? (int)info.v1.status : 0;
+        answer = TPV_ASK(probe, GetGpuFabricInfo, &info->v1);
+    out->state = tpv_reading(answer, info->v1.state);
+    out->status = out->state.value == TPV_FABRIC_COMPLETED ? (int)info->v1.status : 0;
 }
 
 static void probe_settled_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)

@@ -17,9 +17,11 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *gpuFabricInfo)
 {
     nvmlGpuFabricInfo_v2_t *info = (void *)gpuFabricInfo;
+    unsigned long long version = nvmlGpuFabricInfo_v2;
     unsigned state = 0;
 
-    if (info->version != nvmlGpuFabricInfo_v2)
+    scenario_number(device->card, "fabric-version", &version);
+    if (info->version != version)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     give(device, "fabric-status", (unsigned *)&info->status);
     give(device, "fabric-health", &info->healthMask);
