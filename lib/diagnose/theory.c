@@ -174,9 +174,12 @@ static void weigh(const struct tpv_locator *loc, struct tpv_theory *theory)
         weigh_against_end(loc, theory, theory->culprit.b);
         return;
     }
-    /* A rank's rival is intermittent software, which could have picked any rank. */
+    /* A rank's rival is intermittent software, which could have picked any rank. Once that is
+     * known to be about, the failures behind other theories may be its work too. */
+    const int strays = loc->doubts ? loc->nfailed - theory->failures : 0;
+
     theory->controls = theory->culprit.kind == TPV_CULPRIT_GPU ? loc->passes : loc->spanning_passes;
-    theory->chance = loc->size * chance_of(theory->failures, loc->doubts, theory->controls);
+    theory->chance = loc->size * chance_of(theory->failures, strays, theory->controls);
 }
 
 static void forget(struct tpv_locator *loc)

@@ -302,6 +302,22 @@ START_TEST(intermittent_faults_never_get_a_healthy_part_blamed)
 }
 END_TEST
 
+/* Among so many ranks, some fail many times in a row by luck. */
+START_TEST(software_that_fails_most_of_the_time_frames_no_rank)
+{
+    const struct fault fault = { _i % 2 ? TPV_CULPRIT_STACK : TPV_CULPRIT_NETWORK, 0, 0, _i & 2,
+                                 0.1 + 0.02 * _i };
+    struct world world = { MAX_RANKS, 8, { fault }, 1, .random = { 0x330e, _i, 0 } };
+    struct tpv_conclusion found;
+    int needed;
+    struct tpv_locator *loc = locate(&world, &found, &needed);
+
+    ck_assert_int_eq(found.count, 0);
+    ck_assert(found.intermittent && found.unexplained);
+    tpv_locator_free(loc);
+}
+END_TEST
+
 /* Prints the figures that docs/diagnosis.md projects from. */
 START_TEST(one_fault_takes_few_rounds)
 {
@@ -422,6 +438,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_tournament_brings_each_pair_together_once, 1, 10);
     tcase_add_loop_test(tests, it_claims_no_more_than_the_rounds_show, 0, TPV_COUNT(limits));
     tcase_add_loop_test(tests, every_gpu_and_link_of_a_small_job_is_found, 0, 10);
+    tcase_add_loop_test(tests, software_that_fails_most_of_the_time_frames_no_rank, 0, 10);
     tcase_add_loop_test(tests, one_fault_takes_few_rounds, 6, 15);
     tcase_add_loop_test(tests, steady_faults_are_named_exactly, 0, TPV_COUNT(jobs));
     tcase_add_loop_test(tests, intermittent_faults_never_get_a_healthy_part_blamed, 0,
