@@ -72,7 +72,7 @@ TPV_FN float tpv_f32_value(uint32_t bits)
 #ifdef __CUDACC__
 TPV_FN uint16_t tpv_bf16_bits(float value)
 {
-    return __bfloat16_as_ushort(__float2bfloat16_rn(value));
+    return __nv_bfloat16_raw(__float2bfloat16_rn(value)).x;
 }
 
 TPV_FN uint16_t tpv_f16_bits(float value)

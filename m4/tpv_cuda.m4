@@ -68,6 +68,12 @@ AC_DEFUN([TPV_CUDA], [
     [AC_MSG_ERROR([no CUDA toolkit 12.0 or later was found; name it with --with-cuda=DIR])])
 
   TPV_VENDOR_HEADER([NCCL], [nccl], [collectives on GPUs end as untested])
+  AS_IF([test -n "$tpv_nccl_include" && ! grep ncclCommSplit "$tpv_nccl_include/nccl.h" >/dev/null], [
+    tpv_nccl_summary="no: $tpv_nccl_include/nccl.h is older than 2.18"
+    AS_IF([test "$with_nccl" != check],
+      [AC_MSG_ERROR([$tpv_nccl_include/nccl.h is older than 2.18; name a newer one with --with-nccl=DIR])])
+    tpv_nccl_include=
+  ])
   TPV_VENDOR_HEADER([NVML], [nvml], [gpu-state ends as untested])
   AS_IF([test -z "$tpv_cuda_include"], [tpv_nccl_include= tpv_nccl_summary="no: it needs CUDA"])
 

@@ -24,7 +24,7 @@ static struct {
     unsigned validations; /* each has a key of its own */
     bool joined, stuck;
 
-    char key[PMIX_MAX_KEYLEN];
+    pmix_key_t key;
     double deadline;
     struct tpv_endpoint leader;
     pmix_status_t status;
@@ -68,9 +68,11 @@ static pmix_status_t get(pmix_rank_t rank, const char *key, const pmix_info_t *i
                          pmix_value_t **out)
 {
     pmix_proc_t proc = pmix.self;
+    pmix_key_t whole_key; /* as release 3 declares it */
 
     proc.rank = rank;
-    return PMIx_Get(&proc, key, info, info ? 1 : 0, out);
+    tpv_text_copy(whole_key, sizeof whole_key, key);
+    return PMIx_Get(&proc, whole_key, info, info ? 1 : 0, out);
 }
 
 static void get_number(pmix_rank_t rank, const char *key, int *out)
@@ -112,7 +114,7 @@ struct request {
     pmix_status_t status;
     struct tpv_endpoint leader;
     pmix_proc_t owner;
-    char key[PMIX_MAX_KEYLEN];
+    pmix_key_t key;
 };
 
 static void let_go(struct request *request)
