@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#define OLDEST_MAJOR 7 /* tensor cores, and loads and stores with system scope */
+
 /* 0 for one that this driver does not know. */
 static int attribute(CUdevice device, CUdevice_attribute which)
 {
@@ -61,6 +63,9 @@ int tpv_cuda_census(int ordinal, struct tpv_device_census *out, struct tpv_error
     if (count_devices(&out->count, err) < 0 || tpv_cuda_device(ordinal, &device, err) < 0 ||
         TPV_CU(err, DriverGetVersion, &out->driver_version) < 0)
         return -1;
+
+    const int major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    out->too_old = major < OLDEST_MAJOR;
     return identify(device, &out->gpu, err);
 }
 

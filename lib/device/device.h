@@ -36,14 +36,15 @@ struct tpv_device {
 struct tpv_device_census {
     int count;
     int driver_version;
+    bool too_old; /* for our kernels */
     struct tpv_gpu gpu;
 };
 int tpv_cuda_census(int ordinal, struct tpv_device_census *out, struct tpv_error *err);
 
 /* A process may open a device several times: each has a stream, and all share one context. The
  * opening thread may use it; another calls tpv_device_bind first. */
-int tpv_device_open(enum tpv_backend backend, int ordinal, double deadline,
-                    struct tpv_device **out, struct tpv_error *err);
+int tpv_device_open(enum tpv_backend backend, int ordinal, double deadline, struct tpv_device **out,
+                    struct tpv_error *err);
 int tpv_device_bind(struct tpv_device *dev, struct tpv_error *err);
 void tpv_device_close(struct tpv_device *dev);
 

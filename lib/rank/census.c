@@ -16,7 +16,9 @@ struct search {
     const struct tpv_start *start;
     struct tpv_census *found;
     struct tpv_gpu_list listed;
-    int visible, driver;
+    int place, visible; /* this rank's GPU among the job's on this node, and how many those are */
+    int driver;
+    bool too_old;
     struct tpv_nccl_identity nccl;
 };
 
@@ -59,8 +61,8 @@ static int familiar_index(const struct search *s)
     int index = -1;
 
     for (size_t i = 0; index < 0 && i < TPV_COUNT(variables); i++)
-        index = listed_number(variables[i], s->found->ordinal, s->visible);
-    return index < 0 ? s->found->ordinal : index;
+        index = listed_number(variables[i], s->place, s->visible);
+    return index < 0 ? s->place : index;
 }
 
 static int pick_from_list(struct search *s, struct tpv_error *err)
@@ -71,8 +73,8 @@ static int pick_from_list(struct search *s, struct tpv_error *err)
         return tpv_fail(err, TPV_SETUP, "Request GPUs, and check CUDA_VISIBLE_DEVICES.",
                         "the job has no GPU on this node");
     s->visible = s->listed.count;
-    s->found->ordinal = s->start->local_rank % s->listed.count;
-    s->found->gpu = s->listed.gpus[s->found->ordinal];
+    s->place = s->start->local_rank % s->listed.count;
+    s->found->gpu = s->listed.gpus[s->place];
     return 0;
 }
 
@@ -84,7 +86,8 @@ static int pick_from_cuda(struct search *s, struct tpv_error *err)
         return -1;
     s->visible = census.count;
     s->driver = census.driver_version;
-    s->found->ordinal = s->start->local_rank % census.count;
+    s->too_old = census.too_old;
+    s->place = s->found->ordinal = s->start->local_rank % census.count;
     s->found->gpu = census.gpu;
     return 0;
 }
@@ -117,11 +120,35 @@ static int find_in_cuda(struct search *s, struct tpv_error *err)
         if (strcmp(census.gpu.uuid, s->found->gpu.uuid) == 0) {
             s->found->ordinal = ordinal;
             s->driver = census.driver_version;
+            s->too_old = census.too_old;
             return 0;
         }
     }
     return tpv_fail(err, TPV_UNTESTED, "Check that nvidia-smi lists it, and read the kernel log.",
                     "CUDA does not see this GPU");
+}
+
+/* Given several MIG instances, CUDA shows a process only the first. So the driver starts while the
+ * variable names this rank's alone. Returns how many it lists, or 0 where it lists no instance. */
+static int start_on_own_instance(int local_rank)
+{
+    struct tpv_device_census census;
+    char listed[TPV_MAX_NODE_GPUS * sizeof census.gpu.uuid], split[sizeof listed], *rest;
+    const char *names[TPV_MAX_NODE_GPUS];
+    struct tpv_error repeated_later;
+    int count = 0;
+
+    tpv_text_copy(listed, sizeof listed, getenv("CUDA_VISIBLE_DEVICES"));
+    memcpy(split, listed, sizeof split);
+    for (char *name = strtok_r(split, ",", &rest); name && count < TPV_MAX_NODE_GPUS;
+         name = strtok_r(NULL, ",", &rest))
+        names[count++] = name;
+    if (count < 2 || !strstr(listed, "MIG-"))
+        return 0;
+    setenv("CUDA_VISIBLE_DEVICES", names[local_rank % count], 1);
+    tpv_cuda_census(0, &census, &repeated_later);
+    setenv("CUDA_VISIBLE_DEVICES", listed, 1);
+    return count;
 }
 
 static int load_nccl(void *arg, struct tpv_error *err)
@@ -146,6 +173,8 @@ static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *e
 
     if (settings->prolog && confine_to_job(s, err) < 0)
         return -1;
+
+    const int instances = start_on_own_instance(s->start->local_rank);
     if (settings->checks & tpv_catalog_of_kind(TPV_COLLECTIVE))
         tpv_background_start(&nccl, load_nccl, s);
     if (!s->start->retest)
@@ -156,12 +185,20 @@ static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *e
     if (tpv_background_join(&nccl, &other) < 0)
         json_object_set_new(facts, "no_nccl", tpv_error_to_json(&other));
 
+    if (instances) {
+        s->visible = instances;
+        s->place = s->start->local_rank % instances;
+    }
+
     /* The passive checks may well know why CUDA did not start. */
     if (rc < 0 && !settings->prolog)
         pick_from_list(s, &other);
     if (rc < 0 || s->start->retest)
         return rc;
-    if (tpv_survey_may_load(settings, &s->found->gpu, err) == 0)
+    if (s->too_old)
+        tpv_error_set(err, TPV_UNTESTED, "Choose passive checks, such as --checks=gpu-state,xids.",
+                      "the GPU is older than compute capability 7.0 (Volta)");
+    else if (tpv_survey_may_load(settings, &s->found->gpu, err) == 0)
         return 0;
     tpv_text_append(err->message, sizeof err->message, ", so it got passive checks only");
     return -1;

@@ -36,6 +36,18 @@ test_more_ranks_than_gpus_share_and_the_report_says_so() {
     expect_json '.shared and [.ranks[].gpu.index] == [0, 1, 0]'
 }
 
+test_each_mig_instance_gets_a_rank_of_its_own() {
+    CUDA_VISIBLE_DEVICES=MIG-1,MIG-2,MIG-3 with_driver --nccl-library=/nonexistent/libnccl.so.2
+    expect_json '[.ranks[].gpu.uuid[:6]] == ["MIG-11", "MIG-12", "MIG-13"]'
+    expect_json '[.ranks[].gpu.index] == [0, 1, 2]'
+}
+
+test_a_card_older_than_volta_is_named_as_such() {
+    FAKE_CUDA_MAJOR=6 with_driver
+    expect_status 5
+    says untested 'older than compute capability 7.0'
+}
+
 test_a_named_nccl_that_is_missing_is_a_launch_mistake() {
     with_driver --nccl-library=/nonexistent/libnccl.so.2
     expect_status 4

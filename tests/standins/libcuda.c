@@ -2,7 +2,10 @@
  *
  *   FAKE_CUDA_GPUS   how many GPUs it shows (1)
  *   FAKE_CUDA_INIT   the result of cuInit (0)
+ *   FAKE_CUDA_MAJOR  their compute capability (9)
  *   FAKE_CUDA_STUCK  a call that never returns
+ *
+ * If CUDA_VISIBLE_DEVICES starts with MIG-N at cuInit, it shows instance N alone.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +14,7 @@
 
 #define NOT_SUPPORTED 801
 #define ATTRIBUTE_PCI_BUS 33
+#define ATTRIBUTE_MAJOR 75
 
 int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long long flags,
                         void *status);
@@ -22,8 +26,14 @@ static int setting(const char *name, int otherwise)
     return value ? (int)strtol(value, NULL, 10) : otherwise;
 }
 
+static int instance;
+
 static int init(void)
 {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+
+    if (visible && strncmp(visible, "MIG-", 4) == 0)
+        instance = (int)strtol(visible + 4, NULL, 10);
     return setting("FAKE_CUDA_INIT", 0);
 }
 
@@ -42,7 +52,7 @@ static int describe(int result, const char **out)
 
 static int count(int *out)
 {
-    *out = setting("FAKE_CUDA_GPUS", 1);
+    *out = instance ? 1 : setting("FAKE_CUDA_GPUS", 1);
     return 0;
 }
 
@@ -55,19 +65,21 @@ static int get(int *device, int ordinal)
 static int name_of(char *out, int size, int device)
 {
     (void)device;
-    snprintf(out, (size_t)size, "Stand-in GPU");
+    snprintf(out, (size_t)size, "Stand-in GPU%s", instance ? " MIG 1g.10gb" : "");
     return 0;
 }
 
 static int uuid_of(char *out, int device)
 {
-    memset(out, 0x10 + device, 16);
+    memset(out, 0x10 + device + instance, 16);
     return 0;
 }
 
 static int attribute(int *out, int which, int device)
 {
     *out = which == ATTRIBUTE_PCI_BUS ? 0x40 + device : 0;
+    if (which == ATTRIBUTE_MAJOR)
+        *out = setting("FAKE_CUDA_MAJOR", 9);
     return 0;
 }
 
