@@ -59,20 +59,20 @@ static int adopt_device(struct runner *r, struct tpv_error *err)
     return tpv_device_bind(run->dev, err);
 }
 
-/* NCCL starts beside the memory test only where it is known to need little: between real GPUs it
- * may want more than the test leaves, and its failure would look like a fault. */
+/* Between real GPUs NCCL starts at its first use. Any sooner, it might want more memory than the
+ * memory test leaves, and its many driver calls would slow the copies by which links are judged. */
 static int start_nccl_early(const struct runner *r, int index, struct tpv_error *err)
 {
     struct tpv_run *run = r->run;
     const int memory_test = tpv_catalog_find("gpu-memory");
     size_t free_bytes, total_bytes;
 
-    if (run->settings->backend == TPV_BACKEND_HOST ||
+    if (run->settings->backend == TPV_BACKEND_HOST || (run->size > 1 && !run->any_shared) ||
         !(r->runnable & tpv_catalog_of_kind(TPV_COLLECTIVE)))
         return 0;
     if (memory_test < index || !(r->runnable & TPV_CHECK_BIT(memory_test)))
         return tpv_run_start_world(run, err);
-    if (run->private->world || (run->size > 1 && !run->any_shared))
+    if (run->private->world)
         return 0;
     if (tpv_device_memory(run->dev, &free_bytes, &total_bytes, err) < 0)
         return -1;

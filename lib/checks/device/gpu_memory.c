@@ -133,10 +133,12 @@ static int test_share(void *arg, struct tpv_error *err)
     return damaged ? 0 : judge_bandwidth(t, gbps, err); /* counting damage takes time */
 }
 
-/* The quick checks and their one communicator need far less than TPV_REGION_ROOM. */
+/* The quick checks need far less than TPV_REGION_ROOM. Not so NCCL between real GPUs, whose buffers
+ * grow with peers, channels and NCCL_BUFFSIZE. */
 static bool little_follows(const struct tpv_run *run)
 {
     return run->settings->level == TPV_QUICK && !run->retest &&
+           (run->size == 1 || run->any_shared) &&
            !(run->settings->checks & ~tpv_catalog_of_level(TPV_QUICK));
 }
 
