@@ -6,6 +6,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct tpv_watcher {
@@ -259,10 +260,19 @@ int tpv_device_host_call(struct tpv_device *dev, int (*fn)(const void *args, str
     return dev->ops->host_call(dev, fn, args, args_size, err);
 }
 
+/* Ranks in containers of their own may all have the same pid. */
+static uint64_t this_process(void)
+{
+    struct stat pids = { 0 };
+
+    stat("/proc/self/ns/pid", &pids);
+    return (uint64_t)pids.st_ino << 32 | (uint64_t)getpid();
+}
+
 int tpv_device_export(struct tpv_device *dev, const void *memory, struct tpv_ipc_handle *out,
                       struct tpv_error *err)
 {
-    *out = (struct tpv_ipc_handle){ .process = (uint64_t)getpid() };
+    *out = (struct tpv_ipc_handle){ .process = this_process() };
     if (dev->ops->describe(dev, memory, out, err) < 0)
         return -1;
     out->offset = (uintptr_t)memory - out->base;
@@ -271,7 +281,7 @@ int tpv_device_export(struct tpv_device *dev, const void *memory, struct tpv_ipc
 
 bool tpv_ipc_is_local(const struct tpv_ipc_handle *handle)
 {
-    return handle->process == (uint64_t)getpid();
+    return handle->process == this_process();
 }
 
 static struct tpv_mapping **find_mapping(struct tpv_device *dev, const struct tpv_ipc_handle *h)

@@ -156,6 +156,25 @@ START_TEST(every_ordered_pair_of_a_node_is_copied)
 }
 END_TEST
 
+static int copy_and_count_mappings(struct tpv_run *run, struct tpv_result *res,
+                                   struct tpv_error *err)
+{
+    const int status = tpv_check_peer_copy.run(run, res, err);
+
+    ck_assert_ptr_null(run->dev->mappings);
+    return status;
+}
+
+START_TEST(no_peer_stays_mapped)
+{
+    const struct tpv_check check = { .scratch = tpv_check_peer_copy.scratch,
+                                     .run = copy_and_count_mappings };
+
+    pretend.harness.ranks = 3;
+    ck_assert_int_eq(pretend_run(&check), 0);
+}
+END_TEST
+
 START_TEST(gpus_without_peer_access_are_skipped)
 {
     pretend.harness.ranks = 2;
@@ -240,6 +259,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, damaged_host_copy_names_its_direction, 0, 2);
     tcase_add_test(tests, host_copies_take_turns);
     tcase_add_test(tests, every_ordered_pair_of_a_node_is_copied);
+    tcase_add_test(tests, no_peer_stays_mapped);
     tcase_add_test(tests, gpus_without_peer_access_are_skipped);
     tcase_add_test(tests, writes_lost_over_nvlink_convict_the_link);
     tcase_add_test(tests, writes_lost_behind_acs_are_the_set_up);

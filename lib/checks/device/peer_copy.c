@@ -93,7 +93,6 @@ static int introduce(struct test *t, struct tpv_error *err)
     return tpv_team_gather(t->team, &mine, t->cards, sizeof mine, err);
 }
 
-/* The mapping stays: it is of the peer's scratch, which later checks map too. */
 static bool reach(struct test *t)
 {
     const struct card *card = &t->cards[t->peer];
@@ -211,6 +210,9 @@ static int step(struct test *t, int distance, struct tpv_error *err)
     const bool reached = reach(t);
     const int status = send_all(t, reached, err);
 
+    /* Without a switch a GPU has connections for eight peers, and later checks need them. */
+    if (reached && status == 0)
+        tpv_device_release(t->run->dev, &t->cards[t->peer].inbox);
     if (!reached)
         tpv_result_note(t->res, "GPUs without peer access to each other were left out");
     if (status < 0 || tpv_team_gather(team, &reached, sent, sizeof reached, err) < 0 ||
