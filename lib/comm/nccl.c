@@ -4,8 +4,8 @@
 #include "core/background.h"
 #include "vendor/nccl.h"
 
-/* Beyond one node's worth of ranks, the connections that a first use makes can take seconds. */
-#define FEW_RANKS 8
+/* From a full node's worth of ranks, the connections that a first use makes can take seconds. */
+#define MANY_RANKS 8
 
 struct nccl {
     ncclUniqueId id;
@@ -153,7 +153,7 @@ static int enqueue_group(const struct tpv_comm *comm, const struct tpv_op *ops, 
 static int nccl_submit(struct tpv_comm *comm, const struct tpv_op *ops, size_t count,
                        struct tpv_error *err)
 {
-    const int slow = comm->team.size > FEW_RANKS;
+    const int slow = comm->team.size >= MANY_RANKS;
 
     tpv_trace_starting(slow);
     const int rc = enqueue_group(comm, ops, count, err);

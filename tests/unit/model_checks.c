@@ -96,6 +96,35 @@ START_TEST(tiles_cover_the_world_and_cross_nodes)
 }
 END_TEST
 
+/* A bit for each place that the tile has on a node. */
+static unsigned places_on(const struct tpv_tile *tile, int node, int per_node)
+{
+    unsigned places = 0;
+
+    for (int i = 0; i < tile->size; i++)
+        if (tile->members[i] / per_node == node)
+            places |= 1U << tile->members[i] % per_node;
+    return places;
+}
+
+START_TEST(a_tile_has_the_same_gpus_on_each_of_its_nodes)
+{
+    enum { PER_NODE = 8, MOST_NODES = 20 };
+    const int size = _i * PER_NODE;
+    struct tpv_seat seats[MOST_NODES * PER_NODE];
+    struct tpv_tile tile;
+    struct tpv_error err;
+
+    for (int r = 0; r < size; r++)
+        seats[r] = (struct tpv_seat){ r, r / PER_NODE };
+    for (int r = 0; r < size; r++) {
+        ck_assert_int_eq(tpv_tile_find(&(struct tpv_team){ r, size, seats }, &tile, &err), 0);
+        ck_assert_uint_eq(places_on(&tile, r / PER_NODE, PER_NODE),
+                          places_on(&tile, tile.members[0] / PER_NODE, PER_NODE));
+    }
+}
+END_TEST
+
 static void as_retest(struct tpv_run *run, void *arg)
 {
     (void)arg;
@@ -193,6 +222,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, passes_in_any_world, 0, TPV_COUNT(checks));
     tcase_add_loop_test(tests, fails_whichever_rank_corrupts, 0, TPV_COUNT(checks));
     tcase_add_loop_test(tests, tiles_cover_the_world_and_cross_nodes, 0, 2);
+    tcase_add_loop_test(tests, a_tile_has_the_same_gpus_on_each_of_its_nodes, 1, 20);
     tcase_add_loop_test(tests, a_retest_of_groups_reaches_send_and_receive, 1, 4);
     tcase_add_loop_test(tests, a_tensor_parallel_group_across_nodes_is_warned_of, 2, 5);
     tcase_add_test(tests, too_little_memory_is_no_pass);

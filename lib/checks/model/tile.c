@@ -13,11 +13,26 @@ static int by_node(const void *left, const void *right)
     return a->node != b->node ? a->node - b->node : a->rank - b->rank;
 }
 
+/* Where it can be, a count that gives a tile the same GPUs on each of its nodes: some networks do
+ * not join their rails. */
+static int count_tiles(const struct tpv_team *world)
+{
+    const int most = TPV_MAX(1, world->size / TPV_TILE_RANKS);
+    int per_node = 1;
+
+    for (int r = 1; r < world->size; r++)
+        per_node += world->seats[r].node == world->seats[0].node;
+    for (int tiles = most; per_node < world->size && tiles * TPV_TILE_MOST >= world->size; tiles--)
+        if (tiles % per_node == 0 || per_node % tiles == 0)
+            return tiles;
+    return most;
+}
+
 /* Deals the ranks out node by node, which spreads each tile over as many nodes as there can be,
  * however the launcher numbered them. */
 int tpv_tile_find(const struct tpv_team *world, struct tpv_tile *tile, struct tpv_error *err)
 {
-    const int tiles = TPV_MAX(1, world->size / TPV_TILE_RANKS);
+    const int tiles = count_tiles(world);
     struct card *deck = calloc((size_t)world->size, sizeof *deck);
     int mine = 0;
 

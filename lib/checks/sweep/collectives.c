@@ -8,6 +8,9 @@
 /* All-to-all connects every pair, so a larger world runs it in groups of about this size. */
 #define ALLTOALL_RANKS 64
 
+/* After a call this long each repeat is awaited, so that a slow network shows as progress. */
+#define SLOW_CALL_SECONDS 0.05
+
 #define FIRST_STREAM 0xC00000
 
 struct sweep {
@@ -16,6 +19,7 @@ struct sweep {
     struct tpv_comm *world, *tile;
     struct tpv_sweep_grid grid;
     uint32_t stream;
+    bool slow; /* the latest case's calls were */
 
     /* For each case; once agreed, the worst over all ranks. */
     struct measure {
@@ -28,12 +32,14 @@ static struct tpv_comm *comm_for(const struct sweep *s, enum tpv_op_kind kind)
     return kind == TPV_ALLTOALL ? s->tile : s->world;
 }
 
-/* Takes every so many ranks, so that each group crosses nodes. */
+/* Takes every so many ranks, so that each group crosses nodes. With a power of two it has the same
+ * GPUs on each of its nodes, which matters where the network does not join its rails. */
 static int open_comms(struct sweep *s, struct tpv_error *err)
 {
-    const int groups = (s->run->size + ALLTOALL_RANKS - 1) / ALLTOALL_RANKS;
-    int members[ALLTOALL_RANKS], count = 0;
+    int members[ALLTOALL_RANKS], count = 0, groups = 1;
 
+    while (groups * ALLTOALL_RANKS < s->run->size)
+        groups *= 2;
     for (int r = s->run->rank % groups; r < s->run->size; r += groups)
         members[count++] = r;
     if (tpv_run_world(s->run, &s->world, err) < 0)
@@ -66,11 +72,13 @@ static int submit_timed(struct sweep *s, const struct tpv_sweep_call *call, stru
     if (tpv_device_mark(dev, 0, err) < 0)
         return -1;
     for (int i = 0; i < repeats; i++)
-        if (tpv_comm_submit(comm, &call->op, 1, err) < 0)
+        if ((s->slow && tpv_device_wait(dev, err) < 0) ||
+            tpv_comm_submit(comm, &call->op, 1, err) < 0)
             return -1;
     if (tpv_device_mark(dev, 1, err) < 0 || tpv_sweep_expect(s->run, call, err) < 0 ||
         tpv_device_elapsed(dev, 0, 1, &seconds, err) < 0)
         return -1;
+    s->slow = seconds / repeats > SLOW_CALL_SECONDS;
     measure->nanoseconds = (int64_t)(seconds / repeats * 1e9) + 1;
     measure->bytes = (int64_t)bytes;
     return 0;
