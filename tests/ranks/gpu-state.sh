@@ -172,6 +172,8 @@ test_links_to_a_card_with_mig_on_may_be_down() {
 test_a_counter_that_moves_is_watched_for_a_second() {
     rule hardware 'many NVLink CRC' '* field.163.0 0 2 1000000'
     rule hardware '500 PCIe replays' '* replays 0 2 500'
+    rule pass ''
+    expect_json '.checks[0].seconds >= 0.01'
 }
 
 test_nvlink_errors_count_only_by_growth() {

@@ -4,6 +4,9 @@
 #include "health/host.h"
 #include "health/identity.h"
 
+/* In seconds: time enough for a link at the limit of 100 CRC errors a second to show one. */
+#define SHORTEST_WATCH 0.02
+
 struct watch {
     struct tpv_judge judge;
     const struct tpv_inventory *inventory;
@@ -148,6 +151,19 @@ static int run_gpu_state(struct tpv_run *run, struct tpv_result *res, struct tpv
     return tpv_speaks_for_card(run) ? watch_card(run, inventory, res, err) : 0;
 }
 
+/* Passive checks alone take a moment, in which even a bad link has only a few errors. */
+static void collect_again(const struct watch *watch, struct tpv_snapshot *after)
+{
+    const double began = watch->before.taken;
+
+    tpv_sleep(began + SHORTEST_WATCH - tpv_now());
+    collect(watch, after);
+    if (after->taken < began + 1 && tpv_rated_errors_grew(&watch->before, after)) {
+        tpv_sleep(began + 1 - after->taken);
+        collect(watch, after);
+    }
+}
+
 static int finish_gpu_state(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
     struct watch *watch = tpv_run_kept(run, &tpv_check_gpu_state);
@@ -159,14 +175,7 @@ static int finish_gpu_state(struct tpv_run *run, struct tpv_result *res, struct 
     watch->judge.res = res;
     watch->judge.loaded = run->dev != NULL;
     tpv_judge_again(&watch->judge);
-    collect(watch, &after);
-
-    /* Passive checks alone take a moment, in which even a bad link has only a few errors. */
-    const double seconds = after.taken - watch->before.taken;
-    if (seconds < 1 && tpv_rated_errors_grew(&watch->before, &after)) {
-        tpv_sleep(1 - seconds);
-        collect(watch, &after);
-    }
+    collect_again(watch, &after);
     judge_card(watch, &after);
     tpv_judge_growth(&watch->judge, &watch->before, &after);
     return 0;
