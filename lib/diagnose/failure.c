@@ -23,7 +23,11 @@ struct failure {
 void tpv_failure_recheck(struct tpv_job *job, const struct tpv_trial *first, const int *ranks,
                          int count, tpv_check_set kinds, struct tpv_report *report)
 {
-    const tpv_check_set checks = first->checks & kinds & tpv_catalog_of_level(TPV_QUICK);
+    /* The census has no checks. Where it hung, only xids can do without the driver. */
+    const tpv_check_set chosen =
+        first->checks ? first->checks
+                      : job->settings.checks & TPV_CHECK_BIT(tpv_catalog_find("xids"));
+    const tpv_check_set checks = chosen & kinds & tpv_catalog_of_level(TPV_QUICK);
     struct tpv_trial trials[TPV_MAX_SUSPECTS];
     struct tpv_error err;
     int planned = 0;

@@ -213,8 +213,8 @@ static void find_gpu(struct search *s, json_t *facts)
             json_object_set_new(facts, "restricted", tpv_error_to_json(&err));
     } else if (s->start->gpu.pci[0]) {
         s->found->gpu = s->start->gpu;
-    } else {
-        pick_from_list(s, &err); /* gpu-state explains a failure */
+    } else if (!s->start->retest) { /* NVML may be what hung the first time */
+        pick_from_list(s, &err);    /* gpu-state explains a failure */
     }
 }
 

@@ -99,4 +99,13 @@ test_without_nvml_only_the_jobs_gpus_are_judged() {
     expect untested
 }
 
+test_a_driver_that_hangs_at_the_start_is_hardware_with_a_fresh_fatal_xid() {
+    export TP_VALIDATE_TIMEOUT=6 SLURM_JOB_GPUS=1
+    scenario '* init hang'
+    log fresh "$XID 119, Timeout"
+    expect hardware 'GPU at 0000:1a:00 blocks the driver: Xid 119'
+    log old "$XID 119, Timeout"
+    expect untested nvmlInit_v2
+}
+
 run_tests
