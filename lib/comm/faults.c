@@ -18,8 +18,18 @@ void tpv_faults_plant(struct tpv_faults *faults, const struct tpv_settings *sett
     for (int i = 0; i < settings->ndrills; i++) {
         const struct tpv_drill *drill = &settings->drills[i];
 
-        if (!(drill->once && retest) && !(drill->unless[0] && getenv(drill->unless)))
-            faults->planted[faults->count++] = (struct tpv_fault){ *drill, nodes ? nodes[i] : -1 };
+        if ((drill->once && retest) || (drill->unless[0] && getenv(drill->unless)))
+            continue;
+
+        struct tpv_fault *fault = &faults->planted[faults->count++];
+        *fault = (struct tpv_fault){ *drill, nodes ? nodes[i] : -1 };
+
+        /* A prolog has no other node to compare with: a fault in all its GPUs would rightly be put
+         * down to the software, and the site could not rehearse a drain. */
+        if (settings->prolog && fault->node >= 0) {
+            fault->drill.node[0] = '\0';
+            fault->drill.rank = 0;
+        }
     }
 }
 

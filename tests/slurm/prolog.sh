@@ -30,6 +30,14 @@ test_a_healthy_node_passes_and_a_job_without_gpus_is_not_tested() {
     expect_not_logged n2
 }
 
+test_a_drill_of_wrong_data_on_a_node_drains_it() {
+    begin
+    check_node n3 --ranks=4 --checks=tp-allreduce --inject=corrupt,node=n2
+    expect_equal "$status $(drained)" "0 "
+    check_node n2 --ranks=4 --checks=tp-allreduce --inject=corrupt,node=n2
+    expect_equal "$status $(drained)" "3 n2"
+}
+
 test_the_prolog_takes_nothing_from_the_job() {
     begin prolog=on
     TP_VALIDATE_INJECT=memory,rank=0 user srun -w n1 --gres=gpu:1 --tp-validate=off \
