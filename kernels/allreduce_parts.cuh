@@ -66,7 +66,7 @@ template <tpv_dtype TYPE> TPV_FN float2 widen(uint32_t word)
 template <tpv_dtype TYPE> TPV_FN uint32_t narrow(float2 pair)
 {
     if (TYPE == TPV_BF16) {
-        const __nv_bfloat162 both = __float22bfloat162_rn(pair);
+        const __nv_bfloat162 both = __floats2bfloat162_rn(pair.x, pair.y);
         return reinterpret_cast<const uint32_t &>(both);
     }
     if (TYPE == TPV_F16) {
