@@ -119,15 +119,13 @@ int tpv_drain(const struct tpv_slurm *slurm, const char *node, const char *fault
 }
 
 static int evict(const struct tpv_slurm *slurm, const struct tpv_slurm_job *job, const char *why,
-                 bool *requeued, struct tpv_error *err)
+                 bool requeue, struct tpv_error *err)
 {
     const struct tpv_field state = tpv_field(job->record, "JobState");
 
-    *requeued = tpv_field_number(tpv_field(job->record, "BatchFlag")) &&
-                tpv_field_number(tpv_field(job->record, "Requeue"));
     if (!tpv_field_is(state, "RUNNING") && !tpv_field_is(state, "CONFIGURING"))
         return 0; /* another node of the job was first */
-    if (*requeued)
+    if (requeue)
         return tpv_slurm_call(slurm, TPV_WORDS("scontrol", "requeue", job->name), NULL, err);
 
     /* Slurm would fail only the first step, and let the next one onto the node. */
@@ -135,14 +133,36 @@ static int evict(const struct tpv_slurm *slurm, const struct tpv_slurm_job *job,
     return tpv_slurm_call(slurm, TPV_WORDS("scancel", job->name), NULL, err);
 }
 
-int tpv_evict(const struct tpv_slurm *slurm, const char *job_id, const char *why, bool *requeued,
-              struct tpv_error *err)
+/* Whether slurmctld launches nothing of a job until all its prologs have ended. */
+static bool launch_awaits_prologs(const struct tpv_slurm *slurm, bool batch)
+{
+    struct tpv_error err;
+    char *config, flags[256] = "";
+
+    if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "config"), &config, &err) < 0)
+        return false;
+    const char *line = strstr(config, "\nPrologFlags ");
+    if (line)
+        sscanf(line, " PrologFlags = %255s", flags);
+    free(config);
+    return tpv_list_has(flags, "Alloc") && !tpv_list_has(flags, "NoHold") &&
+           (!batch || tpv_list_has(flags, "DeferBatch"));
+}
+
+int tpv_evict(const struct tpv_slurm *slurm, const char *job_id, const char *why,
+              enum tpv_evicted *outcome, struct tpv_error *err)
 {
     struct tpv_slurm_job job;
 
     if (tpv_slurm_job_load(slurm, job_id, &job, err) < 0)
         return -1;
-    const int result = evict(slurm, &job, why, requeued, err);
+    const bool batch = tpv_field_number(tpv_field(job.record, "BatchFlag"));
+    const bool requeue = batch && tpv_field_number(tpv_field(job.record, "Requeue"));
+    const int result = evict(slurm, &job, why, requeue, err);
+
+    *outcome = requeue ? TPV_EVICTED_REQUEUED : TPV_EVICTED_CANCELLED;
+    if (result == 0 && !requeue && launch_awaits_prologs(slurm, batch))
+        *outcome = TPV_EVICTED_BARRED;
     tpv_slurm_job_clear(&job);
     return result;
 }

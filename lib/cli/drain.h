@@ -14,8 +14,14 @@ enum tpv_drained {
 int tpv_drain(const struct tpv_slurm *slurm, const char *node, const char *fault, int most,
               enum tpv_drained *outcome, struct tpv_error *err);
 
+enum tpv_evicted {
+    TPV_EVICTED_REQUEUED,
+    TPV_EVICTED_CANCELLED,
+    TPV_EVICTED_BARRED, /* cancelled, and none of it can start even if the prolog succeeds */
+};
+
 /* Takes the job off its nodes: requeues it if it can be, and cancels it otherwise. */
-int tpv_evict(const struct tpv_slurm *slurm, const char *job_id, const char *why, bool *requeued,
-              struct tpv_error *err);
+int tpv_evict(const struct tpv_slurm *slurm, const char *job_id, const char *why,
+              enum tpv_evicted *outcome, struct tpv_error *err);
 
 #endif

@@ -63,25 +63,30 @@ TPV_PRINTF(2) static void log_action(const char *action, const char *format, ...
     fprintf(stderr, TPV_LOG_PREFIX "action=%s - %s\n", action, text);
 }
 
-static void keep_job_off(const struct tpv_slurm *slurm, const char *node, const char *fault)
+/* Returns whether the prolog must fail too. Under PrologFlags=Alloc it had better not: slurmd then
+ * tries for minutes to cancel the job a second time, and drains the node anew with each try. */
+static bool keep_job_off(const struct tpv_slurm *slurm, const char *node, const char *fault)
 {
     const char *job = getenv("SLURM_JOB_ID");
     struct tpv_error err;
     char why[512];
-    bool requeued;
+    enum tpv_evicted outcome;
 
     if (!job || !context_is(TPV_CONTEXT_PROLOG))
-        return;
+        return true;
     snprintf(why, sizeof why, TPV_LOG_PREFIX "%s is faulty, so submit the job again: %s", node,
              fault);
     tpv_text_clean(why);
-    if (tpv_evict(slurm, job, why, &requeued, &err) < 0)
+    if (tpv_evict(slurm, job, why, &outcome, &err) < 0) {
         log_action("failed", "job %s is left to Slurm: %s", job, err.message);
-    else
-        log_action(requeued ? "requeue" : "cancel", "job %s is taken off %s", job, node);
+        return true;
+    }
+    log_action(outcome == TPV_EVICTED_REQUEUED ? "requeue" : "cancel", "job %s is taken off %s",
+               job, node);
+    return outcome != TPV_EVICTED_BARRED;
 }
 
-/* Returns false where the fault is only logged. */
+/* Returns whether the command must fail. */
 static bool take_out_of_service(const char *node, const char *fault, int most)
 {
     struct tpv_slurm slurm = { .seconds = SLURM_CALL_SECONDS };
@@ -101,8 +106,7 @@ static bool take_out_of_service(const char *node, const char *fault, int most)
         log_action("drain", "%s is drained", node);
     else
         log_action("none", "%s is out of service already, and keeps its reason", node);
-    keep_job_off(&slurm, node, fault);
-    return true;
+    return keep_job_off(&slurm, node, fault);
 }
 
 static void name_node(char *node, size_t size)

@@ -72,6 +72,28 @@ full_a_fault_on_a_second_node_requeues_the_job_before_its_script() {
     expect_equal "$(wc -l <job.out) $(job_field Restarts) $(drained)" "1 1 n2"
 }
 
+# After a failed prolog, a slurmd that finds the job cancelled drains the node again every 15 s.
+full_a_repaired_node_stays_in_service_after_a_job_was_cancelled() {
+    "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
+    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$cluster"; start_with_prolog_flags ""' EXIT
+    start_with_prolog_flags PrologFlags=Alloc,DeferBatch
+    begin prolog=on
+    site_adds 'inject = memory,node=n2'
+    user salloc -N2 --gres=gpu:1 srun -w n2 -N1 -n1 touch ran
+    [[ $status != 0 && ! -e ran ]] || fail "the job ran"
+    submit -w n1,n3 --gres=gpu:1 --no-requeue --hold --wrap 'touch ran'
+    site_adds 'inject = memory,node=n3'
+    scontrol release "$job"
+    wait_until 60 job_has_ended
+    wait_until 30 queue_is_empty
+    [[ ! -e ran ]] || fail "the script ran"
+    expect_equal "$(drained)" n2,n3
+    has_reason n2
+    scontrol update nodename=n2,n3 state=resume
+    sleep 17
+    expect_equal "$(drained)" ""
+}
+
 full_the_prolog_script_does_the_same() {
     begin
     touch "$scratch/use-script"
