@@ -34,7 +34,7 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, const cha
     tpv_words_add(&variables, TPV_ENV_ATTEMPT "=%s",
                   attempt->first ? TPV_ATTEMPT_FIRST : TPV_ATTEMPT_LAST);
     tpv_words_add(&variables, TPV_ENV_STEP "=%s", step);
-    if (gate->request.wants_report)
+    if (gate->request.wants_report || (gate->request.has_format && gate->subject->no_program))
         tpv_words_add(&variables, TPV_ENV_REPORT "=1");
     tpv_words_add(&program, "%s", gate->site->command);
     for (int i = 0; i < gate->request.options.count; i++)

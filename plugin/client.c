@@ -82,14 +82,36 @@ static bool is_live(const struct tpv_site *site, const struct tpv_wish *wish)
     return wish->level ? !tpv_wish_is_off(wish) : site->default_level != NULL;
 }
 
+/* sbatch comes here for each component of a heterogeneous job. The script gets only the first one's
+ * options, and would start as if it had passed. */
+static void refuse_if_too_late(const struct tpv_wish *wish)
+{
+    static int components;
+    static bool first_asked;
+    const bool asks = wish->level && !tpv_wish_is_off(wish);
+
+    if (components++ == 0)
+        first_asked = asks;
+    if (!asks || first_asked)
+        return;
+    fputs(TPV_LOG_PREFIX "--tp-validate is for the whole job. Give it with the first component.\n",
+          stderr);
+    exit(TPV_EXIT_USAGE);
+}
+
 void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_wish *wish)
 {
-    const bool live = is_live(site, wish);
+    srun.inherited_args = getenv(TPV_INHERITED_OPTION "_args"); /* submitted from within a job */
 
+    const bool live = is_live(site, wish);
+    const bool batch = strcmp(program_invocation_short_name, "sbatch") == 0;
+
+    if (batch)
+        refuse_if_too_late(wish);
     tpv_once_forget();
     if (live)
         check_at_submission(site, wish);
-    if (live && strcmp(program_invocation_short_name, "sbatch") != 0)
+    if (live && !batch)
         tpv_once_offer();
 }
 

@@ -25,6 +25,14 @@ int tpv_options_judge(const struct tpv_words *options, tpv_config **config,
     return 0;
 }
 
+/* The plugin's arguments become options, but must yield to the user's variables. */
+static bool is_set(const char *variable)
+{
+    const char *value = getenv(variable);
+
+    return value && *value;
+}
+
 static int gather_options(struct tpv_words *options, const struct tpv_site *site,
                           const struct tpv_wish *wish, struct tpv_error *err)
 {
@@ -33,9 +41,9 @@ static int gather_options(struct tpv_words *options, const struct tpv_site *site
     if (level && *level && !tpv_is_level(level))
         return tpv_fail(err, TPV_SETUP, "Choose quick, standard, deep or off.",
                         "--tp-validate has no level '%.64s'", level);
-    if (site->config && !getenv("TP_VALIDATE_CONFIG"))
+    if (site->config && !is_set("TP_VALIDATE_CONFIG"))
         tpv_words_add(options, "--config=%s", site->config);
-    if (level && *level)
+    if (level && *level && (wish->level || !is_set("TP_VALIDATE_LEVEL")))
         tpv_words_add(options, "--level=%s", level);
     return wish->args ? tpv_words_split(options, wish->args, err) : 0;
 }
@@ -58,6 +66,7 @@ static int adapt(struct tpv_request *request, const tpv_config *config, bool by_
         request->settings.on_untested = TPV_ACTION_CONTINUE;
     request->wants_report =
         has_option(&request->options, "--format") || has_option(&request->options, "--verbose");
+    request->has_format = tpv_config_given(config, "format") || request->settings.verbose;
     return 0;
 }
 

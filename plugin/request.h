@@ -16,6 +16,7 @@ struct tpv_request {
     struct tpv_words options; /* for the command */
     struct tpv_settings settings;
     bool wants_report; /* --format or --verbose: more than the summary and findings */
+    bool has_format;   /* one of those, be it from a variable or the file */
     char refusal[2048];
 };
 

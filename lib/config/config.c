@@ -158,7 +158,9 @@ int tpv_config_settle(tpv_config *config, struct tpv_settings *out)
     if (!out->checks)
         return tpv_refuse(&config->why, "--checks and --skip leave no check to run; "
                                         "tp-validate --list shows the checks");
-    return out->ranks ? fit_ranks(out, &config->why) : 0;
+
+    /* A count from the file or a variable also reaches runs under Slurm, which ignore it. */
+    return source_of(config, "ranks") == TPV_FROM_ARGUMENTS ? fit_ranks(out, &config->why) : 0;
 }
 
 const char *tpv_config_get(tpv_config *config, const char *key)

@@ -27,6 +27,24 @@ test_a_failed_batch_job_does_not_start_and_drains_nothing() {
     expect_nothing_left
 }
 
+test_the_option_is_not_lost_on_a_later_component() {
+    begin
+    user sbatch -N1 : -N1 --tp-validate --wrap true
+    expect_status 2
+    expect_text err 'first component'
+    user sbatch --hold --tp-validate -N1 : -N1 --wrap true
+    expect_status 0
+}
+
+test_only_options_of_ones_own_are_called_idle() {
+    begin
+    user sbatch --test-only --tp-validate-args=--seed=1 --wrap true
+    expect_text err 'will not run'
+    submit --tp-validate --tp-validate-args=--seed=1 --wrap 'sbatch --test-only --wrap true'
+    wait_until 60 job_has_ended
+    expect_no_text job.err 'will not run'
+}
+
 full_an_inner_srun_can_validate_again() {
     begin
     submit -N2 --tp-validate --wrap 'srun --tp-validate=quick true'

@@ -41,6 +41,13 @@ test_a_failure_stops_the_program_everywhere() {
     expect_nothing_left
 }
 
+test_the_files_count_of_ranks_does_not_limit_a_job() {
+    begin
+    site_says backend=host checks=tp-allreduce ranks=1
+    user srun -n2 --tp-validate --tp-validate-args=--tp=2 true
+    expect_summary err 'verdict=pass .*ranks=2'
+}
+
 test_on_fail_continue_runs_the_program() {
     begin
     user srun -n2 --tp-validate "$drill --on-fail continue" echo ran
@@ -58,6 +65,8 @@ test_no_command() {
     user srun -N2 -n4 --tp-validate "$drill --format=json"
     expect_status 3
     expect_json '.bootstrap == "pmix" and .findings[0].ranks == [1]'
+    TP_VALIDATE_FORMAT=json TP_VALIDATE_CONFIG='' user srun --tp-validate
+    expect_json '.verdict == "pass" and .backend == "host"'
     user srun --tp-validate --no-such-option
     expect_text err 'no-such-option'
 }
@@ -242,6 +251,8 @@ test_the_sites_default() {
     begin default=quick
     user srun -N2 --gres=gpu:1 true
     expect_summary err 'verdict=pass level=quick'
+    TP_VALIDATE_LEVEL=standard user srun --gres=gpu:1 true
+    expect_summary err 'verdict=pass level=standard'
     for options in '--gres=gpu:1 --tp-validate=off' -N2; do
         # shellcheck disable=SC2086 # several words
         user srun $options true
