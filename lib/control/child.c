@@ -177,7 +177,8 @@ static void notice_changes(struct tpv_child *child)
         if (changed == 0)
             return;
         /* Where the caller ignores SIGCHLD, a child that ends just disappears. */
-        child->ended = changed < 0 || WIFEXITED(status) || WIFSIGNALED(status);
+        child->vanished = changed < 0;
+        child->ended = child->vanished || WIFEXITED(status) || WIFSIGNALED(status);
         child->stopped = changed > 0 && WIFSTOPPED(status);
         child->status = status;
     }
@@ -214,6 +215,8 @@ static void describe_end(const struct tpv_child *child, struct tpv_gone *out)
     out->clean = child->ended && child->status == 0;
     if (!child->ended)
         tpv_error_set(&out->how, TPV_FAIL, NULL, "its process is stuck in the kernel");
+    else if (child->vanished)
+        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process ended");
     else if (WIFSIGNALED(child->status))
         tpv_error_set(&out->how, TPV_FAIL, NULL, "its process was ended by signal %d (%s)",
                       WTERMSIG(child->status), strsignal(WTERMSIG(child->status)));

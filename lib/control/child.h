@@ -12,7 +12,8 @@ struct tpv_child {
     struct tpv_wire wire;
     struct tpv_page *page;
     bool stopped, ended;
-    int status; /* as waitpid gives it */
+    bool vanished; /* it ended, and the caller took or ignored its status */
+    int status;    /* as waitpid gives it */
 };
 
 /* changes is an array of "NAME=VALUE" and, to unset, "NAME"; or NULL. The process dies with the

@@ -44,7 +44,8 @@ static bool report_obstacles(const struct tpv_job *job, struct tpv_report *repor
                 restricted, "scope",
                 json_integer(job->members[r].gpu.pci[0] ? TPV_SCOPE_GPU : TPV_SCOPE_NODE));
             tpv_chorus_add(chorus, "launch", restricted, r);
-        } else if (no_nccl) {
+        }
+        if (no_nccl && (!restricted || job->settings.nccl_library[0])) {
             json_object_set_new(no_nccl, "scope", json_integer(TPV_SCOPE_NODE));
             tpv_chorus_add(chorus, "launch", no_nccl, r);
             nccl_everywhere = false;

@@ -49,6 +49,13 @@ test_a_rank_that_dies_ends_the_run_and_the_report_is_written() {
     expect_json '.verdict == "fail" and any(.findings[]; .message | test("signal 6"))' report.json
 }
 
+test_no_exit_status_is_made_up_where_sigchld_is_ignored() {
+    capture bash -c 'trap "" CHLD; exec "$@"' - "$TPV_COMMAND" --backend=host --format=json \
+        --checks=tp-allreduce --inject=crash,rank=0
+    expect_status 1
+    expect_no_text out 'status 0'
+}
+
 test_a_run_in_which_all_is_skipped_is_no_pass() {
     host --ranks=1 --checks=gpu-state,custom-ar-eager
     expect_status 5

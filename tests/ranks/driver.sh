@@ -53,6 +53,9 @@ test_a_named_nccl_that_is_missing_is_a_launch_mistake() {
     expect_status 4
     says setup 'NCCL is missing.*/nonexistent'
     expect_json '.checks[0].status == "skip"'
+    FAKE_CUDA_INIT=999 with_driver --nccl-library=/nonexistent/libnccl.so.2
+    says setup 'NCCL is missing.*/nonexistent'
+    says untested 'cuInit.*999'
 }
 
 test_a_library_that_is_not_nccl_is_refused() {
