@@ -1,4 +1,5 @@
-/* The CUDA back end, on the driver API. It uses the primary context, which NCCL and cuBLAS share. */
+/* The CUDA back end, on the driver API. It uses the primary context, which NCCL and cuBLAS share.
+ */
 #include "device/ops.h"
 
 #include "device/cuda_census.h"
