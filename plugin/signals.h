@@ -8,7 +8,7 @@ void tpv_signals_catch(void);
 /* The first signal that came since tpv_signals_catch, or 0. */
 int tpv_signal_caught(void);
 
-/* Puts back the handlers and the mask of the program that holds the plugin. */
+/* Puts back the handlers, the mask and the terminal of the program that holds the plugin. */
 void tpv_signals_restore(void);
 
 #endif

@@ -193,6 +193,18 @@ test_signals_end_the_validation_and_the_job() {
     interrupt_with INT 130
 }
 
+test_ctrl_c_and_line_ends_work_under_pty() {
+    command -v script >/dev/null || skip "script is not installed"
+    begin
+    hook "touch $PWD/started"
+    user env SHELL=/bin/sh script -qe /dev/null \
+        -c 'exec srun --pty -n2 --tp-validate --tp-validate-args=--inject=hang,rank=0 touch ran' \
+        < <(wait_until 30 test -e started && printf '\003' && wait_until 30 queue_is_empty)
+    expect_status 130
+    expect_text out $'verdict=untested.*\r$'
+    [[ ! -e ran ]] || fail "the program ran"
+}
+
 full_a_killed_srun_takes_the_validator_with_it() { interrupt_with KILL 137; }
 
 test_a_validator_that_gives_no_verdict_is_no_pass() {
