@@ -187,8 +187,9 @@ int tpv_pmix_join(struct tpv_pmix_place *out, double deadline, struct tpv_error 
     if (status != PMIX_SUCCESS) {
         tpv_pmix_leave();
         return tpv_fail(err, status == PMIX_ERR_TIMEOUT ? TPV_FAIL : TPV_SETUP,
-                        "Check that srun --mpi=list shows pmix, and that tp-validate's libpmix "
-                        "suits Slurm's.",
+                        pmix.validations ? "Call tpv_validate only once in each task."
+                                         : "Check that srun --mpi=list shows pmix, and that "
+                                           "tp-validate's libpmix suits Slurm's.",
                         "cannot join the step through PMIx: %s", PMIx_Error_string(status));
     }
     snprintf(pmix.key, sizeof pmix.key, "tpv.leader.%u", pmix.validations++);
