@@ -66,8 +66,7 @@ static int find_rival(const char *steps, const struct tpv_slurm_job *job,
         const struct tpv_field id = tpv_field(steps, "StepId");
         if (rival)
             return tpv_fail(err, TPV_UNTESTED,
-                            "Validate before other steps start, as sbatch --tp-validate does, or "
-                            "start the other step with --gres=none.",
+                            "Validate before other steps start, as sbatch --tp-validate does.",
                             "step %.*s holds GPUs of these nodes, and a test would disturb it",
                             id.length, id.text);
     }
