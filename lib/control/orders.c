@@ -41,19 +41,19 @@ void tpv_order_stop(struct tpv_job *job, int rank, double seconds)
     tpv_hub_sent(job->hub, line);
 }
 
+/* Returns how many runs there are, or -1 without memory. */
 static int32_t list_seats(const struct tpv_job *job, const struct tpv_trial *trial,
                           struct tpv_seat_run *runs)
 {
-    int32_t count = 0;
+    struct tpv_seat *seats = calloc((size_t)trial->size, sizeof *seats);
 
-    for (int i = 0; i < trial->size; i++) {
-        const int rank = trial->ranks[i], node = job->members[rank].node;
+    if (!seats)
+        return -1;
+    for (int i = 0; i < trial->size; i++)
+        seats[i] = (struct tpv_seat){ trial->ranks[i], job->members[trial->ranks[i]].node };
 
-        if (i > 0 && trial->ranks[i - 1] == rank - 1 && runs[count - 1].node == node)
-            runs[count - 1].count++;
-        else
-            runs[count++] = (struct tpv_seat_run){ rank, 1, node };
-    }
+    const int32_t count = tpv_seats_pack(seats, trial->size, runs);
+    free(seats);
     return count;
 }
 
@@ -105,7 +105,7 @@ int tpv_order_plans(struct tpv_job *job, const struct tpv_trial *trial, double d
     fill_common(&plan, job, trial, deadline);
     plan.seat_runs = list_seats(job, trial, (struct tpv_seat_run *)seats);
 
-    for (plan.rank = 0; plan.rank < trial->size; plan.rank++) {
+    for (plan.rank = 0; plan.seat_runs > 0 && plan.rank < trial->size; plan.rank++) {
         struct tpv_line *line = job->hub->lines[trial->ranks[plan.rank]];
 
         plan.card_size = list_card(job, trial, plan.rank, card);
@@ -121,5 +121,5 @@ int tpv_order_plans(struct tpv_job *job, const struct tpv_trial *trial, double d
         line->progressed = job->hub->clock;
     }
     free(card);
-    return 0;
+    return plan.seat_runs < 0 ? tpv_fail_memory(err) : 0;
 }

@@ -3,12 +3,20 @@
 #define TPV_CONTROL_PLAN_H
 
 #include "bootstrap/net.h"
+#include "bootstrap/team.h"
 #include "config/settings.h"
 
-/* Ranks in a row on one node, so that a plan's size follows the nodes and not the ranks. */
+/* Ranks in a row on nodes in a row. Every rank is sent every seat, so a list of them would make the
+ * leader's work grow with the square of the job. */
 struct tpv_seat_run {
-    int32_t first_job_rank, count, node;
+    int32_t first_job_rank, first_node, per_node, nodes;
 };
+
+/* runs has room for one for each seat. Returns how many there are. */
+int32_t tpv_seats_pack(const struct tpv_seat *seats, int size, struct tpv_seat_run *runs);
+
+/* runs need not be aligned. */
+void tpv_seats_unpack(const void *runs, int32_t count, struct tpv_seat *seats, int size);
 
 /* On the wire, card_size ranks follow as int32_t, and then seat_runs runs. */
 struct tpv_plan {

@@ -72,6 +72,12 @@ static void send_queued(struct tpv_wire *wire)
         else if (errno != EINTR)
             out->start = out->end;
     }
+
+    /* The hub has a wire for every rank, and must not keep room for each one's largest message. */
+    if (out->capacity > READ_BYTES) {
+        free(out->bytes);
+        *out = (struct tpv_queue){ 0 };
+    }
 }
 
 void tpv_wire_put_parts(struct tpv_wire *wire, uint32_t type, const void *head, size_t head_bytes,

@@ -69,15 +69,9 @@ static int open_teams(struct rank *rank, const unsigned char *lists, struct tpv_
     int32_t *card = malloc(card_bytes);
     int rc = seats && card ? 0 : tpv_fail_memory(err);
 
-    for (int i = 0, seated = 0; rc == 0 && i < plan->seat_runs; i++) {
-        struct tpv_seat_run run;
-
-        memcpy(&run, lists + card_bytes + (size_t)i * sizeof run, sizeof run);
-        for (int k = 0; k < run.count && seated < plan->size; k++)
-            seats[seated++] = (struct tpv_seat){ run.first_job_rank + k, run.node };
-    }
     if (rc == 0) {
         memcpy(card, lists, card_bytes);
+        tpv_seats_unpack(lists + card_bytes, plan->seat_runs, seats, plan->size);
         rc = tpv_team_open(&rank->run.team, &rank->courier, seats, plan->size, plan->rank, err);
     }
     if (rc == 0)

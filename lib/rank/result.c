@@ -107,11 +107,23 @@ void tpv_result_link_rate(struct tpv_result *res, int peer_job_rank, const char 
                                                 name, "value", tpv_json_number(value)));
 }
 
+static void keep_unless_empty(json_t *record, const char *key, json_t *value)
+{
+    if (json_array_size(value) || json_object_size(value))
+        json_object_set(record, key, value);
+}
+
 json_t *tpv_result_record(const struct tpv_result *res, const char *check, double seconds)
 {
-    return json_pack("{s:s, s:f, s:I, s:I, s:o, s:o, s:O, s:O, s:O, s:O, s:O}", "check", check,
-                     "seconds", seconds, "cases", (json_int_t)res->cases, "wrong",
-                     (json_int_t)res->wrong, "symptom", tpv_json_text(res->symptom), "detail",
-                     tpv_json_text(res->detail), "findings", res->findings, "metrics", res->metrics,
-                     "rates", res->rates, "links", res->links, "extra", res->extra);
+    json_t *record = json_pack("{s:s, s:f, s:I, s:I, s:o, s:o, s:O}", "check", check, "seconds",
+                               seconds, "cases", (json_int_t)res->cases, "wrong",
+                               (json_int_t)res->wrong, "symptom", tpv_json_text(res->symptom),
+                               "detail", tpv_json_text(res->detail), "findings", res->findings);
+
+    /* The leader holds every rank's records, and most of these are empty. */
+    keep_unless_empty(record, "metrics", res->metrics);
+    keep_unless_empty(record, "rates", res->rates);
+    keep_unless_empty(record, "links", res->links);
+    keep_unless_empty(record, "extra", res->extra);
+    return record;
 }

@@ -57,7 +57,7 @@ void tpv_result_rate(struct tpv_result *res, const char *name, double value);
 void tpv_result_link_rate(struct tpv_result *res, int peer_job_rank, const char *name,
                           double value);
 
-/* The record that travels: the members above, with check and seconds. */
+/* The record that travels: the members above, less empty tables, with check and seconds. */
 json_t *tpv_result_record(const struct tpv_result *res, const char *check, double seconds);
 
 #endif

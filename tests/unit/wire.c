@@ -1,5 +1,6 @@
-/* Frames, and whom the hub admits. */
+/* Frames, plans, and whom the hub admits. */
 #include "control/hub.h"
+#include "control/plan.h"
 #include "core/clock.h"
 #include "tests/unit/suite.h"
 
@@ -68,8 +69,39 @@ START_TEST(only_the_jobs_own_ranks_are_admitted)
 }
 END_TEST
 
+enum { WORLD = 16384, PER_NODE = 8 };
+enum seating { BLOCK, CYCLIC, ONE_LEFT_OUT, SCATTERED };
+
+static struct tpv_seat seat_of(enum seating seating, int i)
+{
+    if (seating == CYCLIC)
+        return (struct tpv_seat){ i, i % (WORLD / PER_NODE) };
+
+    const int rank =
+        seating == SCATTERED ? i * 7919 % WORLD : i + (seating == ONE_LEFT_OUT && i > 99);
+    return (struct tpv_seat){ rank, rank / PER_NODE };
+}
+
+START_TEST(seats_survive_packing_and_a_regular_job_takes_few_runs)
+{
+    static const int32_t most[] = { 1, PER_NODE, 5, WORLD };
+    static struct tpv_seat seats[WORLD], unpacked[WORLD];
+    static struct tpv_seat_run runs[WORLD];
+
+    for (int i = 0; i < WORLD; i++)
+        seats[i] = seat_of((enum seating)_i, i);
+
+    const int32_t count = tpv_seats_pack(seats, WORLD, runs);
+    ck_assert_int_le(count, most[_i]);
+    tpv_seats_unpack(runs, count, unpacked, WORLD);
+    ck_assert_mem_eq(seats, unpacked, sizeof seats);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, seats_survive_packing_and_a_regular_job_takes_few_runs, BLOCK,
+                        SCATTERED + 1);
     tcase_add_test(tests, frames_larger_than_the_socket_arrive_whole_and_in_order);
     tcase_add_loop_test(tests, only_the_jobs_own_ranks_are_admitted, 0, TPV_COUNT(callers));
 }
