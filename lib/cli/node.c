@@ -4,6 +4,7 @@
 #include "cli/protocol.h"
 #include "config/config.h"
 #include "core/clock.h"
+#include "core/node.h"
 #include "core/text.h"
 
 #include <fcntl.h>
@@ -109,13 +110,6 @@ static bool take_out_of_service(const char *node, const char *fault, int most)
     return keep_job_off(&slurm, node, fault);
 }
 
-static void name_node(char *node, size_t size)
-{
-    tpv_text_copy(node, size, getenv("SLURMD_NODENAME"));
-    if (!*node && gethostname(node, size - 1) == 0)
-        node[strcspn(node, ".")] = '\0';
-}
-
 /* Slurm drains a node whose prolog fails, so a fault that is only logged must exit with 0. */
 int tpv_node_act(tpv_config *config, tpv_report *report)
 {
@@ -125,7 +119,7 @@ int tpv_node_act(tpv_config *config, tpv_report *report)
     if (strcmp(tpv_report_verdict(report), "hardware") != 0 ||
         tpv_config_settle(config, &settings) < 0)
         return 0;
-    name_node(node, sizeof node);
+    tpv_node_own_name(node, sizeof node);
     if (!settings.drain) {
         log_action("none", "%s stays in service, since drain is off", node);
         return 0;

@@ -2,40 +2,24 @@
 #include "control/session.h"
 
 #include "core/clock.h"
+#include "core/node.h"
 #include "core/random.h"
 #include "core/text.h"
 #include "report/build.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Short enough to type, and exact in every reader of JSON. */
 #define SEED_MASK 0xffffffffffULL
 
 #define HOST_RANKS 2
 
-static void name_node(char *out, size_t size)
+static int ranks_listed_in(const char *variable)
 {
-    const char *name = getenv("SLURMD_NODENAME");
+    const size_t count = tpv_text_entries(getenv(variable));
 
-    if (name && name[0]) {
-        tpv_text_copy(out, size, name);
-    } else if (gethostname(out, size - 1) == 0) {
-        out[size - 1] = '\0';
-        out[strcspn(out, ".")] = '\0';
-    }
-    tpv_text_clean(out);
-}
-
-static int count_entries(const char *variable)
-{
-    const char *list = getenv(variable);
-    int count = list && list[0];
-
-    for (; list && *list; list++)
-        count += *list == ',';
-    return TPV_MIN(count, TPV_MAX_LOCAL_RANKS);
+    return (int)TPV_MIN(count, TPV_MAX_LOCAL_RANKS);
 }
 
 /* With GPUs, more follow once the first has seen how many there are. */
@@ -44,10 +28,10 @@ static int local_ranks(const struct tpv_settings *settings)
     const bool host = settings->backend == TPV_BACKEND_HOST;
     int count = settings->ranks;
 
-    if (settings->prolog && count_entries("SLURM_JOB_GPUS") && (host || !count))
-        count = count_entries("SLURM_JOB_GPUS");
+    if (settings->prolog && ranks_listed_in("SLURM_JOB_GPUS") && (host || !count))
+        count = ranks_listed_in("SLURM_JOB_GPUS");
     if (!count && settings->prolog && host)
-        count = count_entries("CUDA_VISIBLE_DEVICES");
+        count = ranks_listed_in("CUDA_VISIBLE_DEVICES");
     if (!count)
         count = host ? HOST_RANKS : 1;
     return count;
@@ -121,7 +105,8 @@ tpv_report *tpv_validate(tpv_config *config)
         session->start.deadline = session->start.started + session->start.settings.timeout;
         session->pmix = tpv_pmix_offered() && !session->start.settings.prolog;
         session->progress = tpv_config_progress(config);
-        name_node(session->start.node, sizeof session->start.node);
+        tpv_node_own_name(session->start.node, sizeof session->start.node);
+        tpv_text_clean(session->start.node);
         if (take_part(session, &err) == 0) {
             report = session->report;
         } else {

@@ -20,6 +20,15 @@ void tpv_text_append(char *out, size_t size, const char *format, ...)
     va_end(args);
 }
 
+size_t tpv_text_entries(const char *list)
+{
+    size_t count = list && list[0];
+
+    for (; list && *list; list++)
+        count += *list == ',';
+    return count;
+}
+
 /* Controls, line separators, direction overrides, surrogates and XML's two non-characters. */
 static int is_unprintable(uint32_t code)
 {

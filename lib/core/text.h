@@ -9,6 +9,9 @@ void tpv_text_copy(char *out, size_t size, const char *text);
 /* Appends what fits to a terminated buffer. */
 void tpv_text_append(char *out, size_t size, const char *format, ...) TPV_PRINTF(3);
 
+/* How many entries a comma-separated list has; none for NULL or "". */
+size_t tpv_text_entries(const char *list);
+
 /* Makes text one line of valid UTF-8, in place: each byte of a control character or of a broken
  * sequence becomes '?'. */
 void tpv_text_clean(char *text);

@@ -47,15 +47,6 @@ static json_t *nccl_environment(void)
     return found;
 }
 
-static uint64_t count_entries(const char *list)
-{
-    uint64_t count = list && list[0];
-
-    for (; list && *list; list++)
-        count += *list == ',';
-    return count;
-}
-
 static void collect_slurm(const struct tpv_settings *settings, json_t *facts)
 {
     const char *step = getenv("SLURM_STEP_ID"), *tasks = getenv("SLURM_STEP_NUM_TASKS");
@@ -66,7 +57,7 @@ static void collect_slurm(const struct tpv_settings *settings, json_t *facts)
     if (in_step && tasks && tpv_number(tasks, 10, &count))
         set_count(facts, "tasks", count);
     set_count(facts, "allocated",
-              count_entries(getenv(in_step ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS")));
+              tpv_text_entries(getenv(in_step ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS")));
     set_text(facts, "step", getenv("TP_VALIDATE_PLUGIN_STEP"));
 }
 
