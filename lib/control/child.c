@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -18,16 +19,22 @@
 
 #define PROGRAM "tpv-rank"
 
+static char folder[PATH_MAX]; /* this library's */
+
+/* At load time: the loader's name for the library can be relative, and the caller may move. */
+__attribute__((constructor)) static void find_folder(void)
+{
+    Dl_info self;
+
+    if (dladdr(folder, &self) && realpath(self.dli_fname, folder))
+        *strrchr(folder, '/') = '\0';
+}
+
 /* The program lies beside this library once installed, and above it in a build tree. */
 static int find_program(char *path, size_t size, struct tpv_error *err)
 {
     static const char *const places[] = { "tp-validate/" PROGRAM, "../" PROGRAM };
-    static const char landmark;
-    char folder[TPV_MAX_PATH] = "";
-    Dl_info self;
 
-    if (dladdr(&landmark, &self) && realpath(self.dli_fname, folder))
-        *strrchr(folder, '/') = '\0';
     for (size_t i = 0; folder[0] && i < TPV_COUNT(places); i++) {
         snprintf(path, size, "%s/%s", folder, places[i]);
         if (access(path, X_OK) == 0)

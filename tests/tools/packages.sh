@@ -82,6 +82,22 @@ test_the_example_builds_against_an_installed_library() {
     expect_text out '^verdict: pass'
 }
 
+test_the_library_finds_its_program_after_the_caller_has_moved() {
+    cc -o moves -I"$TPV_SOURCE/lib" -x c - -L"$TPV_BUILD/.libs" -ltpvalidate <<'SOURCE'
+#include <tpvalidate.h>
+#include <unistd.h>
+int main(int argc, const char *const *argv)
+{
+    tpv_config *config = tpv_config_new();
+    if (chdir("/") < 0 || tpv_config_parse(config, argc - 1, argv + 1) < 0)
+        return 2;
+    return tpv_report_status(tpv_validate(config));
+}
+SOURCE
+    ln -s "$TPV_BUILD/.libs" libs
+    LD_LIBRARY_PATH=libs step ./moves --backend=host --checks=tp-allreduce
+}
+
 full_distcheck_passes() {
     step make -C "$TPV_BUILD" distcheck DISTCHECK_CONFIGURE_FLAGS="${options[*]}"
     rm "$TPV_BUILD"/tp-validate-*.tar.gz
