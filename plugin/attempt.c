@@ -33,6 +33,8 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, const cha
 
     tpv_words_add(&variables, TPV_ENV_ATTEMPT "=%s",
                   attempt->first ? TPV_ATTEMPT_FIRST : TPV_ATTEMPT_LAST);
+    tpv_words_add(&variables, TPV_ENV_KIND "=%d %d", (int)gate->request.settings.level,
+                  (int)gate->request.settings.backend);
     tpv_words_add(&variables, TPV_ENV_STEP "=%s", step);
     if (gate->request.wants_report || (gate->request.has_format && gate->subject->no_program))
         tpv_words_add(&variables, TPV_ENV_REPORT "=1");

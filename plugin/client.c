@@ -133,7 +133,8 @@ static void plan(const struct tpv_site *site, bool on_own_line)
 void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_wish *wish)
 {
     srun.no_program = tpv_no_program_settle();
-    srun.wish = (struct tpv_wish){ wish->level ? wish->level : srun.inherited_level, wish->args };
+    srun.wish = (struct tpv_wish){ .level = wish->level ? wish->level : srun.inherited_level,
+                                   .args = wish->args };
     if (!srun.sibling && is_live(site, &srun.wish) &&
         (srun.wish.level || !srun.outer_job || tpv_once_offered()))
         plan(site, wish->level);

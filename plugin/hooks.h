@@ -23,13 +23,9 @@ void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_wi
 /* slurmstepd */
 void tpv_step_init(spank_t spank);
 void tpv_step_task_init(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish);
-void tpv_step_task_exit(spank_t spank, const struct tpv_site *site);
 
 /* The job's prolog and epilog, as root. -1 keeps the job off the node. */
 int tpv_job_prolog(spank_t spank, const struct tpv_site *site);
 void tpv_job_epilog(spank_t spank, const struct tpv_site *site);
-
-/* Has the job's epilog retest this node. */
-void tpv_retest_ask(const struct tpv_site *site, unsigned job);
 
 #endif

@@ -65,13 +65,14 @@ static void send_by_users_step(const struct tpv_gate *gate, const struct tpv_wor
 
 static void send_to(const struct tpv_gate *gate, const struct tpv_words *nodes)
 {
-    const char *lines = gate->listener.lines, *here = getenv("SLURMD_NODENAME");
+    const char *lines = gate->listener.lines;
 
     if (gate->subject->whole_job && nodes->count && send_by_sibling(gate, nodes))
         return;
+    /* Where the validating step has run, the epilog makes up for what it did not log. */
     if (!gate->subject->batch)
         send_by_users_step(gate, nodes);
-    else if (here && tpv_hosts_find(&gate->listener.logged, here) < 0)
+    else if (!gate->listener.started)
         tpv_relay(lines, strlen(lines), gate->subject->job, tpv_log_line);
 }
 

@@ -6,15 +6,14 @@
 #include "cli/protocol.h"
 #include "cli/slurm.h"
 #include "core/clock.h"
+#include "plugin/marker.h"
 #include "plugin/relay.h"
 #include "plugin/slurm_log.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Beyond the timeout: a health check to wait for, and the calls to Slurm. */
@@ -111,39 +110,15 @@ int tpv_job_prolog(spank_t spank, const struct tpv_site *site)
     return check_node(site, TPV_CONTEXT_PROLOG, job) == tpv_verdict_status(TPV_HARDWARE) ? -1 : 0;
 }
 
-/* Several slurmd daemons can share a host, so the name holds the node's. */
-static void name_marker(char path[static PATH_MAX], const struct tpv_site *site, unsigned job)
-{
-    const char *node = getenv("SLURMD_NODENAME");
-
-    snprintf(path, PATH_MAX, "%s/retest-%s-%u", site->state, node ? node : "", job);
-}
-
-void tpv_retest_ask(const struct tpv_site *site, unsigned job)
-{
-    char path[PATH_MAX];
-
-    name_marker(path, site, job);
-    mkdir(site->state, 0755);
-    const int marker = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (marker < 0)
-        slurm_info(TPV_LOG_PREFIX "job=%u action=failed - no retest will follow: %s: %s", job, path,
-                   strerror(errno));
-    else
-        close(marker);
-}
-
 void tpv_job_epilog(spank_t spank, const struct tpv_site *site)
 {
-    char path[PATH_MAX];
-    struct stat marker;
+    char lines[1024];
     uint32_t job = 0;
 
     spank_get_item(spank, S_JOB_ID, &job);
-    name_marker(path, site, job);
-    if (lstat(path, &marker) < 0 || marker.st_uid != geteuid() || unlink(path) < 0)
-        return;
-    if (!site->prolog || !job_has_gpus())
+    if (tpv_marker_take(site, TPV_MARKER_UNLOGGED, job, lines, sizeof lines))
+        tpv_relay(lines, strlen(lines), job, tpv_log_line);
+    if (!tpv_marker_take(site, TPV_MARKER_RETEST, job, NULL, 0) || !site->prolog || !job_has_gpus())
         return;
     slurm_info(TPV_LOG_PREFIX "job=%u action=retest - the job's validation blamed this node", job);
     check_node(site, TPV_CONTEXT_EPILOG, job);

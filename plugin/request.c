@@ -1,12 +1,15 @@
 #include "plugin/request.h"
 
 #include "cli/protocol.h"
+#include "config/sources.h"
 #include "core/text.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 bool tpv_wish_is_off(const struct tpv_wish *wish)
 {
@@ -33,6 +36,25 @@ static bool is_set(const char *variable)
     return value && *value;
 }
 
+/* The file is read at submission and again by the ranks, which --chdir puts elsewhere. */
+static void anchor_config(struct tpv_words *options, const char *folder)
+{
+    tpv_config *config = tpv_config_new();
+    char here[PATH_MAX];
+
+    if (!folder)
+        folder = getcwd(here, sizeof here);
+    if (config && folder && tpv_config_read_arguments(config, options->count, options->list) == 0 &&
+        tpv_config_read_environment(config, (const char *const *)environ) == 0 &&
+        tpv_config_given(config, "config")) {
+        const char *path = tpv_config_get(config, "config");
+
+        if (path[0] && path[0] != '/')
+            tpv_words_add(options, "--config=%s/%s", folder, path);
+    }
+    tpv_config_free(config);
+}
+
 static int gather_options(struct tpv_words *options, const struct tpv_site *site,
                           const struct tpv_wish *wish, struct tpv_error *err)
 {
@@ -45,7 +67,10 @@ static int gather_options(struct tpv_words *options, const struct tpv_site *site
         tpv_words_add(options, "--config=%s", site->config);
     if (level && *level && (wish->level || !is_set("TP_VALIDATE_LEVEL")))
         tpv_words_add(options, "--level=%s", level);
-    return wish->args ? tpv_words_split(options, wish->args, err) : 0;
+    if (wish->args && tpv_words_split(options, wish->args, err) < 0)
+        return -1;
+    anchor_config(options, wish->folder);
+    return 0;
 }
 
 static bool has_option(const struct tpv_words *options, const char *start)

@@ -10,6 +10,7 @@
 struct tpv_wish {
     char *level;
     char *args;
+    const char *folder; /* where they were given; NULL for this process's own */
 };
 
 struct tpv_request {

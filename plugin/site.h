@@ -9,7 +9,7 @@ struct tpv_site {
     const char *command;
     const char *config;        /* or NULL */
     const char *default_level; /* or NULL */
-    const char *state;         /* the folder of retest markers */
+    const char *state;         /* the folder of markers */
     bool prolog;
     const char *mistake; /* the first argument that was not understood, or NULL */
 };

@@ -2,6 +2,7 @@
 #include "plugin/hooks.h"
 
 #include "plugin/no_program.h"
+#include "plugin/step_log.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -83,7 +84,7 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 int slurm_spank_task_exit(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
-    tpv_step_task_exit(spank, &site);
+    tpv_step_log_task_ended(spank, &site);
     return 0;
 }
 

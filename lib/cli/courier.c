@@ -123,6 +123,13 @@ static void deliver(tpv_config *config, tpv_report *report, int log)
         say_verdict(config, report);
 }
 
+static void refuse(const tpv_config *config, int log)
+{
+    if (log >= 0 && strcmp(variable("SLURM_LOCALID"), "0") == 0)
+        dprintf(log, TPV_LOG_PREFIX TPV_LOG_REFUSED "%s\n", tpv_config_error(config));
+    say(TPV_SAY_REFUSED, tpv_config_error(config));
+}
+
 int tpv_courier_run(tpv_config *config, int argc, const char *const argv[])
 {
     const int log = take_log();
@@ -134,7 +141,7 @@ int tpv_courier_run(tpv_config *config, int argc, const char *const argv[])
     if (report)
         deliver(config, report, log);
     else
-        say(TPV_SAY_REFUSED, tpv_config_error(config));
+        refuse(config, log);
     tpv_report_free(report);
     return 0;
 }

@@ -7,10 +7,11 @@
 
 /* Marks the validating step. Its value is one of the two below. */
 #define TPV_ENV_ATTEMPT "TP_VALIDATE_PLUGIN_ATTEMPT"
-#define TPV_ATTEMPT_FIRST                                                                          \
-    "first" /* a stalled bootstrap will be tried again, and is not reported                        \
-             */
+#define TPV_ATTEMPT_FIRST "first" /* a stalled bootstrap is not reported, but tried again */
 #define TPV_ATTEMPT_LAST "last"
+
+/* "LEVEL BACKEND", as numbers: for the summary of a validation that is cut short. */
+#define TPV_ENV_KIND "TP_VALIDATE_PLUGIN_KIND"
 
 #define TPV_ENV_STEP "TP_VALIDATE_PLUGIN_STEP"           /* the user's step, for the diagnosis */
 #define TPV_ENV_REPORT "TP_VALIDATE_PLUGIN_REPORT"       /* set: the user wants the whole report */
@@ -35,6 +36,9 @@
 
 /* Every line for a log starts so. */
 #define TPV_LOG_PREFIX "tp-validate: "
+
+/* Stands in for the summary where a node refused the options, and so nothing was validated. */
+#define TPV_LOG_REFUSED "action=refused - "
 
 /* A line among those for the slurmd log: this node's hardware was blamed. */
 #define TPV_RELAY_RETEST "retest"

@@ -27,6 +27,20 @@ test_a_failed_batch_job_does_not_start_and_drains_nothing() {
     expect_nothing_left
 }
 
+test_a_relative_config_is_where_the_command_was_given() {
+    begin
+    mkdir -m 777 there
+    printf '%s\n' backend=host checks=tp-allreduce seed=11 >my.conf
+    user srun --chdir=there --tp-validate --tp-validate-args='--config my.conf' true
+    expect_summary err 'verdict=pass .*seed=11 '
+    sed s/11/22/ my.conf >there/my.conf
+    TP_VALIDATE_CONFIG=my.conf user srun --chdir=there --tp-validate true
+    expect_summary err 'verdict=pass .*seed=11 '
+    submit --chdir=there --export=NONE --tp-validate --tp-validate-args=--config=my.conf --wrap true
+    wait_until 60 job_has_ended
+    expect_summary there/job.err 'verdict=pass .*seed=11 '
+}
+
 test_the_option_is_not_lost_on_a_later_component() {
     begin
     user sbatch -N1 : -N1 --tp-validate --wrap true
@@ -61,14 +75,15 @@ full_a_batch_job_without_a_verdict_is_logged_on_every_node() {
     expect_logged verdict=untested n1 n2
 }
 
-full_scancel_during_validation() {
+test_a_job_cancelled_during_validation_is_logged_on_every_node() {
     begin
-    hook "touch $PWD/started"
-    submit -N2 --tp-validate --tp-validate-args=--inject=hang,rank=0 --wrap 'touch ran'
-    wait_until 60 test -e started
+    hook "touch $PWD/started-\$SLURMD_NODENAME"
+    submit -N2 --tp-validate=quick --tp-validate-args=--inject=hang,rank=0 --wrap 'touch ran'
+    wait_until 60 test -e started-n1 -a -e started-n2
     scancel "$job"
     expect_nothing_left
     [[ ! -e ran ]] || fail "the script ran"
+    expect_logged 'verdict=untested level=quick backend=host ranks=2 seconds=' n1 n2
 }
 
 test_under_salloc_the_first_srun_validates_the_whole_job() {

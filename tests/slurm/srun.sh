@@ -86,9 +86,12 @@ test_bad_options_are_refused_at_submission() {
     expect_status 2
     user srun --tp-validate --tp-validate-args="--report='open" true
     expect_status 2
-    user srun --tp-validate --tp-validate-args=--report=/nowhere/report.json touch ran
+    user srun -w n1 --tp-validate --tp-validate-args=--report=/nowhere/report.json touch ran
     expect_status 2
     [[ ! -e ran ]] || fail "the program ran"
+    expect_nothing_left
+    expect_text "$(node_log n1)" 'job=[0-9]+ action=refused - .*/nowhere/report.json'
+    expect_no_text "$(node_log n1)" verdict=
 }
 
 test_one_task_a_node_gets_a_rank_for_each_gpu() {
@@ -175,21 +178,21 @@ test_a_heterogeneous_job_is_untested() {
 
 interrupt_with() {
     begin
-    hook "touch $PWD/started"
-    rm -f started
+    hook "touch $PWD/started-\$SLURMD_NODENAME"
+    rm -f started-*
     "${as_nobody[@]}" srun -N2 --tp-validate --tp-validate-args=--inject=hang,rank=0 touch ran 2>err &
-    wait_until 30 test -e started
+    wait_until 30 test -e started-n1 -a -e started-n2
     kill -s "$1" $!
     status=0
     wait $! || status=$?
     expect_status "$2"
     [[ ! -e ran ]] || fail "the program ran"
     expect_nothing_left
+    expect_logged verdict=untested n1 n2
 }
 
 test_signals_end_the_validation_and_the_job() {
     interrupt_with TERM 143
-    expect_logged verdict=untested n1 n2
     interrupt_with INT 130
 }
 
@@ -234,6 +237,7 @@ test_a_stalled_bootstrap_is_tried_again() {
     expect_status 0
     expect_text err 'trying again'
     expect_summary err verdict=pass
+    expect_nothing_left # the epilogs have run, and must add no summary for the first try
     expect_logged verdict=pass n1 n2
 }
 

@@ -1,0 +1,30 @@
+/* What slurmstepd knows of the job. */
+#ifndef TPV_PLUGIN_JOB_ITEMS_H
+#define TPV_PLUGIN_JOB_ITEMS_H
+
+#include <slurm/spank.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline unsigned tpv_job_number(spank_t spank, spank_item_t which)
+{
+    uint32_t value = 0;
+
+    spank_get_item(spank, which, &value);
+    return value;
+}
+
+/* The job's value, which lasts until its variables change; NULL where it has none. */
+static inline const char *tpv_job_variable(spank_t spank, const char *name)
+{
+    const size_t length = strlen(name);
+    char **env = NULL;
+
+    spank_get_item(spank, S_JOB_ENV, &env);
+    for (; env && *env; env++)
+        if (strncmp(*env, name, length) == 0 && (*env)[length] == '=')
+            return *env + length + 1;
+    return NULL;
+}
+
+#endif
