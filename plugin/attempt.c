@@ -14,6 +14,10 @@
 /* Prologs run when a job's first step starts, and that is ours. */
 #define LAUNCH_SECONDS 60.0
 
+/* How long a signal waits for the tasks to leave PMIx. srun ends them with SIGKILL, and that must
+ * not hit one inside PMIx_Init: see bootstrap/pmix.c. */
+#define ASSEMBLY_SECONDS 3.0
+
 #define LEAST_TIMEOUT 2.0
 
 struct attempt {
@@ -60,7 +64,12 @@ static void follow(struct tpv_listener *listener, struct attempt *attempt, struc
     double deadline = tpv_now() + TPV_MAX(attempt->timeout, LAUNCH_SECONDS);
     char buffer[4096];
 
-    while (!tpv_signal_caught() && (!listener->stalled || listener->has_speaker)) {
+    while (!listener->stalled || listener->has_speaker) {
+        if (tpv_signal_caught() && listener->assembled)
+            return;
+        if (tpv_signal_caught())
+            deadline = TPV_MIN(deadline, tpv_now() + ASSEMBLY_SECONDS);
+
         const ssize_t got = tpv_child_read(srun, buffer, sizeof buffer, deadline);
 
         attempt->timed_out = got < 0 && errno == ETIMEDOUT;
@@ -83,6 +92,8 @@ static int run(struct tpv_gate *gate, struct attempt *attempt, const char *step,
     struct tpv_child srun;
 
     tpv_listener_reset(&gate->listener);
+    if (tpv_signal_caught())
+        return 0;
     if (start(gate, attempt, step, &srun, err) < 0)
         return -1;
     follow(&gate->listener, attempt, &srun);

@@ -5,6 +5,7 @@
 #include "plugin/gate.h"
 #include "plugin/no_program.h"
 #include "plugin/once.h"
+#include "plugin/signals.h"
 #include "plugin/srun_line.h"
 
 #include <errno.h>
@@ -151,8 +152,9 @@ static int validate_step(const struct tpv_site *site, struct tpv_subject *subjec
     slurm_step_id_t id = { .job_id = subject->job,
                            .step_id = subject->step,
                            .step_het_comp = NO_VAL };
-    slurm_step_layout_t *layout = slurm_job_step_layout_get(&id);
 
+    tpv_signals_catch(); /* the controller may be slow to answer */
+    slurm_step_layout_t *layout = slurm_job_step_layout_get(&id);
     if (layout) {
         subject->step_nodes = layout->node_list;
         subject->step_tasks = layout->tasks;
@@ -160,7 +162,8 @@ static int validate_step(const struct tpv_site *site, struct tpv_subject *subjec
     const int status = tpv_gate_pass(site, &srun.wish, subject);
     if (layout)
         slurm_job_step_layout_free(layout);
-    return status;
+    tpv_signals_restore();
+    return tpv_signal_caught() ? 128 + tpv_signal_caught() : status;
 }
 
 static int validate(spank_t spank, const struct tpv_site *site)

@@ -45,6 +45,8 @@ static void hear_task(struct tpv_listener *listener, long task, const char *kind
 {
     if (strcmp(kind, TPV_SAY_STARTED) == 0) {
         listener->started = true;
+    } else if (strcmp(kind, TPV_SAY_ASSEMBLED) == 0) {
+        listener->assembled = true;
     } else if (strcmp(kind, TPV_SAY_STALLED) == 0) {
         listener->stalled = true;
     } else if (strcmp(kind, TPV_SAY_LOGGED) == 0) {

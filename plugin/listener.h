@@ -11,7 +11,7 @@
 struct tpv_listener {
     FILE *report; /* where the whole report goes, if it is asked for */
 
-    bool started, stalled, refused, has_verdict;
+    bool started, assembled, stalled, refused, has_verdict;
     enum tpv_verdict verdict;
     char lines[8192];          /* the summary and the findings, as far as they fit */
     char complaint[512];       /* the first line that was not ours: srun's errors come so */

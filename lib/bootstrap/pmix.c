@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -180,9 +181,24 @@ static void *leave(void *unused)
     return unused;
 }
 
+/* A client that dies in its handshake makes the server of PMIx 4.2 or 5.0 free the rank's record
+ * twice, and its slurmstepd then hangs for ever. So the signals that end a job wait. */
+static pmix_status_t join_undisturbed(double deadline)
+{
+    sigset_t endings, before;
+
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &endings, &before);
+    const pmix_status_t status = bounded(join, deadline);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
 int tpv_pmix_join(struct tpv_pmix_place *out, double deadline, struct tpv_error *err)
 {
-    const pmix_status_t status = bounded(join, deadline);
+    const pmix_status_t status = join_undisturbed(deadline);
 
     if (status != PMIX_SUCCESS) {
         tpv_pmix_leave();

@@ -2,12 +2,17 @@
 
 #include "cli/fields.h"
 #include "cli/protocol.h"
+#include "config/config.h"
+#include "core/clock.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* Slurm ends a step's tasks one after another, and to the last the first look like lost ranks. */
+#define CANCEL_SECONDS 1.0
 
 static const char *variable(const char *name)
 {
@@ -43,6 +48,11 @@ static void say_progress(void *unused, const char *check, double done)
     (void)unused;
     snprintf(text, sizeof text, "%.3f %s", done, check);
     say(TPV_SAY_PROGRESS, text);
+}
+
+static void say_assembled(void)
+{
+    say(TPV_SAY_ASSEMBLED, "");
 }
 
 static void say_formatted(const char *kind, const tpv_report *report, const char *format)
@@ -117,6 +127,8 @@ static void deliver(tpv_config *config, tpv_report *report, int log)
         say(TPV_SAY_STALLED, "");
         return;
     }
+    if (strcmp(tpv_report_verdict(report), "fail") == 0)
+        tpv_sleep(CANCEL_SECONDS);
     if (log >= 0 && tpv_report_is_node_leader(report))
         write_log(log, report);
     if (tpv_report_is_leader(report))
@@ -136,6 +148,7 @@ int tpv_courier_run(tpv_config *config, int argc, const char *const argv[])
     tpv_report *report = NULL;
 
     tpv_config_on_progress(config, say_progress, NULL);
+    tpv_config_on_assembly(config, say_assembled);
     if (tpv_config_parse(config, argc, argv) == 0)
         report = tpv_validate(config);
     if (report)

@@ -23,8 +23,9 @@
 /* Slurm may cut a longer line in two, and put another task's line between the halves. */
 #define TPV_TAG_MAX_TEXT 900
 
-#define TPV_SAY_STARTED "started"   /* said for the task, by the plugin on its node */
-#define TPV_SAY_PROGRESS "progress" /* FRACTION CHECK */
+#define TPV_SAY_STARTED "started"     /* said for the task, by the plugin on its node */
+#define TPV_SAY_ASSEMBLED "assembled" /* no task is inside PMIx any more */
+#define TPV_SAY_PROGRESS "progress"   /* FRACTION CHECK */
 #define TPV_SAY_STALLED "stalled"
 #define TPV_SAY_LOGGED "logged"     /* NODE: its slurmd log will get the summary */
 #define TPV_SAY_MORE "more"         /* the start of the text of this task's next line */

@@ -194,7 +194,13 @@ void tpv_config_refuse(tpv_config *config, const struct tpv_error *why)
 void tpv_config_on_progress(tpv_config *config,
                             void (*fn)(void *arg, const char *check, double done), void *arg)
 {
-    config->progress = (struct tpv_progress){ fn, arg };
+    config->progress.fn = fn;
+    config->progress.arg = arg;
+}
+
+void tpv_config_on_assembly(tpv_config *config, void (*fn)(void))
+{
+    config->progress.assembled = fn;
 }
 
 struct tpv_progress tpv_config_progress(const tpv_config *config)

@@ -8,6 +8,7 @@
 struct tpv_progress {
     void (*fn)(void *arg, const char *check, double done);
     void *arg;
+    void (*assembled)(void);
 };
 
 /* The settings in force, with the defaults that depend on other options filled in. -1, with
@@ -16,6 +17,9 @@ int tpv_config_settle(tpv_config *config, struct tpv_settings *out);
 
 /* Whether the file, the environment or an option gave that key. */
 bool tpv_config_given(const tpv_config *config, const char *key);
+
+/* Has the leader call fn once the step's tasks have come, and so have all left PMIx. */
+void tpv_config_on_assembly(tpv_config *config, void (*fn)(void));
 
 struct tpv_progress tpv_config_progress(const tpv_config *config);
 

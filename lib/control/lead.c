@@ -170,6 +170,8 @@ static int assemble(struct leader *l, struct tpv_error *err)
     tpv_pmix_leave();
     if (opened < 0 || gather(l, session->size, err) < 0)
         return -1;
+    if (session->progress.assembled)
+        session->progress.assembled();
     return read_files(session, err) < 0 ? refuse(l) : 0;
 }
 

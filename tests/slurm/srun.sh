@@ -208,6 +208,36 @@ test_ctrl_c_and_line_ends_work_under_pty() {
     [[ ! -e ran ]] || fail "the program ran"
 }
 
+no_step_daemon_runs() {
+    local pid
+    for pid in $(pgrep -x slurmstepd); do
+        [[ -z $(find "/proc/$pid/fd" -lname "$cluster/*" 2>/dev/null) ]] || return 1
+    done
+}
+
+# The end comes at many moments of the ranks' start, so that it finds some of them in PMIx_Init.
+end_while_ranks_start() {
+    local delay
+    begin
+    hook "touch $PWD/started"
+    for delay in $(seq 0 4 96); do
+        rm -f started
+        "${as_nobody[@]}" srun -N2 -n8 -O --tp-validate --tp-validate-args=--inject=hang,rank=0 \
+            touch ran 2>err &
+        wait_until 30 test -e started
+        sleep "${delay}e-3"
+        if [[ $1 == scancel ]]; then scancel --user=nobody; else kill -s "$1" $!; fi
+        ! wait $! || fail "srun succeeded"
+        expect_nothing_left
+    done
+    [[ ! -e ran ]] || fail "the program ran"
+    wait_until 20 no_step_daemon_runs
+    expect_no_text "$(node_log n2)" verdict=fail
+}
+
+full_a_signal_while_ranks_start_strands_no_slurmstepd() { end_while_ranks_start TERM; }
+full_scancel_while_ranks_start_strands_no_slurmstepd() { end_while_ranks_start scancel; }
+
 full_a_killed_srun_takes_the_validator_with_it() { interrupt_with KILL 137; }
 
 test_a_validator_that_gives_no_verdict_is_no_pass() {
