@@ -3,13 +3,12 @@
 
 #include "cli/protocol.h"
 #include "plugin/gate.h"
+#include "plugin/job_items.h"
 #include "plugin/no_program.h"
 #include "plugin/once.h"
-#include "plugin/signals.h"
 #include "plugin/srun_line.h"
 
 #include <errno.h>
-#include <slurm/slurm.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -147,33 +146,15 @@ static bool is_outer_job(unsigned job)
     return srun.outer_job && strtoul(srun.outer_job, NULL, 10) == job;
 }
 
-static int validate_step(const struct tpv_site *site, struct tpv_subject *subject)
-{
-    slurm_step_id_t id = { .job_id = subject->job,
-                           .step_id = subject->step,
-                           .step_het_comp = NO_VAL };
-
-    tpv_signals_catch(); /* the controller may be slow to answer */
-    slurm_step_layout_t *layout = slurm_job_step_layout_get(&id);
-    if (layout) {
-        subject->step_nodes = layout->node_list;
-        subject->step_tasks = layout->tasks;
-    }
-    const int status = tpv_gate_pass(site, &srun.wish, subject);
-    if (layout)
-        slurm_job_step_layout_free(layout);
-    tpv_signals_restore();
-    return tpv_signal_caught() ? 128 + tpv_signal_caught() : status;
-}
-
 static int validate(spank_t spank, const struct tpv_site *site)
 {
-    struct tpv_subject subject = { .no_program = srun.no_program, .job_tasks = srun.job_tasks };
+    struct tpv_subject subject = { .job = tpv_job_number(spank, S_JOB_ID),
+                                   .step = tpv_job_number(spank, S_JOB_STEPID),
+                                   .no_program = srun.no_program,
+                                   .job_tasks = srun.job_tasks };
     int program_words = 0, status = 0;
     char **program;
 
-    spank_get_item(spank, S_JOB_ID, &subject.job);
-    spank_get_item(spank, S_JOB_STEPID, &subject.step);
     spank_get_item(spank, S_JOB_ARGV, &program_words, &program);
 
     const bool first = srun.first_under_salloc && is_outer_job(subject.job);
@@ -184,7 +165,7 @@ static int validate(spank_t spank, const struct tpv_site *site)
 
     /* The site's default is for a job's start, and not for a look into one that runs. */
     if (srun.wish.level || first || !tpv_srun_line_joins(&srun.line, program_words))
-        status = validate_step(site, &subject);
+        status = tpv_gate_pass(site, &srun.wish, &subject);
     tpv_once_release(first && status == 0);
     return status;
 }

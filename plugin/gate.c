@@ -124,8 +124,23 @@ static int pass(struct tpv_gate *gate, const struct tpv_wish *wish)
     return decide(gate);
 }
 
+/* Returns what the subject now points into, or NULL. */
+static slurm_step_layout_t *locate_step(struct tpv_subject *subject)
+{
+    slurm_step_id_t id = { .job_id = subject->job,
+                           .step_id = subject->step,
+                           .step_het_comp = NO_VAL };
+    slurm_step_layout_t *layout = subject->batch ? NULL : slurm_job_step_layout_get(&id);
+
+    if (layout) {
+        subject->step_nodes = layout->node_list;
+        subject->step_tasks = layout->tasks;
+    }
+    return layout;
+}
+
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
-                  const struct tpv_subject *subject)
+                  struct tpv_subject *subject)
 {
     struct tpv_gate *gate = calloc(1, sizeof *gate);
 
@@ -133,13 +148,16 @@ int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
         return wish->level ? tpv_verdict_status(TPV_UNTESTED) : 0;
     gate->site = site;
     gate->subject = subject;
-    gate->began = tpv_now();
     gate->listener.report = subject->no_program ? stdout : stderr;
 
     tpv_signals_catch();
+    slurm_step_layout_t *layout = locate_step(subject);
+    gate->began = tpv_now();
     const int status = pass(gate, wish);
     tpv_signals_restore();
 
+    if (layout)
+        slurm_job_step_layout_free(layout);
     tpv_listener_reset(&gate->listener);
     tpv_shape_clear(&gate->shape);
     tpv_request_clear(&gate->request);

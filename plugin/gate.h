@@ -25,7 +25,7 @@ struct tpv_gate {
 /* Validates if the wish or the site's default calls for it. Returns 0 to let the program start, or
  * the status to exit with. The job's variables are this process's. */
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
-                  const struct tpv_subject *subject);
+                  struct tpv_subject *subject);
 
 /* srun fixes the variables of a heterogeneous step's other components before tpv_gate_pass can run.
  * Called earlier, this gives them its outcome, which is known. */

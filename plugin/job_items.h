@@ -1,4 +1,4 @@
-/* What slurmstepd knows of the job. */
+/* What Slurm tells a hook of its job. */
 #ifndef TPV_PLUGIN_JOB_ITEMS_H
 #define TPV_PLUGIN_JOB_ITEMS_H
 

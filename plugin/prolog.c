@@ -6,6 +6,7 @@
 #include "cli/protocol.h"
 #include "cli/slurm.h"
 #include "core/clock.h"
+#include "plugin/job_items.h"
 #include "plugin/marker.h"
 #include "plugin/relay.h"
 #include "plugin/slurm_log.h"
@@ -102,20 +103,18 @@ static bool job_has_gpus(void)
 
 int tpv_job_prolog(spank_t spank, const struct tpv_site *site)
 {
-    uint32_t job = 0;
+    const unsigned job = tpv_job_number(spank, S_JOB_ID);
 
     if (!site->prolog || !job_has_gpus())
         return 0;
-    spank_get_item(spank, S_JOB_ID, &job);
     return check_node(site, TPV_CONTEXT_PROLOG, job) == tpv_verdict_status(TPV_HARDWARE) ? -1 : 0;
 }
 
 void tpv_job_epilog(spank_t spank, const struct tpv_site *site)
 {
+    const unsigned job = tpv_job_number(spank, S_JOB_ID);
     char lines[1024];
-    uint32_t job = 0;
 
-    spank_get_item(spank, S_JOB_ID, &job);
     if (tpv_marker_take(site, TPV_MARKER_UNLOGGED, job, lines, sizeof lines))
         tpv_relay(lines, strlen(lines), job, tpv_log_line);
     if (!tpv_marker_take(site, TPV_MARKER_RETEST, job, NULL, 0) || !site->prolog || !job_has_gpus())

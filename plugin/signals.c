@@ -14,7 +14,6 @@ static struct sigaction saved[TPV_COUNT(endings)], saved_child;
 static sigset_t saved_mask;
 static struct termios raw_terminal;
 static bool terminal_changed;
-static int depth;
 
 static void remember(int number)
 {
@@ -42,8 +41,6 @@ void tpv_signals_catch(void)
     const struct sigaction ours = { .sa_handler = remember }, usual = { .sa_handler = SIG_DFL };
     sigset_t set;
 
-    if (depth++ > 0)
-        return;
     sigemptyset(&set);
     for (size_t i = 0; i < TPV_COUNT(endings); i++) {
         sigaction(endings[i], NULL, &saved[i]);
@@ -65,8 +62,6 @@ int tpv_signal_caught(void)
 
 void tpv_signals_restore(void)
 {
-    if (--depth > 0)
-        return;
     if (terminal_changed)
         tcsetattr(STDIN_FILENO, TCSANOW, &raw_terminal);
     pthread_sigmask(SIG_SETMASK, &saved_mask, NULL);

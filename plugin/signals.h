@@ -3,7 +3,6 @@
 #ifndef TPV_PLUGIN_SIGNALS_H
 #define TPV_PLUGIN_SIGNALS_H
 
-/* Calls nest. */
 void tpv_signals_catch(void);
 
 /* The first signal that came since tpv_signals_catch, or 0. */

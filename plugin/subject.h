@@ -11,7 +11,8 @@ struct tpv_subject {
     bool batch;            /* this is the first task of a batch job, and not srun */
     const char *job_tasks; /* SLURM_TASKS_PER_NODE of the job, or NULL */
 
-    /* The step that srun is about to launch, if any; else step_nodes is NULL. */
+    /* The step that srun is about to launch, if any; else step_nodes is NULL. The gate asks
+     * Slurm for its nodes and tasks. */
     unsigned step;
     const char *step_nodes;
     const uint16_t *step_tasks; /* on each of those nodes */
