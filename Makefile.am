@@ -4,6 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/lib -I$(srcdir) -DTPV_SYSCONFDIR='"$(sysconfdir)"' \
 	-DTPV_BINDIR='"$(bindir)"' -DTPV_LOCALSTATEDIR='"$(localstatedir)"' \
+	-DTPV_PMIX_LIBDIR='"$(PMIX_LIBDIR)"' -DTPV_SCRIPT_DIR='"$(sitedir)"' \
 	$(JANSSON_CFLAGS) $(PMIX_CFLAGS) $(CHECK_CFLAGS) $(VENDOR_CPPFLAGS) $(SLURM_CPPFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(SANITIZER_CFLAGS)
 
@@ -14,7 +15,7 @@ libcore_la_SOURCES =
 libcommon_la_SOURCES =
 libleader_la_SOURCES =
 librank_la_SOURCES =
-LEADER_LIBS = libleader.la libcommon.la libcore.la $(PMIX_LIBS) $(JANSSON_LIBS) -ldl -lm
+LEADER_LIBS = libleader.la libcommon.la libcore.la $(JANSSON_LIBS) -ldl -lm
 RANK_LIBS = librank.la libcommon.la libcore.la $(JANSSON_LIBS) -ldl -lm
 
 lib_LTLIBRARIES = libtpvalidate.la

@@ -13,7 +13,7 @@ LT_INIT([disable-static])
 
 TPV_COMPILER_FLAGS
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
-PKG_CHECK_MODULES([PMIX], [pmix >= 3.1])
+TPV_PMIX
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [tpv_check_summary=yes],
   [tpv_check_summary="no: libcheck was not found"])
 AM_CONDITIONAL([HAVE_CHECK], [test "$tpv_check_summary" = yes])
@@ -28,5 +28,6 @@ AC_MSG_NOTICE([$PACKAGE_STRING will be built with:
   CUDA back end  $tpv_cuda_summary
   NCCL           $tpv_nccl_summary
   NVML           $tpv_nvml_summary
+  PMIx           $tpv_pmix_summary
   Slurm plugin   $tpv_slurm_summary
   unit tests     $tpv_check_summary])

@@ -62,7 +62,7 @@ int tpv_report_is_leader(const tpv_report *report);
 /* Non-zero in one task of each node. */
 int tpv_report_is_node_leader(const tpv_report *report);
 
-/* Findings, gravest first. field is "check", "verdict", "message", "remedy", or one of the
+/* Findings, gravest first. field is "id", "check", "verdict", "message", "remedy", or one of the
  * comma-separated lists "ranks", "nodes" and "gpus". The text lasts as long as the report.
  * NULL past the last finding, or for an unknown field. */
 size_t tpv_report_findings(const tpv_report *report);

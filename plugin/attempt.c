@@ -1,17 +1,20 @@
 #include "plugin/attempt.h"
 
-#include "cli/protocol.h"
 #include "core/clock.h"
+#include "core/text.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
+#include "plugin/step_time.h"
 
 #include <errno.h>
+#include <slurm/slurm_errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* What Slurm may take, beyond the validator's own timeout, to start and to end a step. */
 #define GRACE_SECONDS 5.0
 
-/* Prologs run when a job's first step starts, and that is ours. */
+/* Prologs run when a job's first step starts. */
 #define LAUNCH_SECONDS 60.0
 
 /* How long a signal waits for the tasks to leave PMIx. srun ends them with SIGKILL, and that must
@@ -20,26 +23,44 @@
 
 #define LEAST_TIMEOUT 2.0
 
+/* srun refuses a step at once, but tries for seconds to reach a slurmctld that does not answer. */
+#define REFUSAL_SECONDS 2.0
+#define MOST_REPEATS 3
+
+/* In the order in which they are tried. Slurm may lack PMIx, and a site's filter may forbid
+ * --overcommit, which is needed only where ranks outnumber CPUs. */
+static const struct way {
+    bool pmix, overcommit;
+} ways[] = { { true, true }, { false, true }, { true, false }, { false, false } };
+
 struct attempt {
+    struct way way;
     bool first;
     double timeout;
-    double started; /* when the first task did */
-    bool timed_out;
+    double began, started; /* srun, and the first task */
+    bool timed_out, was_paused;
     int status; /* srun's */
 };
 
-static int start(struct tpv_gate *gate, const struct attempt *attempt, const char *step,
-                 struct tpv_child *srun, struct tpv_error *err)
+static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tpv_error *err)
 {
     struct tpv_words variables = { 0 }, program = { 0 };
-    const struct tpv_sibling sibling = { &gate->slurm, gate->subject, &gate->shape, &variables,
-                                         &program };
+    const struct tpv_sibling sibling = { &gate->slurm,      gate->subject,
+                                         &gate->shape,      &variables,
+                                         &program,          "tp-validate",
+                                         attempt->way.pmix, attempt->way.overcommit,
+                                         .validates = true };
 
     tpv_words_add(&variables, TPV_ENV_ATTEMPT "=%s",
                   attempt->first ? TPV_ATTEMPT_FIRST : TPV_ATTEMPT_LAST);
     tpv_words_add(&variables, TPV_ENV_KIND "=%d %d", (int)gate->request.settings.level,
                   (int)gate->request.settings.backend);
-    tpv_words_add(&variables, TPV_ENV_STEP "=%s", step);
+    tpv_words_add(&variables, TPV_ENV_STEP "=%s", gate->step.description);
+    tpv_words_add(&variables, TPV_ENV_KEY "=%s", gate->key);
+    if (!attempt->way.pmix)
+        tpv_words_add(&variables, TPV_ENV_NO_PMIX "=1");
+    if (gate->launch)
+        tpv_words_add(&variables, TPV_ENV_HELD "=1");
     if (gate->request.wants_report || (gate->request.has_format && gate->subject->no_program))
         tpv_words_add(&variables, TPV_ENV_REPORT "=1");
     tpv_words_add(&program, "%s", gate->site->command);
@@ -48,7 +69,9 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, const cha
     if (attempt->timeout < gate->request.settings.timeout)
         tpv_words_add(&program, "--timeout=%d", (int)attempt->timeout);
 
-    const int result = tpv_sibling_start(&sibling, srun, err);
+    const int result = tpv_sibling_start(&sibling, &gate->validator, err);
+    if (result < 0)
+        gate->validator.pid = 0;
     tpv_words_clear(&variables);
     tpv_words_clear(&program);
     return result;
@@ -59,20 +82,64 @@ static bool has_answered(const struct tpv_listener *listener)
     return listener->has_verdict || listener->refused;
 }
 
-static void follow(struct tpv_listener *listener, struct attempt *attempt, struct tpv_child *srun)
+static void tell(struct tpv_gate *gate, const char *kind, const char *text)
 {
+    char line[512];
+
+    snprintf(line, sizeof line, "%s %s\n", kind, text);
+    if (!tpv_child_write(&gate->validator, line, tpv_now() + LAUNCH_SECONDS))
+        tpv_child_close_input(&gate->validator);
+}
+
+static void tell_nodes(struct tpv_gate *gate)
+{
+    char text[TPV_MAX_NAME + 16];
+
+    for (int node = 0; node < gate->shape.nodes.count; node++) {
+        snprintf(text, sizeof text, "%d %s", gate->shape.ranks[node], gate->shape.nodes.list[node]);
+        if (gate->shape.ranks[node] > 0)
+            tell(gate, TPV_TELL_NODE, text);
+    }
+}
+
+/* A suspended job's ranks stop their clocks, and this srun may run on where no suspension reaches
+ * it. So when time is up, Slurm is asked. Returns the seconds to add, or 0. */
+static double allow_for_pause(struct tpv_gate *gate, struct attempt *attempt)
+{
+    const time_t last_change = gate->job.info->suspend_time;
+    const bool was_paused = attempt->was_paused;
+    struct tpv_error ignored;
+
+    if (tpv_job_record_load(&gate->job, gate->subject->job, &ignored) < 0)
+        return 0;
+
+    attempt->was_paused = tpv_job_is_paused(gate->job.info);
+    if (attempt->was_paused)
+        return GRACE_SECONDS;
+    if (was_paused || gate->job.info->suspend_time != last_change)
+        return TPV_MAX(attempt->timeout, attempt->started ? 0 : LAUNCH_SECONDS) + GRACE_SECONDS;
+    return 0;
+}
+
+static void follow(struct tpv_gate *gate, struct attempt *attempt)
+{
+    struct tpv_listener *listener = &gate->listener;
     double deadline = tpv_now() + TPV_MAX(attempt->timeout, LAUNCH_SECONDS);
     char buffer[4096];
 
-    while (!listener->stalled || listener->has_speaker) {
+    while (!has_answered(listener) && (!listener->stalled || listener->has_speaker)) {
         if (tpv_signal_caught() && listener->assembled)
             return;
         if (tpv_signal_caught())
             deadline = TPV_MIN(deadline, tpv_now() + ASSEMBLY_SECONDS);
 
-        const ssize_t got = tpv_child_read(srun, buffer, sizeof buffer, deadline);
+        const ssize_t got = tpv_child_read(&gate->validator, buffer, sizeof buffer, deadline);
+        if (got < 0 && errno == ETIMEDOUT) {
+            const double more = tpv_signal_caught() ? 0 : allow_for_pause(gate, attempt);
 
-        attempt->timed_out = got < 0 && errno == ETIMEDOUT;
+            attempt->timed_out = more == 0;
+            deadline = tpv_now() + more;
+        }
         if (got == 0 || attempt->timed_out)
             return;
         if (got > 0)
@@ -80,38 +147,63 @@ static void follow(struct tpv_listener *listener, struct attempt *attempt, struc
         if (listener->started && attempt->started == 0) {
             attempt->started = tpv_now();
             deadline = attempt->started + attempt->timeout + GRACE_SECONDS;
+            gate->held = gate->launch && gate->launch->hold();
+            if (!attempt->way.pmix)
+                tell_nodes(gate);
         }
-        if (has_answered(listener))
-            deadline = TPV_MIN(deadline, tpv_now() + GRACE_SECONDS);
+        if (listener->address[0])
+            tell(gate, TPV_TELL_ADDRESS, listener->address);
+        listener->address[0] = '\0';
+        tpv_step_time_lift(gate);
     }
 }
 
-static int run(struct tpv_gate *gate, struct attempt *attempt, const char *step,
-               struct tpv_error *err)
+static void stop(struct tpv_gate *gate)
 {
-    struct tpv_child srun;
+    tpv_child_stop(&gate->validator, GRACE_SECONDS);
+    tpv_meter_clear(&gate->listener.meter);
+    gate->validator.pid = 0;
+}
 
+void tpv_attempt_finish(struct tpv_gate *gate, bool start_program)
+{
+    const double deadline = tpv_now() + GRACE_SECONDS;
+    char buffer[4096];
+    ssize_t got;
+
+    if (!gate->validator.pid)
+        return;
+    if (start_program)
+        tell(gate, TPV_TELL_RELEASE, "");
+    tpv_child_close_input(&gate->validator);
+    gate->listener.quiet = true; /* a short program can end the job, and this step with it */
+    while ((got = tpv_child_read(&gate->validator, buffer, sizeof buffer, deadline)) > 0 ||
+           (got < 0 && errno != ETIMEDOUT))
+        tpv_listener_hear(&gate->listener, buffer, (size_t)TPV_MAX(got, 0));
+    stop(gate);
+}
+
+static int run(struct tpv_gate *gate, struct attempt *attempt, struct tpv_error *err)
+{
+    *attempt =
+        (struct attempt){ attempt->way, attempt->first, attempt->timeout, .began = tpv_now() };
     tpv_listener_reset(&gate->listener);
+    gate->listener.quiet = true; /* until a task starts: another way may yet work */
     if (tpv_signal_caught())
         return 0;
-    if (start(gate, attempt, step, &srun, err) < 0)
+    if (start(gate, attempt, err) < 0)
         return -1;
-    follow(&gate->listener, attempt, &srun);
-    tpv_child_stop(&srun, GRACE_SECONDS);
-    tpv_meter_clear(&gate->listener.meter);
-    attempt->status = srun.status;
+    follow(gate, attempt);
+    if (gate->listener.started)
+        gate->overcommit = attempt->way.overcommit;
+    if (!has_answered(&gate->listener))
+        stop(gate);
+    attempt->status = gate->validator.status;
     return 0;
 }
 
-/* srun's own refusals are not stalls: they would only come again. */
-static bool has_stalled(const struct tpv_listener *listener, const struct attempt *attempt)
-{
-    return !has_answered(listener) && !tpv_signal_caught() &&
-           (listener->stalled || (attempt->timed_out && !listener->started));
-}
-
 static int explain(const struct tpv_listener *listener, const struct attempt *attempt,
-                   struct tpv_error *err)
+                   const char *refusal, struct tpv_error *err)
 {
     static const char see_logs[] =
         "See the slurmd logs of the job's nodes, and whether tp-validate is installed on each.";
@@ -122,26 +214,52 @@ static int explain(const struct tpv_listener *listener, const struct attempt *at
     if (attempt->timed_out)
         return tpv_fail(err, TPV_UNTESTED, see_logs, "the validating step %s, and was ended",
                         listener->started ? "gave no verdict within the timeout" : "never started");
-    return tpv_fail(err, TPV_UNTESTED,
-                    listener->started ? see_logs : "See whether `srun --mpi=list` offers pmix.",
+    if (!listener->started)
+        return tpv_fail(
+            err, TPV_UNTESTED,
+            "If a cli_filter refuses the step, the site can let it pass by its name, tp-validate.",
+            "srun did not start the validating step: %s", *refusal ? refusal : listener->complaint);
+    return tpv_fail(err, TPV_UNTESTED, see_logs,
                     "the validating step ended with status %d and no verdict%s%s", attempt->status,
                     *listener->complaint ? ": " : "", listener->complaint);
 }
 
-int tpv_attempts_run(struct tpv_gate *gate, const char *step_description, struct tpv_error *err)
+int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)
 {
-    const double timeout = gate->request.settings.timeout;
-    struct attempt attempt = { .first = true, .timeout = timeout };
+    const struct tpv_listener *listener = &gate->listener;
+    struct attempt attempt = { ways[0], .first = true, .timeout = gate->request.settings.timeout };
+    char refusal[sizeof listener->complaint] = "";
+    size_t way = 0;
+    int repeats = 0;
 
-    if (run(gate, &attempt, step_description, err) < 0)
-        return -1;
-    if (has_stalled(&gate->listener, &attempt)) {
-        const double used = attempt.started > 0 ? tpv_now() - attempt.started : 0;
-
-        fputs("tp-validate is trying again, since not all ranks arrived\n", stderr);
-        attempt = (struct attempt){ .timeout = TPV_MAX(timeout - used, LEAST_TIMEOUT) };
-        if (run(gate, &attempt, step_description, err) < 0)
+    for (;;) {
+        if (run(gate, &attempt, err) < 0)
             return -1;
+        if (has_answered(listener))
+            return 0;
+
+        const bool slow = tpv_now() - attempt.began > REFUSAL_SECONDS;
+        const bool refused = !listener->started && !attempt.timed_out;
+        const bool stalled = listener->stalled || (attempt.timed_out && !listener->started);
+        if (tpv_signal_caught() || attempt.status == (ESLURMD_PROLOG_FAILED & 0xff) ||
+            !(refused || (stalled && attempt.first)) ||
+            !tpv_job_lives(&gate->job, gate->subject->job))
+            break;
+
+        if (stalled) {
+            const double used = attempt.started > 0 ? tpv_now() - attempt.started : 0;
+
+            fputs("tp-validate is trying again, since not all ranks arrived\n", stderr);
+            attempt.first = attempt.way.pmix = false;
+            attempt.timeout = TPV_MAX(attempt.timeout - used, LEAST_TIMEOUT);
+        } else if (!slow || repeats++ >= MOST_REPEATS) {
+            if (!attempt.way.pmix &&
+                attempt.way.overcommit) /* the way that asks the least of Slurm */
+                tpv_text_copy(refusal, sizeof refusal, listener->complaint);
+            if (++way == TPV_COUNT(ways))
+                break;
+            attempt.way = ways[way];
+        }
     }
-    return has_answered(&gate->listener) ? 0 : explain(&gate->listener, &attempt, err);
+    return explain(listener, &attempt, refusal, err);
 }

@@ -6,6 +6,7 @@
 #include "plugin/job_items.h"
 #include "plugin/no_program.h"
 #include "plugin/once.h"
+#include "plugin/srun_gate.h"
 #include "plugin/srun_line.h"
 
 #include <errno.h>
@@ -19,12 +20,12 @@
 static struct {
     /* From the environment, before srun adds its own job and step to it. */
     char *inherited_level, *outer_job, *job_tasks, *parent_step;
-    bool inherited_args, sibling;
+    bool sibling;
 
     struct tpv_words line;
     struct tpv_wish wish;
     bool wanted, first_under_salloc, no_program;
-    int stop_status;
+    double timeout;
 } srun;
 
 static char *copy_variable(const char *name)
@@ -34,12 +35,13 @@ static char *copy_variable(const char *name)
     return value ? strdup(value) : NULL;
 }
 
-/* With --kill-on-bad-exit, the first task to exit gets the others killed, and srun would say so. */
 static void exit_with_verdict(int status, void *unused)
 {
+    const int wanted = tpv_srun_gate_close(status);
+
     (void)unused;
-    if (srun.stop_status && status != srun.stop_status)
-        _exit(srun.stop_status);
+    if (wanted != status)
+        _exit(wanted);
 }
 
 void tpv_srun_init(void)
@@ -48,7 +50,6 @@ void tpv_srun_init(void)
     srun.outer_job = copy_variable("SLURM_JOB_ID");
     srun.job_tasks = copy_variable("SLURM_TASKS_PER_NODE");
     srun.parent_step = copy_variable("SLURM_STEP_ID");
-    srun.inherited_args = getenv(TPV_INHERITED_OPTION "_args");
 
     /* Taken out of srun's sight, so that the option's callback means its own command line. */
     srun.inherited_level = copy_variable(TPV_INHERITED_OPTION);
@@ -77,7 +78,7 @@ static struct tpv_settings check_at_submission(const struct tpv_site *site,
 /* Returns whether this wish may lead to a validation. */
 static bool is_live(const struct tpv_site *site, const struct tpv_wish *wish)
 {
-    if (wish->args && !wish->level && !site->default_level && !srun.inherited_args)
+    if (wish->args && !wish->inherits_args && !wish->level && !site->default_level)
         fputs("tp-validate will not run: --tp-validate-args needs --tp-validate\n", stderr);
     return wish->level ? !tpv_wish_is_off(wish) : site->default_level != NULL;
 }
@@ -101,8 +102,6 @@ static void refuse_if_too_late(const struct tpv_wish *wish)
 
 void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_wish *wish)
 {
-    srun.inherited_args = getenv(TPV_INHERITED_OPTION "_args"); /* submitted from within a job */
-
     const bool live = is_live(site, wish);
     const bool batch = strcmp(program_invocation_short_name, "sbatch") == 0;
 
@@ -120,6 +119,7 @@ static void plan(const struct tpv_site *site, bool on_own_line)
     const struct tpv_settings settings = check_at_submission(site, &srun.wish);
     const enum tpv_once once = tpv_once_take(settings.timeout + TURN_SECONDS);
 
+    srun.timeout = settings.timeout;
     srun.first_under_salloc = once == TPV_ONCE_OUR_TURN;
     srun.wanted = on_own_line || srun.first_under_salloc ||
                   (once == TPV_ONCE_NO_TOKEN && (srun.wish.level || !srun.outer_job));
@@ -134,7 +134,8 @@ void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_wish *w
 {
     srun.no_program = tpv_no_program_settle();
     srun.wish = (struct tpv_wish){ .level = wish->level ? wish->level : srun.inherited_level,
-                                   .args = wish->args };
+                                   .args = wish->args,
+                                   .inherits_args = wish->inherits_args };
     if (!srun.sibling && is_live(site, &srun.wish) &&
         (srun.wish.level || !srun.outer_job || tpv_once_offered()))
         plan(site, wish->level);
@@ -146,40 +147,35 @@ static bool is_outer_job(unsigned job)
     return srun.outer_job && strtoul(srun.outer_job, NULL, 10) == job;
 }
 
-static int validate(spank_t spank, const struct tpv_site *site)
+static void end_turn(int status)
 {
-    struct tpv_subject subject = { .job = tpv_job_number(spank, S_JOB_ID),
-                                   .step = tpv_job_number(spank, S_JOB_STEPID),
-                                   .no_program = srun.no_program,
-                                   .job_tasks = srun.job_tasks };
-    int program_words = 0, status = 0;
-    char **program;
-
-    spank_get_item(spank, S_JOB_ARGV, &program_words, &program);
-
-    const bool first = srun.first_under_salloc && is_outer_job(subject.job);
-    subject.heterogeneous = tpv_srun_line_is_heterogeneous(&srun.line);
-    subject.whole_job = first && !subject.heterogeneous;
-    subject.parent_step = is_outer_job(subject.job) ? srun.parent_step : NULL;
-    tpv_srun_line_read(&srun.line, program_words, &subject);
-
-    /* The site's default is for a job's start, and not for a look into one that runs. */
-    if (srun.wish.level || first || !tpv_srun_line_joins(&srun.line, program_words))
-        status = tpv_gate_pass(site, &srun.wish, &subject);
-    tpv_once_release(first && status == 0);
-    return status;
+    tpv_once_release(srun.first_under_salloc && status == 0);
 }
 
-/* If this hook failed or exited, the step would stay unlaunched and block the job's next one. So
- * the step is launched, and its tasks exit in place of the program. */
 void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site)
 {
-    char text[16];
+    struct tpv_srun_gate gate = { site, &srun.wish, .timeout = srun.timeout, .decided = end_turn };
+    struct tpv_subject *subject = &gate.subject;
+    int program_words = 0;
+    char **program;
 
     if (!srun.wanted)
         return;
-    srun.stop_status = validate(spank, site);
-    snprintf(text, sizeof text, "%d", srun.stop_status);
-    if (srun.stop_status || srun.no_program)
-        setenv(TPV_ENV_STOP, text, 1);
+    *subject = (struct tpv_subject){ .job = tpv_job_number(spank, S_JOB_ID),
+                                     .step = tpv_job_number(spank, S_JOB_STEPID),
+                                     .no_program = srun.no_program,
+                                     .job_tasks = srun.job_tasks };
+    spank_get_item(spank, S_JOB_ARGV, &program_words, &program);
+    srun.first_under_salloc &= is_outer_job(subject->job);
+    subject->heterogeneous = tpv_srun_line_is_heterogeneous(&srun.line);
+    subject->whole_job = srun.first_under_salloc && !subject->heterogeneous;
+    subject->parent_step = is_outer_job(subject->job) ? srun.parent_step : NULL;
+    tpv_srun_line_read(&srun.line, program_words, subject);
+
+    /* The site's default is for a job's start, and not for a look into one that runs. */
+    if (srun.wish.level || srun.first_under_salloc ||
+        !tpv_srun_line_joins(&srun.line, program_words))
+        tpv_srun_gate_open(&gate);
+    else
+        end_turn(0);
 }

@@ -1,35 +1,40 @@
 #include "plugin/gate.h"
 
-#include "cli/fields.h"
 #include "core/clock.h"
+#include "core/random.h"
 #include "plugin/attempt.h"
-#include "plugin/note.h"
+#include "plugin/memory.h"
+#include "plugin/outcome.h"
 #include "plugin/relay.h"
 #include "plugin/requeue.h"
+#include "plugin/sibling.h"
 #include "plugin/signals.h"
-#include "plugin/steps.h"
+#include "plugin/step_time.h"
 
-#include <slurm/slurm.h>
+#include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#define SLURM_CALL_SECONDS 30
+void tpv_gate_key(char key[static TPV_KEY_TEXT])
+{
+    uint64_t bits[2] = { (uint64_t)getpid(), (uint64_t)(tpv_now() * 1e9) };
+    struct tpv_error ignored; /* it then still differs from any other validation's */
+
+    tpv_random(bits, sizeof bits, &ignored);
+    snprintf(key, TPV_KEY_TEXT, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
+}
 
 static int survey_job(struct tpv_gate *gate, struct tpv_error *err)
 {
-    char id[16];
-
-    snprintf(id, sizeof id, "%u", gate->subject->job);
-    gate->slurm.seconds = SLURM_CALL_SECONDS;
     if (tpv_slurm_find_own(&gate->slurm, err) < 0 ||
-        tpv_slurm_job_load(&gate->slurm, id, &gate->job, err) < 0)
+        tpv_job_record_load(&gate->job, gate->subject->job, err) < 0)
         return -1;
-    return tpv_shape_make(&gate->shape, &gate->job, gate->subject, err);
+    return tpv_shape_make(&gate->shape, gate->job.info, gate->subject, err);
 }
 
 static bool is_heterogeneous(const struct tpv_gate *gate)
 {
-    return gate->subject->heterogeneous ||
-           (gate->job.record && tpv_field(gate->job.record, "HetJobId").length);
+    return gate->subject->heterogeneous || (gate->job.info && gate->job.info->het_job_id);
 }
 
 static int fail_heterogeneous(struct tpv_error *err)
@@ -55,16 +60,15 @@ void tpv_gate_forestall(const struct tpv_settings *settings)
 
 static int validate(struct tpv_gate *gate, struct tpv_error *err)
 {
-    char step[TPV_STEP_TEXT];
-
     if (is_heterogeneous(gate))
         return fail_heterogeneous(err);
     if (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(22, 5, 0) && gate->shape.gpus)
         return tpv_fail(err, TPV_UNTESTED, "Upgrade Slurm, or run `srun --mpi=pmix tp-validate`.",
                         "before release 22.05 Slurm does not let two steps share GPUs");
-    if (tpv_steps_survey(&gate->slurm, &gate->job, gate->subject, &gate->shape, step, err) < 0)
+    if (tpv_steps_survey(&gate->job, gate->subject, &gate->shape, &gate->step, err) < 0 ||
+        tpv_memory_check(gate, err) < 0)
         return -1;
-    return tpv_attempts_run(gate, step, err);
+    return tpv_attempts_run(gate, err);
 }
 
 static void declare_untested(struct tpv_gate *gate, const struct tpv_error *why)
@@ -77,22 +81,17 @@ static void declare_untested(struct tpv_gate *gate, const struct tpv_error *why)
     fputs(listener->lines, stderr);
 }
 
-static int decide(const struct tpv_gate *gate)
+static int status_of(const struct tpv_gate *gate)
 {
     const struct tpv_settings *settings = &gate->request.settings;
     const enum tpv_verdict verdict = gate->listener.verdict;
-    const int status = tpv_verdict_status(verdict);
     const enum tpv_action action =
         verdict == TPV_UNTESTED ? settings->on_untested : settings->on_fail;
 
-    if (tpv_signal_caught())
-        return 128 + tpv_signal_caught();
     /* Without a program to continue with, the verdict is all that was asked for. */
-    if (status == 0 || (action == TPV_ACTION_CONTINUE && !gate->subject->no_program))
-        return 0;
-    if (action == TPV_ACTION_REQUEUE)
-        tpv_requeue(gate);
-    return status;
+    return action == TPV_ACTION_CONTINUE && !gate->subject->no_program
+               ? 0
+               : tpv_verdict_status(verdict);
 }
 
 /* A mistake in the site's own file must not stop jobs that never asked for validation. */
@@ -101,17 +100,24 @@ static int refuse(const struct tpv_wish *wish)
     return wish->level || wish->args ? TPV_EXIT_USAGE : 0;
 }
 
-static int pass(struct tpv_gate *gate, const struct tpv_wish *wish)
+/* --exclusive gives a job all GPUs of its nodes, whether or not it will use them. */
+static bool uses_no_gpus(const struct tpv_gate *gate)
 {
+    return !gate->shape.gpus || (gate->subject->without_gres && !gate->subject->whole_job);
+}
+
+static int decide(struct tpv_gate *gate, const struct tpv_wish *wish)
+{
+    struct tpv_settings *settings = &gate->request.settings;
     struct tpv_error err, why;
     const bool surveyed = survey_job(gate, &why) == 0;
 
-    if (!wish->level && surveyed && !gate->shape.gpus)
+    if (!wish->level && surveyed && uses_no_gpus(gate))
         return 0;
     if (tpv_request_make(&gate->request, gate->site, wish, &err) < 0) {
         if (refuse(wish))
             return tpv_request_refuse(&gate->request);
-        gate->request.settings.on_untested = TPV_ACTION_CONTINUE;
+        settings->on_untested = TPV_ACTION_CONTINUE;
         declare_untested(gate, &err);
     } else if ((!surveyed && !is_heterogeneous(gate)) || validate(gate, &why) < 0) {
         declare_untested(gate, &why);
@@ -119,18 +125,20 @@ static int pass(struct tpv_gate *gate, const struct tpv_wish *wish)
         return refuse(wish);
     }
     if (!wish->level && gate->subject->heterogeneous)
-        gate->request.settings.on_untested = TPV_ACTION_CONTINUE; /* too late to stop all of it */
-    tpv_note_spread(gate);
-    return decide(gate);
+        settings->on_untested = TPV_ACTION_CONTINUE; /* too late to stop all of it */
+    if (!wish->level && surveyed && !tpv_job_asks_for_gpus(gate->job.info) &&
+        !gate->request.has_on_fail)
+        settings->on_fail = TPV_ACTION_CONTINUE;
+    return status_of(gate);
 }
 
 /* Returns what the subject now points into, or NULL. */
 static slurm_step_layout_t *locate_step(struct tpv_subject *subject)
 {
-    slurm_step_id_t id = { .job_id = subject->job,
-                           .step_id = subject->step,
-                           .step_het_comp = NO_VAL };
-    slurm_step_layout_t *layout = subject->batch ? NULL : slurm_job_step_layout_get(&id);
+    struct tpv_error ignored; /* the shape then lacks its nodes, and says so */
+    slurm_step_layout_t *layout = subject->batch || subject->heterogeneous
+                                      ? NULL
+                                      : tpv_layout_load(subject->job, subject->step, &ignored);
 
     if (layout) {
         subject->step_nodes = layout->node_list;
@@ -140,28 +148,37 @@ static slurm_step_layout_t *locate_step(struct tpv_subject *subject)
 }
 
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
-                  struct tpv_subject *subject)
+                  struct tpv_subject *subject, const struct tpv_launch *launch, const char *key)
 {
-    struct tpv_gate *gate = calloc(1, sizeof *gate);
+    static struct tpv_gate gate; /* large, and a process passes only one */
 
-    if (!gate)
-        return wish->level ? tpv_verdict_status(TPV_UNTESTED) : 0;
-    gate->site = site;
-    gate->subject = subject;
-    gate->listener.report = subject->no_program ? stdout : stderr;
+    gate = (struct tpv_gate){ site, subject, launch, key, .overcommit = true, .began = tpv_now() };
+    gate.slurm.cluster = tpv_sibling_cluster();
+    gate.listener.report = subject->no_program ? stdout : stderr;
+    gate.listener.key = key;
 
-    tpv_signals_catch();
     slurm_step_layout_t *layout = locate_step(subject);
-    gate->began = tpv_now();
-    const int status = pass(gate, wish);
-    tpv_signals_restore();
+    gate.slurm.deadline = tpv_now() + TPV_CONTROLLER_SECONDS;
+    int status = decide(&gate, wish);
+    const bool requeue = status && gate.listener.verdict > TPV_UNTESTED &&
+                         gate.request.settings.on_fail == TPV_ACTION_REQUEUE &&
+                         !tpv_signal_caught();
+
+    gate.slurm.deadline = tpv_now() + TPV_CONTROLLER_SECONDS;
+    if (status == 0)
+        tpv_step_time_repay(&gate);
+    if (tpv_signal_caught())
+        status = 128 + tpv_signal_caught();
+    tpv_signals_restore_terminal();
+    tpv_outcome_deliver(&gate, status);
+    if (requeue)
+        tpv_requeue(&gate);
 
     if (layout)
         slurm_job_step_layout_free(layout);
-    tpv_listener_reset(&gate->listener);
-    tpv_shape_clear(&gate->shape);
-    tpv_request_clear(&gate->request);
-    tpv_slurm_job_clear(&gate->job);
-    free(gate);
-    return tpv_signal_caught() ? 128 + tpv_signal_caught() : status;
+    tpv_listener_reset(&gate.listener);
+    tpv_shape_clear(&gate.shape);
+    tpv_request_clear(&gate.request);
+    tpv_job_record_clear(&gate.job);
+    return status;
 }

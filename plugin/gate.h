@@ -2,30 +2,61 @@
 #ifndef TPV_PLUGIN_GATE_H
 #define TPV_PLUGIN_GATE_H
 
+#include "cli/child.h"
+#include "cli/protocol.h"
+#include "cli/slurm.h"
 #include "plugin/listener.h"
 #include "plugin/request.h"
-#include "plugin/shape.h"
+#include "plugin/steps.h"
 
 /* How srun speaks to the plugin on the nodes. Only SLURM_ variables survive --export=NONE. */
 #define TPV_ENV_STOP "SLURM_TP_VALIDATE_STOP" /* tasks exit with this, in place of the program */
 #define TPV_ENV_NOTE "SLURM_TP_VALIDATE_NOTE" /* lines for the slurmd log... */
 #define TPV_ENV_NOTE_NODES "SLURM_TP_VALIDATE_NOTE_NODES" /* ...of these nodes; unset: of all */
+#define TPV_ENV_HOLD "SLURM_TP_VALIDATE_HOLD"             /* SECONDS: tasks wait, see cli/hold.h */
+#define TPV_ENV_RELEASE                                                                            \
+    "SLURM_TP_VALIDATE_RELEASE" /* STATUS NODES: the task releases those that wait */
+#define TPV_ENV_HOLD_KEY "SLURM_TP_VALIDATE_KEY" /* for both */
+
+/* For a held step to be released, and for its tasks to turn up: as long as srun waits for them. */
+#define TPV_RELEASE_SECONDS 1800.0
+#define TPV_LAUNCH_SECONDS 600.0
+
+/* What srun offers a gate that runs beside it. */
+struct tpv_launch {
+    /* Has the user's step launched, with its tasks held. Returns false where it cannot be. */
+    bool (*hold)(void);
+
+    /* Tells it the status. Returns whether the step is held. If not, it never will be. */
+    bool (*settle)(int status);
+
+    bool (*is_over)(void);                                    /* srun is on its way out */
+    void (*carry_note)(const char *lines, const char *nodes); /* on a step that is not held */
+};
 
 struct tpv_gate {
     const struct tpv_site *site;
     const struct tpv_subject *subject;
+    const struct tpv_launch *launch; /* NULL before a batch script */
+    const char *key;
     struct tpv_slurm slurm;
-    struct tpv_slurm_job job;
+    struct tpv_job_record job;
     struct tpv_request request;
     struct tpv_shape shape;
+    struct tpv_own_step step;
     struct tpv_listener listener;
+    struct tpv_child validator; /* the validating step's srun; no pid where there is none */
+    bool held, overcommit, time_extended;
     double began;
 };
 
+/* Draws a validation's key. */
+void tpv_gate_key(char key[static TPV_KEY_TEXT]);
+
 /* Validates if the wish or the site's default calls for it. Returns 0 to let the program start, or
- * the status to exit with. The job's variables are this process's. */
+ * the status to exit with. The job's variables are this process's, and signals are being caught. */
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
-                  struct tpv_subject *subject);
+                  struct tpv_subject *subject, const struct tpv_launch *launch, const char *key);
 
 /* srun fixes the variables of a heterogeneous step's other components before tpv_gate_pass can run.
  * Called earlier, this gives them its outcome, which is known. */

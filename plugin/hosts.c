@@ -6,10 +6,9 @@
 
 /* The lists are held as void *, since the name of their type changed in Slurm 23.11. */
 
-void tpv_hosts_expand(struct tpv_words *names, struct tpv_field list)
+void tpv_hosts_expand(struct tpv_words *names, const char *list)
 {
-    char *text = strndup(list.text, (size_t)list.length);
-    void *hosts = text ? slurm_hostlist_create(text) : NULL;
+    void *hosts = slurm_hostlist_create(list ? list : "");
 
     for (char *name; hosts && (name = slurm_hostlist_shift(hosts)); free(name))
         tpv_words_add(names, "%s", name);
@@ -17,7 +16,6 @@ void tpv_hosts_expand(struct tpv_words *names, struct tpv_field list)
         slurm_hostlist_destroy(hosts);
     else
         names->incomplete = true;
-    free(text);
 }
 
 int tpv_hosts_find(const struct tpv_words *names, const char *name)
@@ -28,7 +26,7 @@ int tpv_hosts_find(const struct tpv_words *names, const char *name)
     return -1;
 }
 
-bool tpv_hosts_overlap(const struct tpv_words *names, struct tpv_field list)
+bool tpv_hosts_overlap(const struct tpv_words *names, const char *list)
 {
     struct tpv_words others = { 0 };
     bool found = false;
@@ -38,4 +36,11 @@ bool tpv_hosts_overlap(const struct tpv_words *names, struct tpv_field list)
         found = tpv_hosts_find(names, others.list[i]) >= 0;
     tpv_words_clear(&others);
     return found;
+}
+
+bool tpv_hosts_include(const char *list, const char *name)
+{
+    const struct tpv_words one = { &name, .count = 1 };
+
+    return tpv_hosts_overlap(&one, list);
 }

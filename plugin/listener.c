@@ -44,7 +44,12 @@ static void hear_speaker(struct tpv_listener *listener, const char *kind, char *
 static void hear_task(struct tpv_listener *listener, long task, const char *kind, char *text)
 {
     if (strcmp(kind, TPV_SAY_STARTED) == 0) {
+        listener->quiet &= listener->started;
         listener->started = true;
+    } else if (strcmp(kind, TPV_SAY_ADDRESS) == 0) {
+        tpv_text_copy(listener->address, sizeof listener->address, text);
+    } else if (strcmp(kind, TPV_SAY_RELEASED) == 0) {
+        add_nodes(&listener->released, text);
     } else if (strcmp(kind, TPV_SAY_ASSEMBLED) == 0) {
         listener->assembled = true;
     } else if (strcmp(kind, TPV_SAY_STALLED) == 0) {
@@ -64,26 +69,40 @@ static void hear_task(struct tpv_listener *listener, long task, const char *kind
     }
 }
 
+/* srun labels a line with its level, unless it merely informs. */
+static bool is_sruns_remark(const char *line)
+{
+    return strncmp(line, "srun: ", strlen("srun: ")) == 0 && !strstr(line, "error: ") &&
+           !strstr(line, "fatal: ");
+}
+
 static void pass_on(struct tpv_listener *listener, const char *line)
 {
+    if (is_sruns_remark(line))
+        return;
     tpv_meter_clear(&listener->meter);
-    fprintf(stderr, "%s\n", line);
-    if (!listener->complaint[0])
-        tpv_text_copy(listener->complaint, sizeof listener->complaint, line);
+    if (!listener->quiet)
+        fprintf(stderr, "%s\n", line);
+    if (!listener->started || !listener->complaint[0])
+        tpv_text_append(listener->complaint, sizeof listener->complaint, "%s%s",
+                        listener->complaint[0] ? "; " : "", line);
 }
 
 /* The tag may follow something that a library printed without a newline. */
 static void hear_line(struct tpv_listener *listener, char *line)
 {
-    char *tag = strstr(line, TPV_TAG), *text;
+    char ours[sizeof TPV_TAG + TPV_KEY_TEXT], *text;
 
+    snprintf(ours, sizeof ours, TPV_TAG "%s ", listener->key ? listener->key : "");
+
+    char *tag = strstr(line, ours);
     if (tag)
         *tag = '\0';
     if (*line)
         pass_on(listener, line);
     if (!tag)
         return;
-    const long task = strtol(tag + strlen(TPV_TAG), &text, 10);
+    const long task = strtol(tag + strlen(ours), &text, 10);
     text += strspn(text, " ");
     const char *kind = strsep(&text, " ");
     if (text)
@@ -108,5 +127,6 @@ void tpv_listener_reset(struct tpv_listener *listener)
     tpv_meter_clear(&listener->meter);
     tpv_words_clear(&listener->logged);
     tpv_words_clear(&listener->culprits);
-    *listener = (struct tpv_listener){ .report = listener->report };
+    tpv_words_clear(&listener->released);
+    *listener = (struct tpv_listener){ .report = listener->report, .key = listener->key };
 }

@@ -7,17 +7,21 @@
 
 #include <stdio.h>
 
-/* Starts zeroed, but for report. */
+/* Starts zeroed, but for report and key. */
 struct tpv_listener {
     FILE *report; /* where the whole report goes, if it is asked for */
+    const char *key;
 
     bool started, assembled, stalled, refused, has_verdict;
     enum tpv_verdict verdict;
     char lines[8192];          /* the summary and the findings, as far as they fit */
-    char complaint[512];       /* the first line that was not ours: srun's errors come so */
+    char complaint[512];       /* the first lines that were not ours: srun's errors come so */
+    char address[256];         /* the leader's, where it travels through srun */
     struct tpv_words logged;   /* nodes whose slurmd log has the summary */
+    struct tpv_words released; /* nodes where the user's tasks no longer wait */
     struct tpv_words culprits; /* nodes */
 
+    bool quiet;       /* lines that are not ours are only kept as the complaint */
     bool has_speaker; /* only the first task that reports is heard */
     long speaker;
     char input[2048], text[65536];

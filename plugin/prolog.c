@@ -3,24 +3,30 @@
 #include "plugin/hooks.h"
 
 #include "cli/child.h"
+#include "cli/marker.h"
 #include "cli/protocol.h"
+#include "cli/script_limit.h"
 #include "cli/slurm.h"
 #include "core/clock.h"
 #include "plugin/job_items.h"
-#include "plugin/marker.h"
 #include "plugin/relay.h"
 #include "plugin/slurm_log.h"
 
 #include <errno.h>
+#include <slurm/slurm.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Beyond the timeout: a health check to wait for, and the calls to Slurm. */
-#define GRACE_SECONDS 120
+/* The command may test three times over, and wait for a health check and for Slurm. */
+#define LONGEST_RUN(timeout) (3 * (timeout) + 200)
 
-static void make_environment(struct tpv_words *env, const char *context)
+/* Of slurmd's limit. The command keeps a wider margin, so this ends only one that is stuck. */
+#define MARGIN_SHARE 0.125
+#define LONGEST_MARGIN 2.0
+
+static void make_environment(struct tpv_words *env, const struct tpv_site *site, enum tpv_when when)
 {
     static const char *const kept[] = {
         "SLURM_CONF",           "SLURMD_NODENAME",      "SLURM_JOB_ID",
@@ -30,7 +36,9 @@ static void make_environment(struct tpv_words *env, const char *context)
     struct tpv_slurm slurm;
     struct tpv_error err;
 
-    tpv_words_add(env, TPV_ENV_CONTEXT "=%s", context);
+    tpv_words_add(env, TPV_ENV_CONTEXT "=%s",
+                  when == TPV_WHEN_PROLOG ? TPV_CONTEXT_PROLOG : TPV_CONTEXT_EPILOG);
+    tpv_words_add(env, TPV_ENV_STATE "=%s", site->state);
     for (size_t i = 0; i < TPV_COUNT(kept); i++)
         if (getenv(kept[i]))
             tpv_words_add(env, "%s=%s", kept[i], getenv(kept[i]));
@@ -45,19 +53,24 @@ static void leave_folder(void)
 }
 
 /* Returns the command's status, or -1 where it gave no verdict. */
-static int run(const struct tpv_words *argv, const char *context, double timeout, unsigned job,
-               struct tpv_error *err)
+static int run(const struct tpv_words *argv, const struct tpv_site *site,
+               const struct tpv_settings *settings, unsigned job, struct tpv_error *err)
 {
     struct tpv_words env = { 0 };
+    const double limit = tpv_script_limit(settings->when);
+    const double left = limit - TPV_MIN(MARGIN_SHARE * limit, LONGEST_MARGIN) - tpv_script_age();
     char *output = NULL;
 
-    make_environment(&env, context);
+    make_environment(&env, site, settings->when);
     const struct tpv_command command = { argv->list, env.list, NULL, leave_folder };
-    int status = env.incomplete ? -1 : tpv_child_run(&command, timeout + GRACE_SECONDS, &output);
+    int status =
+        env.incomplete
+            ? -1
+            : tpv_child_run(&command, TPV_MIN(LONGEST_RUN(settings->timeout), left), &output);
     const char *said = output ? output : "";
 
     if (strstr(said, " verdict="))
-        tpv_relay(said, strlen(said), job, tpv_log_line);
+        tpv_relay_own(said, job, tpv_log_line);
     else
         status = tpv_fail(err, TPV_UNTESTED, "Run it by hand on this node.",
                           "%s gave no verdict (%s): %.400s", argv->list[0],
@@ -67,7 +80,7 @@ static int run(const struct tpv_words *argv, const char *context, double timeout
     return status;
 }
 
-static int check_node(const struct tpv_site *site, const char *context, unsigned job)
+static int check_node(const struct tpv_site *site, enum tpv_when when, unsigned job)
 {
     const double began = tpv_now();
     struct tpv_settings settings = { .level = TPV_QUICK };
@@ -83,11 +96,12 @@ static int check_node(const struct tpv_site *site, const char *context, unsigned
 
     const struct tpv_words options = { argv.list + 1, argv.count - 1, argv.incomplete };
     int status = tpv_options_judge(&options, &config, &settings, &err);
+    settings.when = when;
     if (status == 0)
-        status = run(&argv, context, settings.timeout, job, &err);
+        status = run(&argv, site, &settings, job, &err);
     if (status < 0) {
         tpv_untested_lines(lines, sizeof lines, job, &settings, 0, tpv_now() - began, &err);
-        tpv_relay(lines, strlen(lines), job, tpv_log_line);
+        tpv_relay_own(lines, job, tpv_log_line);
     }
     tpv_config_free(config);
     tpv_words_clear(&argv);
@@ -107,18 +121,40 @@ int tpv_job_prolog(spank_t spank, const struct tpv_site *site)
 
     if (!site->prolog || !job_has_gpus())
         return 0;
-    return check_node(site, TPV_CONTEXT_PROLOG, job) == tpv_verdict_status(TPV_HARDWARE) ? -1 : 0;
+    return check_node(site, TPV_WHEN_PROLOG, job) == tpv_verdict_status(TPV_HARDWARE) ? -1 : 0;
 }
 
 void tpv_job_epilog(spank_t spank, const struct tpv_site *site)
 {
     const unsigned job = tpv_job_number(spank, S_JOB_ID);
+    const struct tpv_marker unlogged = tpv_marker(site->state, TPV_MARKER_UNLOGGED, job);
+    const struct tpv_marker retest = tpv_marker(site->state, TPV_MARKER_RETEST, job);
+    const struct tpv_marker barred = tpv_marker(site->state, TPV_MARKER_BARRED, job);
     char lines[1024];
 
-    if (tpv_marker_take(site, TPV_MARKER_UNLOGGED, job, lines, sizeof lines))
-        tpv_relay(lines, strlen(lines), job, tpv_log_line);
-    if (!tpv_marker_take(site, TPV_MARKER_RETEST, job, NULL, 0) || !site->prolog || !job_has_gpus())
+    tpv_markers_sweep(site->state);
+    tpv_marker_take(&barred, NULL, 0);
+    if (tpv_marker_take(&unlogged, lines, sizeof lines))
+        tpv_relay_own(lines, job, tpv_log_line);
+
+    /* Without prolog=on the retest is left to epilog.sh, if the site has that. */
+    if (!site->prolog || !tpv_marker_take(&retest, NULL, 0) || !job_has_gpus())
         return;
     slurm_info(TPV_LOG_PREFIX "job=%u action=retest - the job's validation blamed this node", job);
-    check_node(site, TPV_CONTEXT_EPILOG, job);
+    check_node(site, TPV_WHEN_EPILOG, job);
+}
+
+void tpv_slurmd_init(const struct tpv_site *site)
+{
+    if (site->mistake)
+        slurm_error(TPV_SITE_MISTAKE, site->mistake);
+#ifdef PROLOG_FLAG_RUN_IN_JOB
+    extern slurm_conf_t slurm_conf; /* slurmd's own */
+
+    if (slurm_conf.prolog_flags & PROLOG_FLAG_RUN_IN_JOB)
+        slurm_error(TPV_LOG_PREFIX
+                    "under PrologFlags=RunInJob Slurm runs no plugin's prolog or epilog, so "
+                    "prolog=on has no effect. Have Prolog= and Epilog= run prolog.sh and epilog.sh "
+                    "of " TPV_SCRIPT_DIR);
+#endif
 }

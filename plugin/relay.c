@@ -17,7 +17,24 @@ static const char *body_of(const char *line)
     return line + strspn(line, " ");
 }
 
-bool tpv_relay(const char *bytes, size_t size, unsigned job, void (*emit)(const char *line))
+static void disarm(char *body)
+{
+    static const char *const allowed[] = { "verdict=", TPV_LOG_REFUSED };
+    const bool summary = strncmp(body, allowed[0], strlen(allowed[0])) == 0;
+    char *seconds = summary ? strstr(body, " seconds=") : NULL;
+
+    for (size_t i = 0; i < TPV_COUNT(allowed); i++)
+        if (strncmp(body, allowed[i], strlen(allowed[i])) == 0) {
+            body += strlen(allowed[i]);
+            break;
+        }
+    tpv_text_disarm(body);
+    if (seconds)
+        seconds[strlen(" seconds")] = '=';
+}
+
+static bool relay(const char *bytes, size_t size, unsigned job, bool trusted,
+                  void (*emit)(const char *line))
 {
     const char *end = bytes + TPV_MIN(size, TPV_RELAY_MAX_BYTES);
     char given[TPV_RELAY_MAX_LINE], line[TPV_RELAY_MAX_LINE];
@@ -35,10 +52,22 @@ bool tpv_relay(const char *bytes, size_t size, unsigned job, void (*emit)(const 
             continue;
         snprintf(line, sizeof line, TPV_LOG_PREFIX "job=%u %s", job, body);
         tpv_text_clean(line);
+        if (!trusted)
+            disarm(line + (body_of(line) - line));
         emit(line);
         lines++;
     }
     return retest;
+}
+
+bool tpv_relay(const char *bytes, size_t size, unsigned job, void (*emit)(const char *line))
+{
+    return relay(bytes, size, job, false, emit);
+}
+
+void tpv_relay_own(const char *text, unsigned job, void (*emit)(const char *line))
+{
+    relay(text, strlen(text), job, true, emit);
 }
 
 void tpv_untested_lines(char *out, size_t size, unsigned job, const struct tpv_settings *settings,
@@ -49,10 +78,14 @@ void tpv_untested_lines(char *out, size_t size, unsigned job, const struct tpv_s
     snprintf(finding, sizeof finding, "%s%s%s", why->message, *why->remedy ? ". " : "",
              why->remedy);
     tpv_text_clean(finding);
+    tpv_text_disarm(finding);
     snprintf(out, size,
-             TPV_LOG_PREFIX "job=%u verdict=untested level=%s backend=%s ranks=%d seconds=%.2f\n",
+             TPV_LOG_PREFIX "job=%u verdict=untested level=%s backend=%s ranks=%d seconds=%.2f",
              job, tpv_level_name(settings->level),
              settings->backend == TPV_BACKEND_HOST ? "host" : "cuda", ranks, seconds);
-    tpv_text_append(out, size, TPV_LOG_PREFIX "job=%u finding=untested check=launch - %s\n", job,
-                    finding);
+    if (settings->when >= TPV_WHEN_PROLOG)
+        tpv_text_append(out, size, " when=%s", tpv_when_name(settings->when));
+    tpv_text_append(out, size,
+                    "\n" TPV_LOG_PREFIX "job=%u finding=untested check=launch%s%s - %s\n", job,
+                    why->id ? " id=" : "", tpv_id_name(why->id), finding);
 }

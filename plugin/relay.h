@@ -12,8 +12,13 @@
 #define TPV_RELAY_MAX_LINES 65
 #define TPV_RELAY_MAX_LINE 2048
 
-/* Passes each acceptable line to emit. Returns whether a retest was asked for. */
+/* Passes each acceptable line of a job's to emit. None can have the keys that mark root's lines,
+ * action= and when=, except to say that the job was refused. Returns whether a retest was asked
+ * for. */
 bool tpv_relay(const char *bytes, size_t size, unsigned job, void (*emit)(const char *line));
+
+/* The same for the lines of root's own test, which keep those keys. */
+void tpv_relay_own(const char *text, unsigned job, void (*emit)(const char *line));
 
 /* Writes the summary and the finding of a validation that gave no verdict of its own. */
 void tpv_untested_lines(char *out, size_t size, unsigned job, const struct tpv_settings *settings,

@@ -89,6 +89,7 @@ static int adapt(struct tpv_request *request, const tpv_config *config, bool by_
                         "--prolog is for a node's prolog, and not for a job");
     if (!by_user && !tpv_config_given(config, "on-untested"))
         request->settings.on_untested = TPV_ACTION_CONTINUE;
+    request->has_on_fail = tpv_config_given(config, "on-fail");
     request->wants_report =
         has_option(&request->options, "--format") || has_option(&request->options, "--verbose");
     request->has_format = tpv_config_given(config, "format") || request->settings.verbose;

@@ -10,6 +10,7 @@
 struct tpv_wish {
     char *level;
     char *args;
+    bool inherits_args; /* they are those of the job around this command */
     const char *folder; /* where they were given; NULL for this process's own */
 };
 
@@ -18,6 +19,7 @@ struct tpv_request {
     struct tpv_settings settings;
     bool wants_report; /* --format or --verbose: more than the summary and findings */
     bool has_format;   /* one of those, be it from a variable or the file */
+    bool has_on_fail;  /* on-fail is given, in whatever place */
     char refusal[2048];
 };
 

@@ -4,21 +4,72 @@
 #include "report/hostlist.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* Slurm counts restarts of every cause, preemption among them. Ours are counted at the end of the
+ * job's comment, which survives a requeue. */
+#define COUNTER "tp-validate:requeues="
 
 /* 0 where that is not known. */
-static int partition_size(const struct tpv_gate *gate)
+static int partition_size(const char *name)
 {
-    const struct tpv_field name = tpv_field(gate->job.record, "Partition");
-    char text[256], *record;
-    struct tpv_error err;
+    struct tpv_error ignored;
+    partition_info_msg_t *all = tpv_partitions_load(&ignored);
+    int size = 0;
 
-    snprintf(text, sizeof text, "%.*s", name.length, name.text);
-    if (tpv_slurm_call(&gate->slurm, TPV_WORDS("scontrol", "show", "partition", text), &record,
-                       &err) < 0)
+    if (!all)
         return 0;
-    const int size = tpv_field_number(tpv_field(record, "TotalNodes"));
-    free(record);
+    for (uint32_t i = 0; name && i < all->record_count; i++)
+        if (strcmp(all->partition_array[i].name, name) == 0)
+            size = (int)all->partition_array[i].total_nodes;
+    slurm_free_partition_info_msg(all);
     return size;
+}
+
+/* Also finds where the user's own text ends. A job that has never restarted has no counter,
+ * whatever its owner wrote there. */
+static int count_requeues(const slurm_job_info_t *job, int *own_length)
+{
+    const char *comment = job->comment ? job->comment : "";
+    const char *space = strrchr(comment, ' '), *word = space ? space + 1 : comment;
+
+    *own_length = (int)strlen(comment);
+    if (!job->restart_cnt || strncmp(word, COUNTER, strlen(COUNTER)) != 0)
+        return 0;
+    *own_length = space ? (int)(space - comment) : 0;
+    return (int)TPV_MIN(strtoul(word + strlen(COUNTER), NULL, 10), job->restart_cnt);
+}
+
+static int update_job(const struct tpv_gate *gate, const char *setting, struct tpv_error *err)
+{
+    char job[64];
+
+    snprintf(job, sizeof job, "JobId=%s", gate->job.name);
+    return tpv_slurm_call(&gate->slurm, TPV_WORDS("scontrol", "update", job, setting), NULL, err);
+}
+
+/* Where the site forbids that change, every restart has to count. */
+static int count_another(const struct tpv_gate *gate, struct tpv_error *err)
+{
+    const slurm_job_info_t *job = gate->job.info;
+    const int most = gate->request.settings.max_requeues;
+    char *setting;
+    int own;
+    const int requeues = count_requeues(job, &own);
+
+    if (requeues >= most)
+        return tpv_fail(err, TPV_FAIL, "", "it has been requeued %d times, and max-requeues is %d",
+                        requeues, most);
+    if (asprintf(&setting, "Comment=%.*s%s" COUNTER "%d", own, own ? job->comment : "",
+                 own ? " " : "", requeues + 1) < 0)
+        return tpv_fail_memory(err);
+
+    const int result = update_job(gate, setting, err);
+    free(setting);
+    if (result < 0 && job->restart_cnt >= most)
+        return tpv_fail(err, TPV_FAIL, "", "it has restarted %d times, and max-requeues is %d",
+                        job->restart_cnt, most);
+    return 0;
 }
 
 static int count_distinct(const struct tpv_words *names)
@@ -33,24 +84,22 @@ static int count_distinct(const struct tpv_words *names)
 /* A job that can never start again is worse than one that has failed. */
 static int check_allowed(const struct tpv_gate *gate, struct tpv_error *err)
 {
-    const char *job = gate->job.record;
+    const slurm_job_info_t *job = gate->job.info;
     const struct tpv_words *culprits = &gate->listener.culprits;
-    const int restarts = tpv_field_number(tpv_field(job, "Restarts"));
 
-    if (!tpv_field_number(tpv_field(job, "BatchFlag")))
+    if (!job->batch_flag)
         return tpv_fail(err, TPV_FAIL, "", "it is not a batch job");
-    if (!tpv_field_number(tpv_field(job, "Requeue")))
+    if (!job->requeue)
         return tpv_fail(err, TPV_FAIL, "", "it was not submitted with --requeue");
-    if (restarts >= gate->request.settings.max_requeues)
-        return tpv_fail(err, TPV_FAIL, "", "it has restarted %d times, and max-requeues is %d",
-                        restarts, gate->request.settings.max_requeues);
-    if (tpv_hosts_overlap(culprits, tpv_field(job, "ReqNodeList")))
+    if (gate->listener.verdict == TPV_SETUP && !culprits->count)
+        return tpv_fail(err, TPV_FAIL, "", "no node is at fault, so it would fail on others too");
+    if (tpv_hosts_overlap(culprits, job->req_nodes))
         return tpv_fail(err, TPV_FAIL, "", "its --nodelist asks for a faulty node");
 
-    const int size = partition_size(gate);
-    if (size && size - count_distinct(culprits) < tpv_field_number(tpv_field(job, "NumNodes")))
+    const int size = partition_size(job->partition);
+    if (size && size - count_distinct(culprits) < (int)job->num_nodes)
         return tpv_fail(err, TPV_FAIL, "", "its partition has too few other nodes");
-    return 0;
+    return count_another(gate, err);
 }
 
 /* "ExcNodeList=..." with the nodes that were excluded before; NULL without memory. */
@@ -59,7 +108,7 @@ static char *exclusion(const struct tpv_gate *gate)
     struct tpv_words names = { 0 };
     char *setting = NULL;
 
-    tpv_hosts_expand(&names, tpv_field(gate->job.record, "ExcNodeList"));
+    tpv_hosts_expand(&names, gate->job.info->exc_nodes);
     for (int i = 0; i < gate->listener.culprits.count; i++)
         tpv_words_add(&names, "%s", gate->listener.culprits.list[i]);
 
@@ -75,15 +124,11 @@ static char *exclusion(const struct tpv_gate *gate)
  * requeued job waiting for far longer than the second call takes. */
 static int send_back(const struct tpv_gate *gate, const char *excluded, struct tpv_error *err)
 {
-    char job[64];
-
-    snprintf(job, sizeof job, "JobId=%s", gate->job.name);
     fprintf(stderr, "tp-validate is requeueing job %s with %s\n", gate->job.name, excluded);
     if (tpv_slurm_call(&gate->slurm, TPV_WORDS("scontrol", "requeue", gate->job.name), NULL, err) <
         0)
         return -1;
-    if (gate->listener.culprits.count &&
-        tpv_slurm_call(&gate->slurm, TPV_WORDS("scontrol", "update", job, excluded), NULL, err) < 0)
+    if (gate->listener.culprits.count && update_job(gate, excluded, err) < 0)
         fprintf(stderr, "tp-validate could not exclude the culprits: %s\n", err->message);
     return 0;
 }

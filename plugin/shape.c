@@ -2,31 +2,30 @@
 
 #include "cli/child.h"
 #include "plugin/hosts.h"
+#include "plugin/tres.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The job's record has a line "Nodes=LIST CPU_IDs=... GRES=..." for each run of like nodes. */
-static void count_gpus(struct tpv_shape *shape, const char *record)
+static void count_gpus(struct tpv_shape *shape, const slurm_job_info_t *job)
 {
-    for (const char *line = record; (line = strstr(line, "  Nodes=")); line++) {
-        const int gpus = tpv_field_gpus(tpv_field(line, "GRES"));
-        struct tpv_words like = { 0 };
+    struct tpv_words names = { 0 };
 
-        if (gpus)
-            tpv_hosts_expand(&like, tpv_field(line, "Nodes"));
-        for (int i = 0; i < like.count; i++) {
-            const int node = tpv_hosts_find(&shape->nodes, like.list[i]);
+    tpv_hosts_expand(&names, job->nodes);
+    for (int i = 0; i < names.count && i < (int)job->gres_detail_cnt; i++) {
+        const bool in_order =
+            i < shape->nodes.count && strcmp(shape->nodes.list[i], names.list[i]) == 0;
+        const int node = in_order ? i : tpv_hosts_find(&shape->nodes, names.list[i]);
+        const int gpus = tpv_tres_gpus(job->gres_detail_str[i]);
 
-            if (node >= 0) {
-                shape->ranks[node] = gpus;
-                shape->gpus = true;
-            }
+        if (node >= 0 && gpus) {
+            shape->ranks[node] = gpus;
+            shape->gpus = true;
         }
-        shape->nodes.incomplete |= like.incomplete;
-        tpv_words_clear(&like);
     }
+    shape->nodes.incomplete |= names.incomplete;
+    tpv_words_clear(&names);
 }
 
 /* From text such as "2(x3),1". A node that it does not cover gets one. */
@@ -55,26 +54,18 @@ static void count_tasks(struct tpv_shape *shape, const struct tpv_subject *subje
             shape->ranks[node] = subject->step_tasks[node];
 }
 
-static struct tpv_field nodes_of(const struct tpv_slurm_job *job, const struct tpv_subject *subject)
-{
-    if (subject->whole_job)
-        return tpv_field(job->record, "NodeList");
-    return (struct tpv_field){ subject->step_nodes, (int)strlen(subject->step_nodes) };
-}
-
-int tpv_shape_make(struct tpv_shape *shape, const struct tpv_slurm_job *job,
+int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
                    const struct tpv_subject *subject, struct tpv_error *err)
 {
     *shape = (struct tpv_shape){ 0 };
-    if (subject->whole_job || subject->step_nodes)
-        tpv_hosts_expand(&shape->nodes, nodes_of(job, subject));
+    tpv_hosts_expand(&shape->nodes, subject->whole_job ? job->nodes : subject->step_nodes);
     if (!shape->nodes.count)
         return tpv_fail(err, TPV_UNTESTED, "See whether slurmctld is up and answers.",
                         "Slurm did not say which nodes to validate");
     shape->ranks = calloc((size_t)shape->nodes.count, sizeof *shape->ranks);
     if (!shape->ranks)
         return tpv_fail_memory(err);
-    count_gpus(shape, job->record);
+    count_gpus(shape, job);
     if (!shape->gpus)
         count_tasks(shape, subject);
     for (int node = 0; node < shape->nodes.count; node++)

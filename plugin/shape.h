@@ -2,7 +2,7 @@
 #ifndef TPV_PLUGIN_SHAPE_H
 #define TPV_PLUGIN_SHAPE_H
 
-#include "cli/slurm.h"
+#include "plugin/records.h"
 #include "plugin/subject.h"
 #include "plugin/words.h"
 
@@ -15,7 +15,7 @@ struct tpv_shape {
 };
 
 /* The shape must be cleared, also after a failure. */
-int tpv_shape_make(struct tpv_shape *shape, const struct tpv_slurm_job *job,
+int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
                    const struct tpv_subject *subject, struct tpv_error *err);
 void tpv_shape_clear(struct tpv_shape *shape);
 

@@ -3,6 +3,7 @@
 #include "core/text.h"
 
 #include <errno.h>
+#include <slurm/slurmdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +21,8 @@ static bool starts(const char *text, const char *start)
 static bool passes(const char *variable)
 {
     static const char *const kept[] = { "SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_SACK_SOCKET=",
-                                        "SLURM_PMIX_DIRECT_CONN_UCX=", "SLURM_PMIX_TMPDIR=" };
+                                        "SLURM_JWT=",  "SLURM_NETWORK=",     "SLURM_PMIX_",
+                                        "PMIX_MCA_" };
     static const char *const dropped[] = {
         "SLURM_", "_SLURM_", "SLURMD_",          "SRUN_",
         "PMIX_",  "PMI_",    "PYXIS_CONTAINER_", "TP_VALIDATE_PLUGIN_"
@@ -35,6 +37,11 @@ static bool passes(const char *variable)
     return true;
 }
 
+const char *tpv_sibling_cluster(void)
+{
+    return working_cluster_rec ? working_cluster_rec->name : NULL;
+}
+
 static void make_environment(struct tpv_words *env, const struct tpv_words *variables)
 {
     for (char **variable = environ; *variable; variable++)
@@ -42,8 +49,13 @@ static void make_environment(struct tpv_words *env, const struct tpv_words *vari
             tpv_words_add(env, "%s", *variable);
     for (int i = 0; i < variables->count; i++)
         tpv_words_add(env, "%s", variables->list[i]);
-    /* The default fence returns early in a step of few nodes. */
-    tpv_words_add(env, "SLURM_PMIX_FENCE=ring");
+    if (working_cluster_rec) {
+        const bool v6 = strchr(working_cluster_rec->control_host, ':');
+
+        tpv_words_add(env, "SLURM_WORKING_CLUSTER=%s:%s%s%s:%u:%u", working_cluster_rec->name,
+                      v6 ? "[" : "", working_cluster_rec->control_host, v6 ? "]" : "",
+                      working_cluster_rec->control_port, working_cluster_rec->rpc_version);
+    }
     env->incomplete |= variables->incomplete;
 }
 
@@ -60,27 +72,31 @@ static void add_export(struct tpv_words *argv, const char *export, const struct 
     tpv_words_add(argv, "--export=%s%s", nothing ? "SLURM_CONF" : export, own);
 }
 
-static void add_options(struct tpv_words *argv, const struct tpv_subject *subject,
+static void add_options(struct tpv_words *argv, const struct tpv_sibling *sibling,
                         const struct tpv_words *env)
 {
     /* A task that dies must not take the others with it, whatever the site's KillOnBadExit and
-     * WaitTime: they are the ones to report it. */
-    static const char *const fixed[] = {
-        "--job-name=tp-validate",
-        "--overlap",
-        "--overcommit",
-
-        "--mpi=pmix",
-        "--input=none",
-        "--kill-on-bad-exit=0",
-        "--wait=0",
-        "--mem=0",
-
-    };
+     * WaitTime: they are the ones to report it. Each rank chooses its own CPUs. */
+    static const char *const fixed[] = { "--overlap", "--kill-on-bad-exit=0", "--wait=0",
+                                         "--cpu-bind=none" };
+    const struct tpv_subject *subject = sibling->subject;
 
     tpv_words_add(argv, "--jobid=%u", subject->job);
+    tpv_words_add(argv, "--job-name=%s", sibling->name);
+    tpv_words_add(argv, "--mpi=%s", sibling->pmix ? "pmix" : "none");
+    tpv_words_add(argv, "--input=%s", sibling->validates ? "all" : "none");
     for (size_t i = 0; i < TPV_COUNT(fixed); i++)
         tpv_words_add(argv, "%s", fixed[i]);
+    if (sibling->overcommit)
+        tpv_words_add(argv, "--overcommit");
+    if (!sibling->validates) {
+        tpv_words_add(argv, "--chdir=/");
+        return;
+    }
+    if (subject->task_prolog)
+        tpv_words_add(argv, "--task-prolog=%s", subject->task_prolog);
+    if (subject->network)
+        tpv_words_add(argv, "--network=%s", subject->network);
     if (subject->export)
         add_export(argv, subject->export, env);
     if (subject->propagate)
@@ -123,12 +139,13 @@ int tpv_sibling_start(const struct tpv_sibling *sibling, struct tpv_child *srun,
 
     make_environment(&env, sibling->variables);
     tpv_words_add(&argv, "%s/srun", sibling->slurm->bin);
-    add_options(&argv, sibling->subject, &env);
+    add_options(&argv, sibling, &env);
     char *hosts = tpv_shape_options(sibling->shape, &argv);
     for (int i = 0; i < sibling->program->count; i++)
         tpv_words_add(&argv, "%s", sibling->program->list[i]);
 
-    const struct tpv_command command = { argv.list, env.list, hosts, adopt_limits };
+    const struct tpv_command command = { argv.list, env.list, hosts, adopt_limits,
+                                         .has_input = sibling->validates };
     if (!hosts || argv.incomplete || env.incomplete || sibling->program->incomplete)
         result = tpv_fail_memory(err);
     else if (tpv_child_start(srun, &command) < 0)

@@ -4,6 +4,7 @@
 #define TPV_PLUGIN_SIBLING_H
 
 #include "cli/child.h"
+#include "cli/slurm.h"
 #include "plugin/shape.h"
 
 struct tpv_sibling {
@@ -12,9 +13,15 @@ struct tpv_sibling {
     const struct tpv_shape *shape;
     const struct tpv_words *variables; /* NAME=VALUE, beyond those of the user's tasks */
     const struct tpv_words *program;
+    const char *name;
+    bool pmix, overcommit;
+    bool validates; /* it starts as the user's tasks would, and hears srun's input */
 };
 
 int tpv_sibling_start(const struct tpv_sibling *sibling, struct tpv_child *srun,
                       struct tpv_error *err);
+
+/* The cluster that srun has turned to, as with -M; NULL for this host's own. */
+const char *tpv_sibling_cluster(void);
 
 #endif

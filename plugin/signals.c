@@ -1,24 +1,41 @@
 #include "plugin/signals.h"
 
+#include "core/notices.h"
 #include "core/util.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <termios.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 
-static volatile sig_atomic_t caught;
+static atomic_int caught;
+static atomic_bool handed_back;
 static struct sigaction saved[TPV_COUNT(endings)], saved_child;
+static struct tpv_notices saved_notices;
 static sigset_t saved_mask;
 static struct termios raw_terminal;
 static bool terminal_changed;
 
-static void remember(int number)
+/* No thread can change another's mask. So after the hand-back, each thread that a signal finds open
+ * blocks it for good and sends it on, until only the one that waits for it is left. */
+static void remember(int number, siginfo_t *info, void *context)
 {
-    if (!caught)
-        caught = number;
+    const int error = errno;
+    int none = 0;
+
+    (void)info;
+    if (handed_back) {
+        sigaddset(&((ucontext_t *)context)->uc_sigmask, number);
+        kill(getpid(), number);
+    } else {
+        atomic_compare_exchange_strong(&caught, &none, number);
+    }
+    errno = error;
 }
 
 /* Under --pty srun has made the terminal raw by now: Ctrl-C would be a mere byte, and each of our
@@ -38,7 +55,8 @@ static bool change_raw_terminal(void)
 
 void tpv_signals_catch(void)
 {
-    const struct sigaction ours = { .sa_handler = remember }, usual = { .sa_handler = SIG_DFL };
+    const struct sigaction ours = { .sa_sigaction = remember, .sa_flags = SA_SIGINFO | SA_RESTART };
+    const struct sigaction usual = { .sa_handler = SIG_DFL };
     sigset_t set;
 
     sigemptyset(&set);
@@ -52,6 +70,8 @@ void tpv_signals_catch(void)
     /* Where SIGCHLD is ignored, children leave no exit status. */
     sigaction(SIGCHLD, &usual, &saved_child);
     pthread_sigmask(SIG_UNBLOCK, &set, &saved_mask);
+    if (!sigismember(&saved_mask, SIGUSR1)) /* srun does, and passes them on to the tasks */
+        tpv_notices_ignore(&saved_notices);
     terminal_changed = change_raw_terminal();
 }
 
@@ -60,10 +80,36 @@ int tpv_signal_caught(void)
     return caught;
 }
 
+void tpv_signal_pretend(int number)
+{
+    int none = 0;
+
+    atomic_compare_exchange_strong(&caught, &none, number);
+}
+
+void tpv_signals_restore_terminal(void)
+{
+    struct termios now;
+
+    /* Unless srun, on its way out, has already made it as the shell had it. */
+    if (terminal_changed && tcgetattr(STDIN_FILENO, &now) == 0 &&
+        now.c_lflag == (raw_terminal.c_lflag | ISIG))
+        tcsetattr(STDIN_FILENO, TCSANOW, &raw_terminal);
+    terminal_changed = false;
+}
+
+void tpv_signals_hand_back(void)
+{
+    tpv_signals_restore_terminal();
+    sigaction(SIGCHLD, &saved_child, NULL);
+    handed_back = true;
+}
+
 void tpv_signals_restore(void)
 {
-    if (terminal_changed)
-        tcsetattr(STDIN_FILENO, TCSANOW, &raw_terminal);
+    tpv_signals_restore_terminal();
+    if (!sigismember(&saved_mask, SIGUSR1))
+        tpv_notices_restore(&saved_notices);
     pthread_sigmask(SIG_SETMASK, &saved_mask, NULL);
     sigaction(SIGCHLD, &saved_child, NULL);
     for (size_t i = 0; i < TPV_COUNT(endings); i++)

@@ -4,6 +4,7 @@
 #include "plugin/no_program.h"
 #include "plugin/step_log.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,16 +15,40 @@ enum { OPTION_LEVEL, OPTION_ARGS };
 static struct tpv_site site;
 static struct tpv_wish wish;
 
+/* Slurm reads the variable of the job around us first, and then the command line. */
+static int take_args(const char *value, bool remote)
+{
+    static bool read_variable;
+    const char *inherited = getenv(TPV_INHERITED_OPTION "_args"), *all = getenv(TPV_ENV_ALL_ARGS);
+    const bool inherits = !remote && !read_variable && inherited && strcmp(value, inherited) == 0;
+    const bool joins = !remote && wish.args && !wish.inherits_args;
+    char *args;
+
+    read_variable = true;
+    if (asprintf(&args, "%s%s%s", joins ? wish.args : "", joins ? " " : "",
+                 inherits && all ? all : value) < 0)
+        return -1;
+    free(wish.args);
+    wish.args = args;
+    wish.inherits_args = inherits;
+    if (joins)
+        setenv(TPV_ENV_ALL_ARGS, args, 1);
+    else if (!remote && !inherits)
+        unsetenv(TPV_ENV_ALL_ARGS);
+    return 0;
+}
+
 static int take_option(int which, const char *value, int remote)
 {
-    char **slot = which == OPTION_LEVEL ? &wish.level : &wish.args;
-
-    (void)remote;
-    free(*slot);
-    *slot = strdup(value && strcmp(value, TPV_NO_VALUE) != 0 ? value : "");
-    if (which == OPTION_LEVEL && spank_context() == S_CTX_LOCAL && !tpv_wish_is_off(&wish))
+    if (!value || strcmp(value, TPV_NO_VALUE) == 0)
+        value = "";
+    if (which == OPTION_ARGS)
+        return take_args(value, remote);
+    free(wish.level);
+    wish.level = strdup(value);
+    if (spank_context() == S_CTX_LOCAL && !tpv_wish_is_off(&wish))
         tpv_no_program_watch(site.command);
-    return *slot ? 0 : -1;
+    return wish.level ? 0 : -1;
 }
 
 static struct spank_option options[] = {
@@ -39,14 +64,15 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 {
     site = tpv_site_read(argc, argv);
     if (spank_context() == S_CTX_SLURMD) {
-        if (site.mistake)
-            slurm_error(TPV_SITE_MISTAKE, site.mistake);
+        tpv_slurmd_init(&site);
         return 0;
     }
     for (size_t i = 0; i < TPV_COUNT(options); i++)
         spank_option_register(spank, &options[i]);
     if (spank_context() == S_CTX_LOCAL)
         tpv_srun_init();
+    else if (spank_context() == S_CTX_REMOTE)
+        tpv_step_init(spank, &site);
     return 0;
 }
 
@@ -70,14 +96,21 @@ int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
-    tpv_step_init(spank);
+    tpv_step_user_init(spank);
+    return 0;
+}
+
+int slurm_spank_task_init_privileged(spank_t spank, int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    tpv_step_task_init_privileged(spank, &site, &wish);
     return 0;
 }
 
 int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
-    tpv_step_task_init(spank, &site, &wish);
+    tpv_step_task_init(spank);
     return 0;
 }
 

@@ -2,12 +2,42 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct option_name {
     const char *name;
     size_t shortest; /* abbreviation that getopt accepts */
     bool optional;   /* its value must follow "=" */
 };
+
+/* Whether the next word is this option's value, of those options that take any text. Such a value
+ * must not be read as an option, whatever it looks like. */
+static bool takes_text(const char *word)
+{
+    static const char *const names[] = {
+        "--account",          "--chdir",    "--comment",     "--constraint",  "--container",
+        "--epilog",           "--error",    "--export",      "--extra",       "--input",
+        "--job-name",         "--licenses", "--mail-user",   "--mcs-label",   "--network",
+        "--output",           "--prolog",   "--task-epilog", "--task-prolog", "--wckey",
+        "--tp-validate-args",
+    };
+
+    if (word[0] == '-' && word[1] != '-') {
+        const char *letter = word + 1 + strspn(word + 1, "EHlOQsuvXZ"); /* those without a value */
+
+        return *letter && !letter[1] && strchr("ACDJLeio", *letter);
+    }
+    for (size_t i = 0; i < TPV_COUNT(names); i++)
+        if (strlen(word) > 3 && strcmp(word, "--tp-validate") != 0 &&
+            strncmp(word, names[i], strlen(word)) == 0)
+            return true;
+    return false;
+}
+
+static int after(const struct tpv_words *line, int i)
+{
+    return i + 1 + takes_text(line->list[i]);
+}
 
 static const char *value_at(const struct tpv_words *line, int i, struct option_name option)
 {
@@ -25,7 +55,7 @@ static const char *value_at(const struct tpv_words *line, int i, struct option_n
 static const char *value_of(const struct tpv_words *line, int end, struct option_name option,
                             const char *value)
 {
-    for (int i = 1; i < end; i++)
+    for (int i = 1; i < end; i = after(line, i))
         if (value_at(line, i, option))
             value = value_at(line, i, option);
     return value;
@@ -40,7 +70,7 @@ static const char *folder_of(const struct tpv_words *line, int end)
 {
     const char *folder = either_variable("SLURM_WORKING_DIR", "SLURM_REMOTE_CWD");
 
-    for (int i = 1; i < end; i++)
+    for (int i = 1; i < end; i = after(line, i))
         if (strncmp(line->list[i], "-D", 2) == 0)
             folder = line->list[i][2] ? line->list[i] + 2 : line->list[i + 1];
     return value_of(line, end, (struct option_name){ "--chdir", 4, false }, folder);
@@ -73,9 +103,15 @@ void tpv_srun_line_read(const struct tpv_words *line, int program_words,
                                either_variable("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"));
     subject->propagate = value_of(line, end, (struct option_name){ "--propagate", 6, true }, NULL);
     subject->chdir = folder_of(line, end);
+    subject->task_prolog = value_of(line, end, (struct option_name){ "--task-prolog", 8, false },
+                                    getenv("SLURM_TASK_PROLOG"));
+    subject->network = value_of(line, end, (struct option_name){ "--network", 4, false }, NULL);
+    subject->without_gres =
+        strcasecmp(value_of(line, end, (struct option_name){ "--gres", 6, false }, ""), "none") ==
+        0;
     subject->container = tpv_container_in_environment() ||
                          (end > 0 && program_words > 0 && is_container_runtime(line->list[end]));
-    for (int i = 1; i < end; i++)
+    for (int i = 1; i < end; i = after(line, i))
         subject->container |= strncmp(line->list[i], "--container", strlen("--container")) == 0;
 }
 
@@ -84,7 +120,7 @@ bool tpv_srun_line_is_heterogeneous(const struct tpv_words *line)
     const struct option_name group = { "--het-group", 5, false };
 
     /* Even among the program's words, srun takes a colon for the start of a component. */
-    for (int i = 1; i < line->count; i++)
+    for (int i = 1; i < line->count; i = after(line, i))
         if (strcmp(line->list[i], ":") == 0)
             return true;
     return getenv("SLURM_HET_SIZE") && value_of(line, line->count, group, NULL);

@@ -2,94 +2,160 @@
  */
 #include "plugin/hooks.h"
 
-#include "cli/protocol.h"
+#include "cli/hold.h"
+#include "cli/marker.h"
+#include "core/clock.h"
+#include "core/notices.h"
+#include "core/text.h"
+#include "plugin/batch.h"
 #include "plugin/gate.h"
+#include "plugin/hosts.h"
 #include "plugin/job_items.h"
-#include "plugin/srun_line.h"
 #include "plugin/step_log.h"
 
-#include <slurm/slurm.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
-static char step_gpus[4096];
+/* As long as a prolog goes on trying to take a job off its node. */
+#define BARRED_SECONDS 600
 
-void tpv_step_init(spank_t spank)
+static char step_gpus[4096];
+static int hold_socket = -1;
+
+static struct {
+    int folder; /* -1 unless the prolog has barred the job */
+    struct tpv_marker marker;
+    char why[512];
+} bar = { .folder = -1 };
+
+/* Under SlurmdParameters=contain_spank the later hooks of slurmstepd run in clones that keep their
+ * descriptors to themselves. So whatever the tasks need is opened here. */
+void tpv_step_init(spank_t spank, const struct tpv_site *site)
+{
+    bar.marker = tpv_marker(site->state, TPV_MARKER_BARRED, tpv_job_number(spank, S_JOB_ID));
+    if (tpv_marker_read(&bar.marker, bar.why, sizeof bar.why))
+        bar.folder = open(site->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
+        tpv_step_log_open(spank);
+}
+
+void tpv_step_user_init(spank_t spank)
 {
     tpv_step_log_note(spank);
-    if (!tpv_job_variable(spank, TPV_ENV_ATTEMPT))
-        return;
-    tpv_step_log_open(spank);
-    if (spank_getenv(spank, "CUDA_VISIBLE_DEVICES", step_gpus, sizeof step_gpus) != ESPANK_SUCCESS)
-        step_gpus[0] = '\0';
+    if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
+        tpv_text_copy(step_gpus, sizeof step_gpus, tpv_job_variable(spank, "CUDA_VISIBLE_DEVICES"));
+}
+
+static bool is_batch(spank_t spank)
+{
+    return tpv_job_number(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
+}
+
+/* This comes before any plugin's task_init, and so before a container is entered. */
+void tpv_step_task_init_privileged(spank_t spank, const struct tpv_site *site,
+                                   struct tpv_wish *wish)
+{
+    if (is_batch(spank))
+        tpv_batch_prepare(spank, site, wish);
+    else if (tpv_job_variable(spank, TPV_ENV_HOLD))
+        hold_socket = tpv_hold_socket();
+    else if (tpv_job_variable(spank, TPV_ENV_ATTEMPT) || tpv_job_variable(spank, TPV_ENV_STOP))
+        tpv_notices_ignore(NULL);
+}
+
+static const char *text_of(spank_t spank, const char *variable)
+{
+    const char *value = tpv_job_variable(spank, variable);
+
+    return value ? value : "";
+}
+
+/* The prolog could not wait for Slurm, or must not fail. Slurm's order ends this task, unless the
+ * prolog learns that the job may run after all. */
+static void wait_while_barred(void)
+{
+    for (int waited = 0; bar.folder >= 0 && faccessat(bar.folder, bar.marker.name, F_OK, 0) == 0;
+         waited++) {
+        if (waited == 0)
+            dprintf(STDERR_FILENO, "tp-validate keeps the job off this node: %s\n", bar.why);
+        if (waited == BARRED_SECONDS)
+            _exit(tpv_verdict_status(TPV_HARDWARE));
+        tpv_sleep(1);
+    }
 }
 
 static void equip_validator(spank_t spank)
 {
+    const int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    char text[16];
+
     if (tpv_job_number(spank, S_TASK_ID) == 0)
-        dprintf(STDOUT_FILENO, TPV_TAG "0 " TPV_SAY_STARTED " \n");
+        dprintf(STDOUT_FILENO, TPV_TAG "%s 0 " TPV_SAY_STARTED " \n", text_of(spank, TPV_ENV_KEY));
     tpv_step_log_lend(spank);
+
+    /* What a task prolog prints is for the user's own tasks. */
+    snprintf(text, sizeof text, "%d", fcntl(STDOUT_FILENO, F_DUPFD, STDERR_FILENO + 1));
+    if (text[0] != '-' && spank_setenv(spank, TPV_ENV_OUT_FD, text, 1) == ESPANK_SUCCESS)
+        dup2(nothing, STDOUT_FILENO);
+
     /* With --gpu-bind=none Slurm 22.05 unsets it, which shows a task other jobs' GPUs too. */
     if (step_gpus[0])
         spank_setenv(spank, "CUDA_VISIBLE_DEVICES", step_gpus, 0);
 }
 
-/* This process is the user's, and is about to become the script. */
-static int validate_batch_job(spank_t spank, const struct tpv_site *site,
-                              const struct tpv_wish *wish)
+static void release_held_tasks(spank_t spank)
 {
-    struct tpv_subject subject = { .job = tpv_job_number(spank, S_JOB_ID),
-                                   .whole_job = true,
-                                   .batch = true,
-                                   .step = SLURM_BATCH_SCRIPT };
-    char **const own = environ;
+    const char *key = text_of(spank, TPV_ENV_HOLD_KEY), *node = text_of(spank, "SLURMD_NODENAME");
+    char *nodes;
+    const int status = (int)strtol(text_of(spank, TPV_ENV_RELEASE), &nodes, 10);
 
-    if (spank_get_item(spank, S_JOB_ENV, &environ) != ESPANK_SUCCESS)
-        return 0;
-    subject.job_tasks = getenv("SLURM_TASKS_PER_NODE");
-    subject.container = tpv_container_in_environment();
-    const int status = tpv_gate_pass(site, wish, &subject);
-    environ = own;
-    return status;
+    if (tpv_hosts_include(nodes, node) && tpv_hold_release(key, node, status, TPV_LAUNCH_SECONDS))
+        dprintf(STDOUT_FILENO, TPV_TAG "%s 0 " TPV_SAY_RELEASED " %s\n", key, node);
 }
 
-/* Under --export=NONE Slurm leaves the options' callbacks out, but still sets these variables. */
-static char *option_of_job(spank_t spank, const char *variable)
+/* slurmstepd's own handlers are still in place, and would swallow a signal that ends the job. */
+static void wait_for_verdict(spank_t spank)
 {
-    const char *value = tpv_job_variable(spank, variable);
+    static const int endings[] = { SIGINT, SIGTERM, SIGQUIT };
+    struct tpv_notices notices;
+    int status;
 
-    return value ? strdup(strcmp(value, TPV_NO_VALUE) == 0 ? "" : value) : NULL;
-}
-
-static void start_batch_job(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish)
-{
-    if (!wish->level)
-        wish->level = option_of_job(spank, TPV_INHERITED_OPTION);
-    if (!wish->args)
-        wish->args = option_of_job(spank, TPV_INHERITED_OPTION "_args");
-
-    /* Or every srun of the script would validate again. */
-    spank_unsetenv(spank, TPV_INHERITED_OPTION);
-    spank_unsetenv(spank, TPV_OPTION_VARIABLE);
-    if (wish->level ? tpv_wish_is_off(wish)
-                    : !site->default_level || !tpv_job_variable(spank, "SLURM_JOB_GPUS"))
-        return;
-
-    wish->folder = tpv_job_variable(spank, "SLURM_SUBMIT_DIR");
-    const int status = validate_batch_job(spank, site, wish);
-    if (status)
+    for (size_t i = 0; i < TPV_COUNT(endings); i++)
+        signal(endings[i], SIG_DFL);
+    tpv_notices_ignore(&notices);
+    if (!tpv_hold_wait(hold_socket, text_of(spank, TPV_ENV_HOLD_KEY),
+                       text_of(spank, "SLURMD_NODENAME"),
+                       (int)tpv_job_number(spank, S_JOB_LOCAL_TASK_COUNT),
+                       strtod(text_of(spank, TPV_ENV_HOLD), NULL), &status)) {
+        dprintf(STDERR_FILENO, "tp-validate never heard the verdict on this node\n");
+        status = tpv_verdict_status(TPV_UNTESTED);
+    }
+    if (status != TPV_START_PROGRAM)
         _exit(status);
+    spank_unsetenv(spank, TPV_ENV_HOLD);
+    spank_unsetenv(spank, TPV_ENV_HOLD_KEY);
+    tpv_notices_restore(&notices);
 }
 
-void tpv_step_task_init(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish)
+void tpv_step_task_init(spank_t spank)
 {
     const char *stop = tpv_job_variable(spank, TPV_ENV_STOP);
 
-    if (tpv_job_number(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT)
-        start_batch_job(spank, site, wish);
-    else if (stop)
+    /* proctrack/linuxproc signals no process that is called slurmstepd, not even to end it. */
+    if (stop || bar.folder >= 0 || is_batch(spank) || tpv_job_variable(spank, TPV_ENV_HOLD))
+        prctl(PR_SET_NAME, "tpv-gate");
+    wait_while_barred();
+    if (is_batch(spank)) {
+        tpv_batch_start(spank);
+    } else if (stop) {
+        release_held_tasks(spank);
         _exit((int)strtol(stop, NULL, 10));
-    else if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
+    } else if (tpv_job_variable(spank, TPV_ENV_HOLD)) {
+        wait_for_verdict(spank);
+    } else if (tpv_job_variable(spank, TPV_ENV_ATTEMPT)) {
         equip_validator(spank);
+    }
 }

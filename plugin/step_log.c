@@ -1,14 +1,15 @@
 #include "plugin/step_log.h"
 
-#include "cli/fields.h"
+#include "cli/marker.h"
 #include "cli/protocol.h"
 #include "core/clock.h"
 #include "plugin/gate.h"
+#include "plugin/hosts.h"
 #include "plugin/job_items.h"
-#include "plugin/marker.h"
 #include "plugin/relay.h"
 #include "plugin/slurm_log.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +38,7 @@ void tpv_step_log_note(spank_t spank)
 
     if (!note)
         return;
-    if (!nodes || !here || tpv_list_has(nodes, here))
+    if (!nodes || !here || tpv_hosts_include(nodes, here))
         tpv_relay(note, strlen(note), tpv_job_number(spank, S_JOB_ID), log_line);
     spank_unsetenv(spank, TPV_ENV_NOTE);
     spank_unsetenv(spank, TPV_ENV_NOTE_NODES);
@@ -84,13 +85,23 @@ void tpv_step_log_lend(spank_t spank)
     spank_setenv(spank, TPV_ENV_LOG_FD, text, 1);
 }
 
+static void leave_marker(const struct tpv_site *site, enum tpv_marker_kind kind, unsigned job,
+                         const char *text)
+{
+    const struct tpv_marker marker = tpv_marker(site->state, kind, job);
+
+    if (tpv_marker_leave(&marker, text) < 0)
+        slurm_info(TPV_LOG_PREFIX "job=%u action=failed - the epilog will not find %s/%s: %s", job,
+                   marker.folder, marker.name, strerror(errno));
+}
+
 static void relay_file(const struct tpv_site *site, unsigned job)
 {
     static char bytes[TPV_RELAY_MAX_BYTES];
     const ssize_t got = pread(step.file, bytes, sizeof bytes, 0);
 
-    if (got > 0 && tpv_relay(bytes, (size_t)got, job, log_line) && site->prolog)
-        tpv_marker_leave(site, TPV_MARKER_RETEST, job, "");
+    if (got > 0 && tpv_relay(bytes, (size_t)got, job, log_line))
+        leave_marker(site, TPV_MARKER_RETEST, job, "");
     close(step.file);
     step.file = -1;
 }
@@ -106,7 +117,7 @@ static void leave_to_epilog(const struct tpv_site *site, unsigned job, unsigned 
                   "the validating step was ended before it gave a verdict");
     tpv_untested_lines(lines, sizeof lines, job, &step.settings, (int)ranks, tpv_now() - step.began,
                        &why);
-    tpv_marker_leave(site, TPV_MARKER_UNLOGGED, job, lines);
+    leave_marker(site, TPV_MARKER_UNLOGGED, job, lines);
 }
 
 /* This comes before srun hears of the last task's end, so the lines are there when it returns. */
@@ -116,10 +127,11 @@ void tpv_step_log_task_ended(spank_t spank, const struct tpv_site *site)
         return;
 
     const unsigned job = tpv_job_number(spank, S_JOB_ID);
+    const struct tpv_marker unlogged = tpv_marker(site->state, TPV_MARKER_UNLOGGED, job);
     if (step.file >= 0)
         relay_file(site, job);
     if (step.accounted_for)
-        tpv_marker_take(site, TPV_MARKER_UNLOGGED, job, NULL, 0);
+        tpv_marker_take(&unlogged, NULL, 0);
     else if (step.validating)
         leave_to_epilog(site, job, tpv_job_number(spank, S_JOB_TOTAL_TASK_COUNT));
 }

@@ -10,7 +10,7 @@
 /* Before any step's tasks start: logs the note that it carries for this node, if any. */
 void tpv_step_log_note(spank_t spank);
 
-/* Before the validating step's tasks start, and then in each of them. */
+/* As the validating step's slurmstepd starts, and then in each of its tasks. */
 void tpv_step_log_open(spank_t spank);
 void tpv_step_log_lend(spank_t spank);
 

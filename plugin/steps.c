@@ -3,8 +3,8 @@
 #include "core/clock.h"
 #include "core/text.h"
 #include "plugin/hosts.h"
+#include "plugin/tres.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,65 +12,25 @@
 /* A step that has just ended stays listed for a moment. */
 #define LINGER_SECONDS 1.0
 
-static bool asks_for_gpus(const char *record)
+static bool asks_for_gpus(const job_step_info_t *step)
 {
-    static const char *const keys[] = { "TresPerJob", "TresPerStep", "TresPerNode", "TresPerSocket",
-                                        "TresPerTask" };
-
-    for (size_t i = 0; i < TPV_COUNT(keys); i++)
-        if (tpv_field_gpus(tpv_field(record, keys[i])))
-            return true;
-    return false;
-}
-
-/* The part after "JOB." of the step's id; empty for a step of another job in the same array. */
-static struct tpv_field step_name(const char *record, const struct tpv_slurm_job *job)
-{
-    const struct tpv_field id = tpv_field(record, "StepId");
-    const int length = (int)strlen(job->name);
-
-    if (id.length <= length || strncmp(id.text, job->name, (size_t)length) != 0 ||
-        id.text[length] != '.')
-        return (struct tpv_field){ "", 0 };
-    return (struct tpv_field){ id.text + length + 1, id.length - length - 1 };
+    return tpv_tres_gpus(step->tres_per_step) || tpv_tres_gpus(step->tres_per_node) ||
+           tpv_tres_gpus(step->tres_per_socket) || tpv_tres_gpus(step->tres_per_task);
 }
 
 /* The batch, extern and interactive steps, and the one that holds srun, are shells around us. What
  * they run on a GPU, each rank sees for itself. A step inherits the job's request for GPUs, so it
  * shows none only if it gave that up or the job made none. */
-static bool is_rival(const char *record, const struct tpv_slurm_job *job,
+static bool is_rival(const job_step_info_t *step, const slurm_job_info_t *job,
                      const struct tpv_subject *subject, const struct tpv_shape *shape)
 {
-    const struct tpv_field name = step_name(record, job);
+    const unsigned id = step->step_id.step_id;
 
-    if (!isdigit((unsigned char)name.text[0]) || (unsigned)tpv_field_number(name) == subject->step)
+    if (id > SLURM_MAX_NORMAL_STEP_ID || id == subject->step ||
+        (subject->parent_step && id == strtoul(subject->parent_step, NULL, 10)))
         return false;
-    if (subject->parent_step && tpv_field_is(name, subject->parent_step))
-        return false;
-    return (asks_for_gpus(record) || !asks_for_gpus(job->record)) &&
-           tpv_hosts_overlap(&shape->nodes, tpv_field(record, "NodeList"));
-}
-
-static int find_rival(const char *steps, const struct tpv_slurm_job *job,
-                      const struct tpv_subject *subject, const struct tpv_shape *shape,
-                      struct tpv_error *err)
-{
-    for (size_t length; shape->gpus && *steps; steps += length + (steps[length] == '\n')) {
-        length = strcspn(steps, "\n");
-        char *record = strndup(steps, length);
-        if (!record)
-            return tpv_fail_memory(err);
-        const bool rival = is_rival(record, job, subject, shape);
-        free(record);
-
-        const struct tpv_field id = tpv_field(steps, "StepId");
-        if (rival)
-            return tpv_fail(err, TPV_UNTESTED,
-                            "Validate before other steps start, as sbatch --tp-validate does.",
-                            "step %.*s holds GPUs of these nodes, and a test would disturb it",
-                            id.length, id.text);
-    }
-    return 0;
+    return shape->gpus && (asks_for_gpus(step) || !tpv_job_asks_for_gpus(job)) &&
+           tpv_hosts_overlap(&shape->nodes, step->nodes);
 }
 
 static void describe_layout(char *out, const struct tpv_subject *subject,
@@ -79,8 +39,7 @@ static void describe_layout(char *out, const struct tpv_subject *subject,
     struct tpv_words nodes = { 0 };
     int tasks = 0, fullest = 0;
 
-    tpv_hosts_expand(&nodes,
-                     (struct tpv_field){ subject->step_nodes, (int)strlen(subject->step_nodes) });
+    tpv_hosts_expand(&nodes, subject->step_nodes);
     for (int i = 0; i < nodes.count; i++) {
         tasks += subject->step_tasks[i];
         fullest = subject->step_tasks[i] > subject->step_tasks[fullest] ? i : fullest;
@@ -95,11 +54,10 @@ static void describe_layout(char *out, const struct tpv_subject *subject,
     tpv_words_clear(&nodes);
 }
 
-static void describe_gpus(char *out, const char *record)
+static void describe_gpus(char *out, const job_step_info_t *step)
 {
-    const int per_task = tpv_field_gpus(tpv_field(record, "TresPerTask"));
-    const struct tpv_field bind = tpv_field(record, "TresBind");
-    const char *gpu = memmem(bind.text, (size_t)bind.length, "gpu:", strlen("gpu:"));
+    const int per_task = tpv_tres_gpus(step->tres_per_task);
+    const char *gpu = step->tres_bind ? strstr(step->tres_bind, "gpu:") : NULL;
 
     if (per_task)
         tpv_text_append(out, TPV_STEP_TEXT, " gpus-per-task=%d", per_task);
@@ -109,39 +67,52 @@ static void describe_gpus(char *out, const char *record)
     }
 }
 
-static void describe(char *out, const char *steps, const struct tpv_slurm_job *job,
-                     const struct tpv_subject *subject, const struct tpv_shape *shape)
+static int survey(const job_step_info_response_msg_t *steps, const struct tpv_job_record *job,
+                  const struct tpv_subject *subject, const struct tpv_shape *shape,
+                  struct tpv_own_step *own, struct tpv_error *err)
 {
-    char id[64];
+    const job_step_info_t *found = NULL;
 
-    snprintf(id, sizeof id, "%s.%u", job->name, subject->step);
-    char *own = tpv_record_find(steps, "StepId", id);
-    if (own && subject->step_nodes && !subject->no_program) {
-        describe_layout(out, subject, shape, tpv_field_gpus(tpv_field(own, "TresPerNode")));
-        describe_gpus(out, own);
+    for (const job_step_info_t *step = steps->job_steps;
+         step < steps->job_steps + steps->job_step_count; step++) {
+        if (step->step_id.job_id != subject->job)
+            continue; /* of another task in the same array */
+        if (step->step_id.step_id == subject->step)
+            found = step;
+        if (is_rival(step, job->info, subject, shape))
+            return tpv_fail(err, TPV_UNTESTED,
+                            "Validate before other steps start, as sbatch --tp-validate does.",
+                            "step %s.%u holds GPUs of these nodes, and a test would disturb it",
+                            job->name, step->step_id.step_id);
     }
-    free(own);
+    if (found && found->time_limit < NO_VAL)
+        own->minutes = found->time_limit;
+    if (found && !subject->no_program) {
+        describe_layout(own->description, subject, shape, tpv_tres_gpus(found->tres_per_node));
+        describe_gpus(own->description, found);
+    }
+    return 0;
 }
 
-int tpv_steps_survey(const struct tpv_slurm *slurm, const struct tpv_slurm_job *job,
-                     const struct tpv_subject *subject, const struct tpv_shape *shape,
-                     char description[static TPV_STEP_TEXT], struct tpv_error *err)
+int tpv_steps_survey(const struct tpv_job_record *job, const struct tpv_subject *subject,
+                     const struct tpv_shape *shape, struct tpv_own_step *own, struct tpv_error *err)
 {
-    const double deadline = tpv_now() + LINGER_SECONDS;
-    char *steps;
+    double deadline = 0;
 
-    snprintf(description, TPV_STEP_TEXT, "container=%d",
-             subject->container || tpv_field(job->record, "Container").length);
+    snprintf(own->description, sizeof own->description, "container=%d",
+             subject->container || job->info->container);
     if (!subject->step_nodes)
         return 0; /* the batch script has not started */
     for (;; tpv_sleep(LINGER_SECONDS / 4)) {
-        if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "step", job->name, "--oneliner"),
-                           &steps, err) < 0)
+        job_step_info_response_msg_t *steps = tpv_steps_load(subject->job, err);
+
+        if (!steps)
             return -1;
-        const int result = find_rival(steps, job, subject, shape, err);
-        if (result == 0)
-            describe(description, steps, job, subject, shape);
-        free(steps);
+
+        const int result = survey(steps, job, subject, shape, own, err);
+        slurm_free_job_step_info_response_msg(steps);
+        if (deadline == 0)
+            deadline = tpv_now() + LINGER_SECONDS;
         if (result == 0 || tpv_now() >= deadline)
             return result;
     }

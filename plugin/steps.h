@@ -6,10 +6,14 @@
 
 #define TPV_STEP_TEXT 256
 
-/* Fails where another step may be using GPUs of the shape. Otherwise describes the user's step, as
- * the value of TPV_ENV_STEP. */
-int tpv_steps_survey(const struct tpv_slurm *slurm, const struct tpv_slurm_job *job,
-                     const struct tpv_subject *subject, const struct tpv_shape *shape,
-                     char description[static TPV_STEP_TEXT], struct tpv_error *err);
+struct tpv_own_step {
+    char description[TPV_STEP_TEXT]; /* the value of TPV_ENV_STEP */
+    unsigned minutes;                /* its own time limit, or 0 */
+};
+
+/* Fails where another step may be using GPUs of the shape. */
+int tpv_steps_survey(const struct tpv_job_record *job, const struct tpv_subject *subject,
+                     const struct tpv_shape *shape, struct tpv_own_step *own,
+                     struct tpv_error *err);
 
 #endif

@@ -19,7 +19,8 @@ struct tpv_subject {
     const char *parent_step;    /* the step that srun itself runs in, or NULL */
 
     /* srun's options, where they decide what a task starts with; else NULL. */
-    const char *export, *propagate, *chdir;
+    const char *export, *propagate, *chdir, *task_prolog, *network;
+    bool without_gres; /* --gres=none */
     bool container;
     bool heterogeneous;
     bool no_program;

@@ -4,7 +4,8 @@
 #
 #   debian13.sh [FOLDER [TEST...]]        (by default: /var/tmp/tpv-debian13, and every test)
 #
-# MIRROR replaces the Debian mirror that apt uses here. TPV_FULL, TPV_ONLY and CGROUPS are passed on.
+# MIRROR replaces the Debian mirror that apt uses here. TPV_FULL, TPV_ONLY, CGROUPS and STEPMGR are
+# passed on.
 set -euo pipefail
 
 source=$(cd "$(dirname "$0")/.." && pwd)
@@ -31,7 +32,7 @@ inside() {
     # shellcheck disable=SC2016 # for the inner shell
     unshare --mount sh -ec 'for d in proc sys dev; do mount --rbind /$d "$0/$d"; done
         exec chroot "$0" "$@"' "$root" env -i HOME=/root PATH=/usr/sbin:/usr/bin \
-        TPV_FULL="${TPV_FULL:-}" TPV_ONLY="${TPV_ONLY:-}" CGROUPS="${CGROUPS:-}" "$@"
+        TPV_FULL="${TPV_FULL:-}" TPV_ONLY="${TPV_ONLY:-}" CGROUPS="${CGROUPS:-}" STEPMGR="${STEPMGR:-}" "$@"
 }
 
 ((EUID == 0)) || die "debootstrap and chroot need root"
@@ -46,7 +47,7 @@ git -C "$source" ls-files -z | tar -C "$source" --null -T - -c | tar -C "$root/s
 inside bash -ec 'cd /src
     slurm/deps.sh build cluster test
     [[ -e build/Makefile ]] || (autoreconf -i && cd build && ../configure --enable-werror) >/dev/null
-    make -s -C build -j "$(nproc)"
+    make -s -C build -j "$(nproc)" check TESTS=
     srun --version 2>/dev/null || slurmd -V
     (($#)) || set -- tests/slurm/*.sh
     for test; do "$test" || (($? == 77)) || failed=1; done

@@ -111,7 +111,7 @@ for want; do
     case $want in
     build) for_build ;;
     cluster) for_cluster ;;
-    test) install_packages check jq procps libopenmpi-dev openmpi-bin || note "left out: some tests" ;;
+    test) install_packages check iproute2 jq procps libopenmpi-dev openmpi-bin || note "left out: some tests" ;;
     *) install_packages "$want" || note "left out: whatever needs $want" ;;
     esac
 done

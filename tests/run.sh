@@ -97,7 +97,7 @@ suite_minimal() {
 
 "$source/slurm/deps.sh" build cluster test \
     spin clang libclang-rt-dev prometheus python3-jsonschema libxml2-utils man-db procps \
-    ${TPV_FULL:+iproute2 nftables debhelper rpm locales}
+    ${TPV_FULL:+nftables debhelper rpm locales}
 [[ -x $source/configure ]] || (cd "$source" && quietly "$results" autoreconf -i)
 : >"$results"
 

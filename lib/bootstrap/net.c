@@ -94,10 +94,12 @@ int tpv_net_await(int fd, short events, double deadline)
 
         if (ready > 0)
             return 0;
-        if (ready == 0)
-            errno = ETIMEDOUT;
-        if (errno != EINTR)
+        if (ready < 0 && errno != EINTR)
             return -1;
+        if (tpv_poll_ms(deadline) == 0) {
+            errno = ETIMEDOUT;
+            return -1;
+        }
     }
 }
 

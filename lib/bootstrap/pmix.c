@@ -1,9 +1,8 @@
-#include "bootstrap/pmix.h"
+#include "bootstrap/launcher.h"
 
 #include "core/clock.h"
 #include "core/text.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -13,6 +12,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include <dlfcn.h>
 #include <pmix.h>
 
 #define LEAVE_SECONDS 2.0
@@ -21,7 +21,7 @@
 /* PMIx is one per process, and a call that never returns keeps using this. */
 static struct {
     pmix_proc_t self;
-    struct tpv_pmix_place place;
+    struct tpv_place place;
     unsigned validations; /* each has a key of its own */
     bool joined, stuck;
 
@@ -31,9 +31,39 @@ static struct {
     pmix_status_t status;
 } pmix;
 
-bool tpv_pmix_offered(void)
+#define CALLS(X) X(Init) X(Finalize) X(Get) X(Get_nb) X(Put) X(Commit) X(Error_string)
+
+static struct {
+#define MEMBER(name) __typeof__(PMIx_##name) *name;
+    CALLS(MEMBER)
+#undef MEMBER
+} calls;
+
+/* Global, since PMIx's components look for its symbols. */
+static int load(struct tpv_error *err)
 {
-    return getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
+    void *library = dlopen(TPV_PMIX_LIBDIR "/libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
+
+    if (!library)
+        library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
+
+    bool whole = library;
+#define RESOLVE(name) whole = whole && (*(void **)&calls.name = dlsym(library, "PMIx_" #name));
+    CALLS(RESOLVE)
+#undef RESOLVE
+    if (whole)
+        return 0;
+    return tpv_fail_as(err, TPV_ID_BOOTSTRAP, TPV_SETUP,
+                       "Install PMIx's library on this node, or use srun --tp-validate.",
+                       "cannot load PMIx: %s", dlerror());
+}
+
+/* PMIX_VALUE_RELEASE calls other functions in each release. These values are numbers or strings. */
+static void release(pmix_value_t *value)
+{
+    if (value->type == PMIX_STRING)
+        free(value->data.string);
+    free(value);
 }
 
 static struct timespec wall_time(double deadline)
@@ -50,7 +80,6 @@ static struct timespec wall_time(double deadline)
 /* PMIx's calls have no deadline that can be relied on, so each runs in a thread of its own. */
 static pmix_status_t bounded(void *(*call)(void *), double deadline)
 {
-    const struct timespec until = wall_time(deadline + 1);
     pthread_t thread;
 
     if (pmix.stuck)
@@ -58,8 +87,12 @@ static pmix_status_t bounded(void *(*call)(void *), double deadline)
     pmix.deadline = deadline;
     if (pthread_create(&thread, NULL, call, NULL) != 0)
         return PMIX_ERR_OUT_OF_RESOURCE;
-    if (pthread_timedjoin_np(thread, NULL, &until) == 0)
-        return pmix.status;
+    do {
+        const struct timespec until = wall_time(deadline + 1);
+
+        if (pthread_timedjoin_np(thread, NULL, &until) == 0)
+            return pmix.status;
+    } while (tpv_now() < deadline + 1);
     pthread_detach(thread);
     pmix.stuck = true;
     return PMIX_ERR_TIMEOUT;
@@ -73,7 +106,7 @@ static pmix_status_t get(pmix_rank_t rank, const char *key, const pmix_info_t *i
 
     proc.rank = rank;
     tpv_text_copy(whole_key, sizeof whole_key, key);
-    return PMIx_Get(&proc, whole_key, info, info ? 1 : 0, out);
+    return calls.Get(&proc, whole_key, info, info ? 1 : 0, out);
 }
 
 static void get_number(pmix_rank_t rank, const char *key, int *out)
@@ -83,12 +116,12 @@ static void get_number(pmix_rank_t rank, const char *key, int *out)
     if (pmix.status != PMIX_SUCCESS || (pmix.status = get(rank, key, NULL, &value)) != PMIX_SUCCESS)
         return;
     *out = value->type == PMIX_UINT16 ? value->data.uint16 : (int)value->data.uint32;
-    PMIX_VALUE_RELEASE(value);
+    release(value);
 }
 
 static void *join(void *unused)
 {
-    pmix.status = PMIx_Init(&pmix.self, NULL, 0);
+    pmix.status = calls.Init(&pmix.self, NULL, 0);
     pmix.joined = pmix.status == PMIX_SUCCESS;
     pmix.place.rank = (int)pmix.self.rank;
     get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &pmix.place.size);
@@ -102,9 +135,9 @@ static void *put(void *unused)
                            .data.bo = { .bytes = (char *)&pmix.leader,
                                         .size = sizeof pmix.leader } };
 
-    pmix.status = PMIx_Put(PMIX_GLOBAL, pmix.key, &value);
+    pmix.status = calls.Put(PMIX_GLOBAL, pmix.key, &value);
     if (pmix.status == PMIX_SUCCESS)
-        pmix.status = PMIx_Commit();
+        pmix.status = calls.Commit();
     return unused;
 }
 
@@ -140,7 +173,6 @@ static void take_answer(pmix_status_t status, pmix_value_t *value, void *arg)
 
 static pmix_status_t ask(double deadline)
 {
-    const struct timespec until = wall_time(deadline);
     struct request *request = malloc(sizeof *request);
     int waited;
 
@@ -152,13 +184,16 @@ static pmix_status_t ask(double deadline)
     sem_init(&request->answered, 0, 0);
 
     pmix_status_t status =
-        PMIx_Get_nb(&request->owner, request->key, NULL, 0, take_answer, request);
+        calls.Get_nb(&request->owner, request->key, NULL, 0, take_answer, request);
     if (status != PMIX_SUCCESS) {
         free(request);
         return status;
     }
-    while ((waited = sem_timedwait(&request->answered, &until)) < 0 && errno == EINTR)
-        continue;
+    do {
+        const struct timespec until = wall_time(deadline);
+
+        waited = sem_timedwait(&request->answered, &until);
+    } while (waited < 0 && tpv_now() < deadline);
     status = waited < 0 ? PMIX_ERR_TIMEOUT : request->status;
     if (status == PMIX_SUCCESS)
         pmix.leader = request->leader;
@@ -177,7 +212,7 @@ static void *fetch(void *unused)
 
 static void *leave(void *unused)
 {
-    pmix.status = PMIx_Finalize(NULL, 0);
+    pmix.status = calls.Finalize(NULL, 0);
     return unused;
 }
 
@@ -196,24 +231,34 @@ static pmix_status_t join_undisturbed(double deadline)
     return status;
 }
 
-int tpv_pmix_join(struct tpv_pmix_place *out, double deadline, struct tpv_error *err)
+static void leave_step(void)
 {
+    if (!pmix.stuck && pmix.joined)
+        bounded(leave, tpv_now() + LEAVE_SECONDS);
+    pmix.joined = false;
+}
+
+static int join_step(struct tpv_place *out, double deadline, struct tpv_error *err)
+{
+    if (load(err) < 0)
+        return -1;
+
     const pmix_status_t status = join_undisturbed(deadline);
 
     if (status != PMIX_SUCCESS) {
-        tpv_pmix_leave();
-        return tpv_fail(err, status == PMIX_ERR_TIMEOUT ? TPV_FAIL : TPV_SETUP,
-                        pmix.validations ? "Call tpv_validate only once in each task."
-                                         : "Check that srun --mpi=list shows pmix, and that "
-                                           "tp-validate's libpmix suits Slurm's.",
-                        "cannot join the step through PMIx: %s", PMIx_Error_string(status));
+        leave_step();
+        return tpv_fail_as(err, TPV_ID_BOOTSTRAP, status == PMIX_ERR_TIMEOUT ? TPV_FAIL : TPV_SETUP,
+                           pmix.validations ? "Call tpv_validate only once in each task."
+                                            : "Check that srun --mpi=list shows pmix, and that "
+                                              "tp-validate's libpmix suits Slurm's.",
+                           "cannot join the step through PMIx: %s", calls.Error_string(status));
     }
     snprintf(pmix.key, sizeof pmix.key, "tpv.leader.%u", pmix.validations++);
     *out = pmix.place;
     return 0;
 }
 
-void tpv_pmix_node_of(int rank, char *out, size_t size)
+static void node_of(int rank, char *out, size_t size)
 {
     const pmix_info_t local_only = { .key = PMIX_OPTIONAL,
                                      .value = { .type = PMIX_BOOL, .data.flag = true } };
@@ -224,10 +269,10 @@ void tpv_pmix_node_of(int rank, char *out, size_t size)
         return;
     if (value->type == PMIX_STRING)
         tpv_text_copy(out, size, value->data.string);
-    PMIX_VALUE_RELEASE(value);
+    release(value);
 }
 
-int tpv_pmix_publish(const struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
+static int publish(const struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
 {
     pmix.leader = *leader;
 
@@ -236,10 +281,10 @@ int tpv_pmix_publish(const struct tpv_endpoint *leader, double deadline, struct 
         return 0;
     return tpv_fail(err, TPV_FAIL, "Read the slurmd log of the first node.",
                     "rank 0 cannot publish its address through PMIx: %s",
-                    PMIx_Error_string(status));
+                    calls.Error_string(status));
 }
 
-int tpv_pmix_lookup(struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
+static int lookup(struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
 {
     const pmix_status_t status = bounded(fetch, deadline);
 
@@ -249,12 +294,8 @@ int tpv_pmix_lookup(struct tpv_endpoint *leader, double deadline, struct tpv_err
         return 0;
     }
     return tpv_fail(err, TPV_FAIL, "Read the slurmd log of the first node.",
-                    "PMIx never delivered its address (%s)", PMIx_Error_string(status));
+                    "PMIx never delivered its address (%s)", calls.Error_string(status));
 }
 
-void tpv_pmix_leave(void)
-{
-    if (!pmix.stuck && pmix.joined)
-        bounded(leave, tpv_now() + LEAVE_SECONDS);
-    pmix.joined = false;
-}
+const struct tpv_launcher tpv_launcher_pmix = { "pmix",  join_step, node_of,
+                                                publish, lookup,    leave_step };

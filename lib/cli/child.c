@@ -1,6 +1,7 @@
 #include "cli/child.h"
 
 #include "core/clock.h"
+#include "core/notices.h"
 #include "core/util.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,7 +22,7 @@
 #define POLL_MS 100
 #define MAX_OUTPUT (64 * TPV_MIB)
 
-static void close_from(int first)
+void tpv_child_close_from(int first)
 {
 #ifdef SYS_close_range
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)
@@ -35,35 +37,38 @@ static void default_signals(void)
     sigset_t none;
 
     for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+        if (!tpv_is_notice(number))
+            signal(number, SIG_DFL);
+    tpv_notices_ignore(NULL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* Each open takes the lowest free descriptor, whichever of them the parent had closed. */
-static int arrange_descriptors(int output, const char *attached)
+/* All are moved out of the way first, whichever of the standard three the parent had closed. */
+static int arrange_descriptors(const struct tpv_command *command, int input, int output)
 {
-    const int kept = fcntl(output, F_DUPFD, STDERR_FILENO + 1);
+    int kept[] = { input >= 0 ? input : open("/dev/null", O_RDONLY), output,
+                   command->errors ? fileno(command->errors) : output };
 
-    if (dup2(kept, STDOUT_FILENO) < 0 || dup2(kept, STDERR_FILENO) < 0)
-        return -1;
-    close_from(ATTACHED_FD);
-    close(STDIN_FILENO);
-    if (open("/dev/null", O_RDONLY) != STDIN_FILENO)
-        return -1;
-    if (!attached)
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        kept[fd] = fcntl(kept[fd], F_DUPFD, STDERR_FILENO + 1);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (dup2(kept[fd], fd) < 0)
+            return -1;
+    tpv_child_close_from(ATTACHED_FD);
+    if (!command->attached)
         return 0;
     if (memfd_create("attached", 0) != ATTACHED_FD)
         return -1;
-    return write(ATTACHED_FD, attached, strlen(attached)) < 0 ? -1 : 0;
+    return write(ATTACHED_FD, command->attached, strlen(command->attached)) < 0 ? -1 : 0;
 }
 
-static _Noreturn void become(const struct tpv_command *command, int output, pid_t parent)
+static _Noreturn void become(const struct tpv_command *command, int input, int output, pid_t parent)
 {
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     default_signals();
-    if (getppid() == parent && arrange_descriptors(output, command->attached) == 0) {
+    if (getppid() == parent && arrange_descriptors(command, input, output) == 0) {
         if (command->prepare)
             command->prepare();
         execve(command->argv[0], (char *const *)command->argv,
@@ -76,17 +81,47 @@ static _Noreturn void become(const struct tpv_command *command, int output, pid_
 int tpv_child_start(struct tpv_child *child, const struct tpv_command *command)
 {
     const pid_t parent = getpid();
-    int ends[2];
+    int output[2], input[2] = { -1, -1 }; /* a socket, which unlike a pipe can spare us SIGPIPE */
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (pipe2(output, O_CLOEXEC) < 0)
         return -1;
-    *child = (struct tpv_child){ .pid = fork(), .output = ends[0] };
+    *child = (struct tpv_child){ .pid = -1, .output = output[0] };
+    if (!command->has_input || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input) == 0)
+        child->pid = fork();
     if (child->pid == 0)
-        become(command, ends[1], parent);
-    close(ends[1]);
-    if (child->pid < 0)
-        close(ends[0]);
-    return child->pid < 0 ? -1 : 0;
+        become(command, input[1], output[1], parent);
+    child->input = input[0];
+    close(output[1]);
+    if (input[1] >= 0)
+        close(input[1]);
+    if (child->pid > 0)
+        return 0;
+    close(output[0]);
+    tpv_child_close_input(child);
+    return -1;
+}
+
+bool tpv_child_write(struct tpv_child *child, const char *text, double deadline)
+{
+    struct pollfd input = { .fd = child->input, .events = POLLOUT };
+
+    while (*text && tpv_now() < deadline) {
+        const ssize_t sent = send(child->input, text, strlen(text), MSG_NOSIGNAL | MSG_DONTWAIT);
+
+        if (sent < 0 && errno != EAGAIN && errno != EINTR)
+            return false;
+        if (sent < 0)
+            poll(&input, 1, POLL_MS);
+        text += TPV_MAX(sent, 0);
+    }
+    return !*text;
+}
+
+void tpv_child_close_input(struct tpv_child *child)
+{
+    if (child->input >= 0)
+        close(child->input);
+    child->input = -1;
 }
 
 static bool has_ended(struct tpv_child *child)
@@ -144,6 +179,7 @@ void tpv_child_stop(struct tpv_child *child, double grace)
         ends_by(child, tpv_now() + 1);
     }
     close(child->output);
+    tpv_child_close_input(child);
 }
 
 static int collect(struct tpv_child *child, double deadline, FILE *text)

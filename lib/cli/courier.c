@@ -1,9 +1,11 @@
 #include "cli/courier.h"
 
-#include "cli/fields.h"
+#include "cli/hold.h"
 #include "cli/protocol.h"
+#include "cli/talk.h"
 #include "config/config.h"
 #include "core/clock.h"
+#include "core/text.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,31 +16,14 @@
 /* Slurm ends a step's tasks one after another, and to the last the first look like lost ranks. */
 #define CANCEL_SECONDS 1.0
 
+/* For the plugin's word, and then for the user's tasks. If they are later, another step comes. */
+#define RELEASE_SECONDS 2.0
+
 static const char *variable(const char *name)
 {
     const char *value = getenv(name);
 
     return value ? value : "";
-}
-
-static void say_piece(const char *kind, const char *text, size_t length)
-{
-    printf(TPV_TAG "%ld %s %.*s\n", strtol(variable("SLURM_PROCID"), NULL, 10), kind, (int)length,
-           text);
-    fflush(stdout);
-}
-
-/* Sends each line of the text. */
-static void say(const char *kind, const char *text)
-{
-    do {
-        size_t length = strcspn(text, "\n");
-
-        for (; length > TPV_TAG_MAX_TEXT; length -= TPV_TAG_MAX_TEXT, text += TPV_TAG_MAX_TEXT)
-            say_piece(TPV_SAY_MORE, text, TPV_TAG_MAX_TEXT);
-        say_piece(kind, text, length);
-        text += length + (text[length] == '\n');
-    } while (*text);
 }
 
 static void say_progress(void *unused, const char *check, double done)
@@ -47,12 +32,12 @@ static void say_progress(void *unused, const char *check, double done)
 
     (void)unused;
     snprintf(text, sizeof text, "%.3f %s", done, check);
-    say(TPV_SAY_PROGRESS, text);
+    tpv_say(TPV_SAY_PROGRESS, text);
 }
 
 static void say_assembled(void)
 {
-    say(TPV_SAY_ASSEMBLED, "");
+    tpv_say(TPV_SAY_ASSEMBLED, "");
 }
 
 static void say_formatted(const char *kind, const tpv_report *report, const char *format)
@@ -60,7 +45,7 @@ static void say_formatted(const char *kind, const tpv_report *report, const char
     char *text = tpv_report_format(report, format);
 
     if (text)
-        say(kind, text);
+        tpv_say(kind, text);
     free(text);
 }
 
@@ -68,13 +53,14 @@ static bool finding_is(tpv_report *report, size_t index, const char *field, cons
 {
     const char *text = tpv_report_finding(report, index, field);
 
-    return text && tpv_list_has(text, value);
+    return text && tpv_text_lists(text, value);
 }
 
 static bool has_stalled(tpv_report *report)
 {
     for (size_t i = 0; i < tpv_report_findings(report); i++)
-        if (finding_is(report, i, "check", "bootstrap"))
+        if (finding_is(report, i, "check", "bootstrap") ||
+            finding_is(report, i, "id", tpv_id_name(TPV_ID_BOOTSTRAP)))
             return tpv_report_status(report) != 0;
     return false;
 }
@@ -88,9 +74,9 @@ static bool blames_hardware_of(tpv_report *report, const char *node)
 }
 
 /* -1 where the node's slurmstepd offers none. The ranks have no business with it. */
-static int take_log(void)
+static int take_descriptor(const char *name)
 {
-    const int fd = (int)strtol(variable(TPV_ENV_LOG_FD), NULL, 10);
+    const int fd = (int)strtol(variable(name), NULL, 10);
 
     return fd > STDERR_FILENO && fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? fd : -1;
 }
@@ -102,7 +88,7 @@ static void write_log(int log, tpv_report *report)
     char *lines = tpv_report_format(report, "log");
 
     if (lines && dprintf(log, "%s%s", retest, lines) > 0)
-        say(TPV_SAY_LOGGED, node);
+        tpv_say(TPV_SAY_LOGGED, node);
     free(lines);
 }
 
@@ -116,15 +102,24 @@ static void say_verdict(tpv_config *config, tpv_report *report)
 
         if (nodes && *nodes && !finding_is(report, i, "verdict", "warn") &&
             !finding_is(report, i, "verdict", "untested"))
-            say(TPV_SAY_CULPRITS, nodes);
+            tpv_say(TPV_SAY_CULPRITS, nodes);
     }
-    say(TPV_SAY_VERDICT, tpv_report_verdict(report));
+    tpv_say(TPV_SAY_VERDICT, tpv_report_verdict(report));
+}
+
+static void release_program(void)
+{
+    const char *node = variable("SLURMD_NODENAME");
+
+    if (tpv_await(TPV_TELL_RELEASE, tpv_now() + RELEASE_SECONDS) &&
+        tpv_hold_release(variable(TPV_ENV_KEY), node, TPV_START_PROGRAM, RELEASE_SECONDS))
+        tpv_say(TPV_SAY_RELEASED, node);
 }
 
 static void deliver(tpv_config *config, tpv_report *report, int log)
 {
     if (strcmp(variable(TPV_ENV_ATTEMPT), TPV_ATTEMPT_FIRST) == 0 && has_stalled(report)) {
-        say(TPV_SAY_STALLED, "");
+        tpv_say(TPV_SAY_STALLED, "");
         return;
     }
     if (strcmp(tpv_report_verdict(report), "fail") == 0)
@@ -133,20 +128,28 @@ static void deliver(tpv_config *config, tpv_report *report, int log)
         write_log(log, report);
     if (tpv_report_is_leader(report))
         say_verdict(config, report);
+    if (getenv(TPV_ENV_HELD) && tpv_report_is_node_leader(report) && tpv_report_status(report) == 0)
+        release_program();
 }
 
 static void refuse(const tpv_config *config, int log)
 {
     if (log >= 0 && strcmp(variable("SLURM_LOCALID"), "0") == 0)
         dprintf(log, TPV_LOG_PREFIX TPV_LOG_REFUSED "%s\n", tpv_config_error(config));
-    say(TPV_SAY_REFUSED, tpv_config_error(config));
+    tpv_say(TPV_SAY_REFUSED, tpv_config_error(config));
 }
 
 int tpv_courier_run(tpv_config *config, int argc, const char *const argv[])
 {
-    const int log = take_log();
+    const int log = take_descriptor(TPV_ENV_LOG_FD), out = take_descriptor(TPV_ENV_OUT_FD);
     tpv_report *report = NULL;
 
+    if (out >= 0)
+        dup2(out, STDOUT_FILENO);
+    tpv_clock_skip_pauses();
+    if (getenv(TPV_ENV_NO_PMIX))
+        tpv_config_set_launcher(config, &tpv_launcher_srun);
+    tpv_config_set_occasion(config, TPV_WHEN_BEFORE, 0);
     tpv_config_on_progress(config, say_progress, NULL);
     tpv_config_on_assembly(config, say_assembled);
     if (tpv_config_parse(config, argc, argv) == 0)
@@ -156,5 +159,6 @@ int tpv_courier_run(tpv_config *config, int argc, const char *const argv[])
     else
         refuse(config, log);
     tpv_report_free(report);
+    tpv_clock_count_pauses();
     return 0;
 }

@@ -1,168 +1,159 @@
 #include "cli/drain.h"
 
-#include "cli/fields.h"
 #include "cli/protocol.h"
+#include "config/settings.h"
 #include "core/clock.h"
 #include "core/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+#include <time.h>
 
-#define REASON "\n   Reason="
-#define OUR_REASON REASON TPV_LOG_PREFIX
 #define MAX_REASON 240
-#define MAX_ROUNDS 5
+#define RECENT_SECONDS 3600
 
-struct census {
-    int ours;       /* nodes that a reason of ours keeps out of service */
-    bool is_out;    /* this node is out of service */
-    bool can_leave; /* ...for nothing but our drain */
+/* Slurm stamps a drain in whole seconds. */
+#define STAMP_SECONDS 1.1
+
+/* One row for each node and partition. The reason is cut to the length of our prefix, and stands
+ * last, so that its text cannot shift another field. */
+#define NODE_FIELDS "--Format=NodeList: ,StateComplete: ,TimeStamp: ,Gres: ,Reason:12"
+#define OUR_REASON "tp-validate:"
+
+struct node {
+    const char *name;
+    time_t since;
+    bool out, down, has_gpus;
+    bool counts; /* towards max-drained */
 };
 
-static bool state_has(const char *record, const char *flag)
-{
-    const struct tpv_field state = tpv_field(record, "State");
+struct fleet {
+    char *text;
+    struct node *nodes; /* in the order in which they were drained, each once */
+    size_t count;
+    const struct node *own; /* NULL where it is in no partition */
+};
 
-    return memmem(state.text, (size_t)state.length, flag, strlen(flag));
+static bool read_node(char *row, struct node *node)
+{
+    const char *name = strsep(&row, " "), *state = strsep(&row, " "), *since = strsep(&row, " ");
+    const char *gres = strsep(&row, " "), *reason = row;
+
+    if (!reason)
+        return false;
+    *node = (struct node){ name, .since = (time_t)strtoll(since, NULL, 10) };
+    node->down = strncmp(state, "down", 4) == 0 || strstr(state, "fail");
+    node->has_gpus = strncmp(gres, "gpu:", 4) == 0 || strstr(gres, ",gpu:");
+
+    /* Slurm can leave an old reason on a node that is back in service. */
+    node->out = (node->down || strstr(state, "drain")) && strncmp(reason, "none ", 5) != 0;
+    node->counts = node->out && strcmp(reason, OUR_REASON) == 0 && !strstr(state, "powered_down") &&
+                   time(NULL) - node->since < RECENT_SECONDS;
+    return true;
 }
 
-/* Slurm can leave an old reason on a node that is back in service. */
-static void count_node(struct census *census, const char *record, const char *node)
+static int compare_nodes(const void *untyped_a, const void *untyped_b)
 {
-    const bool down = state_has(record, "DOWN") || state_has(record, "FAIL");
-    const bool out = (down || state_has(record, "DRAIN")) && strstr(record, REASON);
-    const bool ours = out && strstr(record, OUR_REASON);
+    const struct node *a = untyped_a, *b = untyped_b;
 
-    census->ours += ours;
-    if (tpv_field_is(tpv_field(record, "NodeName"), node)) {
-        census->is_out = out;
-        census->can_leave = ours && !down;
-    }
+    return a->since != b->since ? (a->since > b->since) - (a->since < b->since)
+                                : strcmp(a->name, b->name);
 }
 
-static int take_census(const struct tpv_slurm *slurm, const char *node, struct census *census,
-                       struct tpv_error *err)
+static void clear_fleet(struct fleet *fleet)
 {
-    char *nodes;
+    free(fleet->text);
+    free(fleet->nodes);
+    *fleet = (struct fleet){ 0 };
+}
 
-    *census = (struct census){ 0 };
-    if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "nodes", "--all"), &nodes, err) < 0)
+static int list_fleet(const struct tpv_slurm *slurm, const char *own, struct fleet *fleet,
+                      struct tpv_error *err)
+{
+    size_t rows = 1;
+
+    clear_fleet(fleet);
+    if (tpv_slurm_call(slurm,
+                       TPV_WORDS("sinfo", "--all", "--local", "--Node", "--noheader", NODE_FIELDS),
+                       &fleet->text, err) < 0)
         return -1;
-    for (char *record = nodes, *end; record; record = end ? end + 1 : NULL) {
-        end = strstr(record, "\nNodeName=");
-        if (end)
-            *end = '\0';
-        count_node(census, record, node);
+    for (const char *c = fleet->text; *c; c++)
+        rows += *c == '\n';
+    fleet->nodes = calloc(rows, sizeof *fleet->nodes);
+    if (!fleet->nodes)
+        return tpv_fail_memory(err);
+    rows = 0;
+    for (char *rest = fleet->text, *row; (row = strsep(&rest, "\n"));)
+        rows += read_node(row, &fleet->nodes[rows]);
+    qsort(fleet->nodes, rows, sizeof *fleet->nodes, compare_nodes);
+    for (size_t i = 0; i < rows; i++) {
+        if (fleet->count > 0 &&
+            strcmp(fleet->nodes[i].name, fleet->nodes[fleet->count - 1].name) == 0)
+            continue;
+        if (strcmp(fleet->nodes[i].name, own) == 0)
+            fleet->own = &fleet->nodes[fleet->count];
+        fleet->nodes[fleet->count++] = fleet->nodes[i];
     }
-    free(nodes);
     return 0;
+}
+
+static int count_before(const struct fleet *fleet, const struct node *end)
+{
+    int count = 0;
+
+    for (const struct node *node = fleet->nodes; node < end; node++)
+        count += node->counts;
+    return count;
 }
 
 /* reason is NULL to undo a drain. */
 static int set_state(const struct tpv_slurm *slurm, const char *node, const char *reason,
                      struct tpv_error *err)
 {
-    char name[256];
+    char name[TPV_MAX_NAME + 16];
 
     snprintf(name, sizeof name, "NodeName=%s", node);
     return tpv_slurm_call(
         slurm,
-        TPV_WORDS("scontrol", "update", name, reason ? "State=DRAIN" : "State=RESUME", reason),
+        TPV_WORDS("scontrol", "update", name, reason ? "State=DRAIN" : "State=UNDRAIN", reason),
         NULL, err);
 }
 
-static void stand_back(int round)
-{
-    unsigned char chance = 0;
-
-    if (getrandom(&chance, 1, GRND_NONBLOCK) == 1)
-        tpv_sleep(chance / 512.0 * (round + 1));
-}
-
-/* Slurm has no test-and-set, and all nodes of a job get here at once. So each counts again after
- * draining, and takes its drain back if the count is too high. Returns 1 to try again. */
-static int try_drain(const struct tpv_slurm *slurm, const char *node, const char *reason, int most,
-                     enum tpv_drained *outcome, struct tpv_error *err)
-{
-    struct census census;
-
-    if (take_census(slurm, node, &census, err) < 0)
-        return -1;
-    *outcome = census.is_out ? TPV_DRAINED_BEFORE : TPV_DRAINED_NOT;
-    if (census.is_out || census.ours >= most)
-        return 0;
-    if (set_state(slurm, node, reason, err) < 0)
-        return -1;
-    *outcome = TPV_DRAINED_NOW;
-    if (take_census(slurm, node, &census, err) < 0 || census.ours <= most || !census.can_leave ||
-        set_state(slurm, node, NULL, err) < 0)
-        return 0;
-    *outcome = TPV_DRAINED_NOT;
-    return 1;
-}
-
-int tpv_drain(const struct tpv_slurm *slurm, const char *node, const char *fault, int most,
+int tpv_drain(const struct tpv_slurm *slurm, const struct tpv_drain *drain,
               enum tpv_drained *outcome, struct tpv_error *err)
 {
-    const double deadline = tpv_now() + slurm->seconds;
+    struct fleet fleet = { 0 };
     char reason[MAX_REASON];
-    int result, round = 0;
+    int result = list_fleet(slurm, drain->node, &fleet, err);
 
-    snprintf(reason, sizeof reason, "Reason=" TPV_LOG_PREFIX "%s", fault);
+    if (result < 0)
+        goto done;
+    if (!fleet.own || (drain->only_with_gpus && !fleet.own->has_gpus))
+        *outcome = TPV_DRAINED_NEEDLESS;
+    else if (fleet.own->out)
+        *outcome = TPV_DRAINED_BEFORE;
+    else if (count_before(&fleet, fleet.nodes + fleet.count) >= drain->most)
+        *outcome = TPV_DRAINED_TOO_MANY;
+    else
+        *outcome = TPV_DRAINED_NOW;
+    if (*outcome != TPV_DRAINED_NOW)
+        goto done;
+
+    snprintf(reason, sizeof reason, "Reason=" TPV_LOG_PREFIX "%s", drain->fault);
     tpv_text_clean(reason);
-    while ((result = try_drain(slurm, node, reason, most, outcome, err)) > 0 &&
-           round < MAX_ROUNDS && tpv_now() < deadline)
-        stand_back(round++);
-    return result < 0 ? -1 : 0;
-}
+    result = set_state(slurm, drain->node, reason, err);
+    if (result < 0)
+        goto done;
 
-static int evict(const struct tpv_slurm *slurm, const struct tpv_slurm_job *job, const char *why,
-                 bool requeue, struct tpv_error *err)
-{
-    const struct tpv_field state = tpv_field(job->record, "JobState");
-
-    if (!tpv_field_is(state, "RUNNING") && !tpv_field_is(state, "CONFIGURING"))
-        return 0; /* another node of the job was first */
-    if (requeue)
-        return tpv_slurm_call(slurm, TPV_WORDS("scontrol", "requeue", job->name), NULL, err);
-
-    /* Slurm would fail only the first step, and let the next one onto the node. */
-    tpv_slurm_call(slurm, TPV_WORDS("scontrol", "notify", job->id, why), NULL, err);
-    return tpv_slurm_call(slurm, TPV_WORDS("scancel", job->name), NULL, err);
-}
-
-/* Whether slurmctld launches nothing of a job until all its prologs have ended. */
-static bool launch_awaits_prologs(const struct tpv_slurm *slurm, bool batch)
-{
-    struct tpv_error err;
-    char *config, flags[256] = "";
-
-    if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "config"), &config, &err) < 0)
-        return false;
-    const char *line = strstr(config, "\nPrologFlags ");
-    if (line)
-        sscanf(line, " PrologFlags = %255s", flags);
-    free(config);
-    return tpv_list_has(flags, "Alloc") && !tpv_list_has(flags, "NoHold") &&
-           (!batch || tpv_list_has(flags, "DeferBatch"));
-}
-
-int tpv_evict(const struct tpv_slurm *slurm, const char *job_id, const char *why,
-              enum tpv_evicted *outcome, struct tpv_error *err)
-{
-    struct tpv_slurm_job job;
-
-    if (tpv_slurm_job_load(slurm, job_id, &job, err) < 0)
-        return -1;
-    const bool batch = tpv_field_number(tpv_field(job.record, "BatchFlag"));
-    const bool requeue = batch && tpv_field_number(tpv_field(job.record, "Requeue"));
-    const int result = evict(slurm, &job, why, requeue, err);
-
-    *outcome = requeue ? TPV_EVICTED_REQUEUED : TPV_EVICTED_CANCELLED;
-    if (result == 0 && !requeue && launch_awaits_prologs(slurm, batch))
-        *outcome = TPV_EVICTED_BARRED;
-    tpv_slurm_job_clear(&job);
+    /* Slurm has no test-and-set, and all nodes of a job get here at once. Once the second of this
+     * drain is over, they all see the same order of drains, and those past the limit step back. */
+    tpv_sleep(STAMP_SECONDS);
+    if (list_fleet(slurm, drain->node, &fleet, err) == 0 && fleet.own && fleet.own->counts &&
+        !fleet.own->down && count_before(&fleet, fleet.own) >= drain->most &&
+        set_state(slurm, drain->node, NULL, err) == 0)
+        *outcome = TPV_DRAINED_TOO_MANY;
+done:
+    clear_fleet(&fleet);
     return result;
 }

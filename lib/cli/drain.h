@@ -1,4 +1,4 @@
-/* What --prolog does about a hardware fault. */
+/* Takes a node out of service, within the site's limit. */
 #ifndef TPV_CLI_DRAIN_H
 #define TPV_CLI_DRAIN_H
 
@@ -7,21 +7,17 @@
 enum tpv_drained {
     TPV_DRAINED_NOW,
     TPV_DRAINED_BEFORE, /* the node already had a reason, which stays */
-    TPV_DRAINED_NOT,    /* too many nodes hold our reason */
+    TPV_DRAINED_TOO_MANY,
+    TPV_DRAINED_NEEDLESS, /* it gets no jobs, or none with GPUs where only those would suffer */
 };
 
-/* Drains the node, unless that makes more than most nodes hold a reason of ours. */
-int tpv_drain(const struct tpv_slurm *slurm, const char *node, const char *fault, int most,
+struct tpv_drain {
+    const char *node, *fault;
+    int most; /* nodes that we may have drained in the last hour, and that are not powered down */
+    bool only_with_gpus; /* in Slurm's eyes */
+};
+
+int tpv_drain(const struct tpv_slurm *slurm, const struct tpv_drain *drain,
               enum tpv_drained *outcome, struct tpv_error *err);
-
-enum tpv_evicted {
-    TPV_EVICTED_REQUEUED,
-    TPV_EVICTED_CANCELLED,
-    TPV_EVICTED_BARRED, /* cancelled, and none of it can start even if the prolog succeeds */
-};
-
-/* Takes the job off its nodes: requeues it if it can be, and cancels it otherwise. */
-int tpv_evict(const struct tpv_slurm *slurm, const char *job_id, const char *why,
-              enum tpv_evicted *outcome, struct tpv_error *err);
 
 #endif

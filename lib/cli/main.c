@@ -4,7 +4,9 @@
 #include "cli/progress.h"
 #include "cli/protocol.h"
 #include "config/help.h"
+#include "config/options.h"
 #include "core/catalog.h"
+#include "core/notices.h"
 #include "core/verdict.h"
 #include "tpvalidate.h"
 
@@ -18,6 +20,10 @@ struct arguments {
     int count;
     const char *const *list;
 };
+
+static struct tpv_meter meter;
+
+TPV_VOCABULARY(switched_off, "off", "no", "false", "0")
 
 static bool has_flag(struct arguments args, const char *flag)
 {
@@ -75,17 +81,38 @@ static void print_report(tpv_config *config, const tpv_report *report)
 {
     char *text = tpv_report_format(report, choose_format(config));
 
+    tpv_meter_clear(&meter);
     if (!text || fputs(text, stdout) < 0 || fflush(stdout) != 0)
         fprintf(stderr, TPV_LOG_PREFIX "the verdict is %s, but the report cannot be printed: %s\n",
                 tpv_report_verdict(report), strerror(errno));
     free(text);
 }
 
+/* In any spelling, or near one, and whatever else is wrong with the arguments. */
+static bool is_meant_for_a_node(struct arguments args)
+{
+    if (tpv_node_occasion() == TPV_WHEN_PROLOG || tpv_node_occasion() == TPV_WHEN_EPILOG)
+        return true;
+    for (int i = 0; i < args.count; i++) {
+        const char *word = args.list[i] + strspn(args.list[i], "-"), *equals = strchr(word, '=');
+        const char *value = equals ? equals + 1 : args.list[i + 1];
+        char key[32];
+        size_t slips;
+
+        snprintf(key, sizeof key, "%.*s", (int)strcspn(word, "="), word);
+        if (word > args.list[i] &&
+            strcmp(tpv_word_nearest(tpv_option_name, key, &slips), "prolog") == 0 && slips <= 2 &&
+            !(value && tpv_word_find(switched_off, value) >= 0))
+            return true;
+    }
+    return false;
+}
+
 /* A prolog that fails drains its node, and a mistake in the options is no fault of the node's. */
 static int refuse(const tpv_config *config, struct arguments args)
 {
     fprintf(stderr, TPV_LOG_PREFIX "%s\n", tpv_config_error(config));
-    return has_flag(args, "--prolog") || has_flag(args, "--prolog=on") ? 0 : TPV_EXIT_USAGE;
+    return is_meant_for_a_node(args) ? 0 : TPV_EXIT_USAGE;
 }
 
 static bool is_first_task(void)
@@ -97,18 +124,13 @@ static bool is_first_task(void)
 
 static int run(tpv_config *config, struct arguments args)
 {
-    struct tpv_meter meter = { 0 };
-
     if (tpv_config_parse(config, args.count, args.list) < 0)
         return refuse(config, args);
-    if (is_prolog(config) && tpv_node_job_lacks_gpus())
-        return 0;
-    if (is_prolog(config))
-        tpv_node_await_health_check();
-
     tpv_config_on_progress(config, tpv_meter_show, &meter);
+    if (is_prolog(config))
+        return tpv_node_run(config, print_report);
+
     tpv_report *report = tpv_validate(config);
-    tpv_meter_clear(&meter);
     if (!report && !is_first_task())
         return TPV_EXIT_USAGE; /* every task was given the same reason */
     if (!report)
@@ -116,7 +138,7 @@ static int run(tpv_config *config, struct arguments args)
     if (tpv_report_is_leader(report))
         print_report(config, report);
 
-    const int status = is_prolog(config) ? tpv_node_act(config, report) : tpv_report_status(report);
+    const int status = tpv_report_status(report);
     tpv_report_free(report);
     return status;
 }
@@ -128,10 +150,12 @@ int main(int argc, char **argv)
     if (inform(args))
         return fflush(stdout) != 0;
 
+    tpv_notices_ignore(NULL);
+
     tpv_config *config = tpv_config_new();
     if (!config) {
         fputs(TPV_LOG_PREFIX "out of host memory\n", stderr);
-        return has_flag(args, "--prolog") ? 0 : tpv_verdict_status(TPV_UNTESTED);
+        return is_meant_for_a_node(args) ? 0 : tpv_verdict_status(TPV_UNTESTED);
     }
     const int status = getenv(TPV_ENV_ATTEMPT) ? tpv_courier_run(config, args.count, args.list)
                                                : run(config, args);

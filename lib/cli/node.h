@@ -1,18 +1,14 @@
-/* The command as it acts for a node: --prolog. */
+/* The command as it tests a node for the site: --prolog. */
 #ifndef TPV_CLI_NODE_H
 #define TPV_CLI_NODE_H
 
-#include "tpvalidate.h"
+#include "config/config.h"
 
-#include <stdbool.h>
+/* What slurmd, or our script, says that this run is. */
+enum tpv_when tpv_node_occasion(void);
 
-/* Whether slurmd started this for a job that has no GPU on the node. */
-bool tpv_node_job_lacks_gpus(void);
-
-/* Before a job's GPUs are tested: waits for a health check that is using them. */
-void tpv_node_await_health_check(void);
-
-/* Acts on the verdict, says what it did on standard error, and returns the exit status. */
-int tpv_node_act(tpv_config *config, tpv_report *report);
+/* Tests the node, has show print the report, acts on it, and returns the exit status: all before
+ * slurmd's limit. */
+int tpv_node_run(tpv_config *config, void (*show)(tpv_config *config, const tpv_report *report));
 
 #endif

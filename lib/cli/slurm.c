@@ -1,8 +1,8 @@
 #include "cli/slurm.h"
 
 #include "cli/child.h"
-#include "cli/fields.h"
 #include "cli/protocol.h"
+#include "core/clock.h"
 #include "core/text.h"
 
 #include <errno.h>
@@ -10,10 +10,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define USUAL_PLACES "/usr/local/bin:/usr/bin:/opt/slurm/bin"
-#define MAX_WORDS 8
+#define MAX_WORDS 12
+#define CALL_SECONDS 30.0
+
+/* A refusal comes at once. A command that finds no slurmctld tries for seconds by itself. */
+#define REFUSAL_SECONDS 1.0
 #define MAX_ANCESTORS 8
 
 static bool try_folder(struct tpv_slurm *slurm, const char *folder, size_t length)
@@ -107,78 +112,102 @@ static void outlive_requeue(void)
     signal(SIGTERM, SIG_IGN);
 }
 
-static int explain(const struct tpv_slurm *slurm, const char *const *words, int status, char *said,
-                   struct tpv_error *err)
+/* The commands take filters and formats from variables that are named after them. */
+static const char **environment(void)
+{
+    static const char *const dropped[] = { "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_",
+                                           "SLURM_TIME_FORMAT=" };
+    size_t count = 0;
+
+    while (environ[count])
+        count++;
+
+    const char **kept = calloc(count + 2, sizeof *kept);
+    if (!kept)
+        return NULL;
+    count = 0;
+    for (char **variable = environ; *variable; variable++) {
+        size_t i = 0;
+
+        while (i < TPV_COUNT(dropped) && strncmp(*variable, dropped[i], strlen(dropped[i])) != 0)
+            i++;
+        if (i == TPV_COUNT(dropped))
+            kept[count++] = *variable;
+    }
+    kept[count] = "SLURM_TIME_FORMAT=%s";
+    return kept;
+}
+
+static int call_once(const char *const *argv, double seconds, char **output, struct tpv_error *err)
 {
     static const char remedy[] = "See whether slurmctld is up and answers.";
-    const int error = errno;
-    char call[96] = "";
+    const char **env = environment();
+    FILE *errors = fdopen(memfd_create("errors", MFD_CLOEXEC), "r");
+    const struct tpv_command command = { argv, env, .prepare = outlive_requeue, .errors = errors };
+    const int status = env && errors ? tpv_child_run(&command, seconds, output) : -1;
+    const char *name = strrchr(argv[0], '/') + 1;
+    char complaint[400] = "";
 
-    for (size_t i = 0; i < 3 && words[i]; i++)
-        tpv_text_append(call, sizeof call, "%s%s", i ? " " : "", words[i]);
-    if (status < 0 && error == ETIMEDOUT)
-        return tpv_fail(err, TPV_UNTESTED, remedy, "`%s` did not return within %.0f s", call,
-                        slurm->seconds);
-    if (status < 0 || !said)
-        return tpv_fail(err, TPV_UNTESTED, remedy, "cannot run `%s`: %s", call, strerror(error));
-    said[strcspn(said, "\n")] = '\0';
-    tpv_text_clean(said);
-    return tpv_fail(err, TPV_UNTESTED, remedy, "`%s` failed: %s", call, said);
+    if (status < 0 && errno == ETIMEDOUT) {
+        tpv_error_set(err, TPV_UNTESTED, remedy, "%s did not return within %.0f s", name, seconds);
+    } else if (status < 0 || !*output) {
+        tpv_error_set(err, TPV_UNTESTED, remedy, "cannot run %s: %s", name, strerror(errno));
+    } else if (status > 0) {
+        rewind(errors);
+        if (fgets(complaint, sizeof complaint, errors))
+            complaint[strcspn(complaint, "\n")] = '\0';
+        tpv_text_clean(complaint);
+        tpv_error_set(err, TPV_UNTESTED, remedy, "%s failed: %s", name, complaint);
+    }
+    if (errors)
+        fclose(errors);
+    free(env);
+    return status == 0 && *output ? 0 : -1;
 }
 
 int tpv_slurm_call(const struct tpv_slurm *slurm, const char *const *words, char **output,
                    struct tpv_error *err)
 {
-    char path[PATH_MAX + 16], *said;
-    const char *argv[MAX_WORDS + 1] = { path };
-    const struct tpv_command command = { .argv = argv, .prepare = outlive_requeue };
+    char path[PATH_MAX + 16], *said = NULL;
+    const char *argv[MAX_WORDS + 3] = { path, "-M", slurm->cluster };
+    size_t count = slurm->cluster ? 3 : 1;
+    double began;
+    int result;
 
     snprintf(path, sizeof path, "%s/%s", slurm->bin, words[0]);
     for (size_t i = 1; i < MAX_WORDS && words[i]; i++)
-        argv[i] = words[i];
-
-    const int status = tpv_child_run(&command, slurm->seconds, &said);
-    const int result = status == 0 && said ? 0 : explain(slurm, words, status, said, err);
-    if (result == 0 && output)
-        *output = said;
-    else
+        argv[count++] = words[i];
+    argv[count] = NULL;
+    do {
+        began = tpv_now();
         free(said);
-    return result;
-}
+        said = NULL;
+        result = call_once(argv, CALL_SECONDS, &said, err);
+    } while (result < 0 && tpv_now() - began > REFUSAL_SECONDS && tpv_now() < slurm->deadline);
 
-static void name_job(struct tpv_slurm_job *job)
-{
-    const struct tpv_field array = tpv_field(job->record, "ArrayJobId");
-    const struct tpv_field task = tpv_field(job->record, "ArrayTaskId");
+    if (result < 0 || !output) {
+        free(said);
+        return result;
+    }
 
-    if (array.length && task.length)
-        snprintf(job->name, sizeof job->name, "%.*s_%.*s", array.length, array.text, task.length,
-                 task.text);
-    else
-        tpv_text_copy(job->name, sizeof job->name, job->id);
-}
-
-int tpv_slurm_job_load(const struct tpv_slurm *slurm, const char *id, struct tpv_slurm_job *job,
-                       struct tpv_error *err)
-{
-    char *records;
-
-    *job = (struct tpv_slurm_job){ 0 };
-    tpv_text_copy(job->id, sizeof job->id, id);
-    if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "job", id, "--details"), &records,
-                       err) < 0)
-        return -1;
-    job->record = tpv_record_find(records, "JobId", id);
-    free(records);
-    if (!job->record)
-        return tpv_fail(err, TPV_UNTESTED, "See whether the job still runs.",
-                        "scontrol does not list job %s", id);
-    name_job(job);
+    const size_t length = strlen(said);
+    if (length > 0 && said[length - 1] == '\n')
+        said[length - 1] = '\0';
+    *output = said;
     return 0;
 }
 
-void tpv_slurm_job_clear(struct tpv_slurm_job *job)
+bool tpv_slurm_setting(const char *config, const char *key, char *value, size_t size)
 {
-    free(job->record);
-    job->record = NULL;
+    for (const char *line = config; line; line = strchr(line + 1, '\n')) {
+        const char *name = line + (*line == '\n');
+
+        if (strncmp(name, key, strlen(key)) != 0 || name[strlen(key)] != ' ')
+            continue;
+        name += strlen(key) + strspn(name + strlen(key), " =");
+        snprintf(value, size, "%.*s", (int)strcspn(name, "\n"), name);
+        return true;
+    }
+    *value = '\0';
+    return false;
 }

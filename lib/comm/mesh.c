@@ -4,11 +4,16 @@
 #include "core/trace.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#define SILENCE_SECONDS 3600
+#define GREETING_SECONDS 0.1 /* for the rest of it, once it has begun */
 
 struct greeting {
     uint64_t token[2];
@@ -40,6 +45,10 @@ int tpv_mesh_open(struct tpv_mesh *mesh, const struct tpv_team *team, const char
     mesh->listener = tpv_net_listen(address, &own, err);
     if (mesh->listener < 0)
         return -1;
+
+    /* The kernel keeps a caller that says nothing to itself, so that a stranger holds nobody up. */
+    const int silence = SILENCE_SECONDS;
+    setsockopt(mesh->listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &silence, sizeof silence);
     return tpv_team_gather(team, &own, mesh->endpoints, sizeof own, err);
 }
 
@@ -90,7 +99,8 @@ static int await_call(struct tpv_mesh *mesh, int peer, double deadline, struct t
             return lost(mesh, peer, err);
         if (fd < 0)
             continue;
-        if (tpv_net_receive(fd, &greeting, sizeof greeting, deadline) == 0 &&
+        if (tpv_net_receive(fd, &greeting, sizeof greeting,
+                            TPV_MIN(deadline, tpv_now() + GREETING_SECONDS)) == 0 &&
             memcmp(greeting.token, own->token, sizeof own->token) == 0 && greeting.rank >= 0 &&
             greeting.rank < mesh->team->size && mesh->sockets[greeting.rank] < 0)
             mesh->sockets[greeting.rank] = fd;
@@ -197,7 +207,7 @@ static int fly(const struct tpv_mesh *mesh, struct flight *flights, struct pollf
         }
         if (waiting == 0)
             return 0;
-        if (poll(polls, waiting, tpv_poll_ms(deadline)) == 0) {
+        if (poll(polls, waiting, tpv_poll_ms(deadline)) == 0 && tpv_now() >= deadline) {
             errno = ETIMEDOUT;
             return lost(mesh, awaited, err);
         }

@@ -102,15 +102,39 @@ int tpv_config_parse(tpv_config *config, int argc, const char *const argv[])
     return tpv_config_settle(config, &settled);
 }
 
+static tpv_check_set check_named(const char *name)
+{
+    return TPV_CHECK_BIT(tpv_catalog_find(name));
+}
+
+/* Where --tp or --pp comes from. A site's file describes no job that a prolog could know. */
+static enum tpv_source layout_source(const tpv_config *config)
+{
+    if (config->values.settings.prolog)
+        return TPV_FROM_DEFAULT;
+    return TPV_MAX(source_of(config, "tp"), source_of(config, "pp"));
+}
+
 static tpv_check_set selected_checks(const tpv_config *config, enum tpv_level level)
 {
     const struct tpv_values *values = &config->values;
+    const enum tpv_source chosen = source_of(config, "checks"), skipped = source_of(config, "skip");
+    tpv_check_set checks = chosen ? values->chosen : tpv_catalog_of_level(level);
 
-    if (!tpv_config_given(config, "checks"))
-        return tpv_catalog_of_level(level) & ~values->skipped;
-    if (source_of(config, "checks") > source_of(config, "skip"))
-        return values->chosen;
-    return values->chosen & ~values->skipped;
+    if (chosen <= skipped)
+        checks &= ~values->skipped;
+    if (layout_source(config) > chosen &&
+        (layout_source(config) > skipped || !(values->skipped & check_named("groups"))))
+        checks |= check_named("groups");
+    return checks;
+}
+
+/* A setting that will have no effect, and that no higher place has overruled on purpose. */
+static bool is_idle(const tpv_config *config, enum tpv_source source, tpv_check_set checks,
+                    const char *check)
+{
+    return source > TPV_FROM_FILE && !(checks & check_named(check)) &&
+           source >= TPV_MAX(source_of(config, "checks"), source_of(config, "skip"));
 }
 
 static double default_timeout(const tpv_config *config, const struct tpv_settings *settings)
@@ -130,6 +154,10 @@ static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
     out->checks = selected_checks(config, out->level);
     if (!tpv_config_given(config, "timeout"))
         out->timeout = default_timeout(config, out);
+    out->idle_layout = is_idle(config, layout_source(config), out->checks, "groups");
+    out->idle_duration = is_idle(config, source_of(config, "duration"), out->checks, "burn-in");
+    out->report_required = !out->prolog && source_of(config, "report") > TPV_FROM_FILE;
+    out->baseline_required = !out->prolog && source_of(config, "baseline") > TPV_FROM_FILE;
 }
 
 static int fit_ranks(const struct tpv_settings *settings, struct tpv_refusal *why)
@@ -158,6 +186,17 @@ int tpv_config_settle(tpv_config *config, struct tpv_settings *out)
     if (!out->checks)
         return tpv_refuse(&config->why, "--checks and --skip leave no check to run; "
                                         "tp-validate --list shows the checks");
+
+    /* A timeout from a higher place, and any in a prolog, shortens the burn-in with a warning. */
+    const enum tpv_source duration = source_of(config, "duration");
+    if ((out->checks & check_named("burn-in")) && !out->prolog && duration > TPV_FROM_FILE &&
+        duration >= source_of(config, "timeout") && out->duration > out->timeout)
+        return tpv_refuse(
+            &config->why,
+            "a burn-in of %g s does not fit the timeout of %g s%s; add --timeout=%.0f",
+            out->duration, out->timeout,
+            source_of(config, "timeout") == TPV_FROM_FILE ? " in the configuration file" : "",
+            TPV_MIN(out->duration + STANDARD_TIMEOUT, TPV_MAX_SECONDS));
 
     /* A count from the file or a variable also reaches runs under Slurm, which ignore it. */
     return source_of(config, "ranks") == TPV_FROM_ARGUMENTS ? fit_ranks(out, &config->why) : 0;
@@ -201,6 +240,22 @@ void tpv_config_on_progress(tpv_config *config,
 void tpv_config_on_assembly(tpv_config *config, void (*fn)(void))
 {
     config->progress.assembled = fn;
+}
+
+void tpv_config_set_launcher(tpv_config *config, const struct tpv_launcher *launcher)
+{
+    config->launcher = launcher;
+}
+
+const struct tpv_launcher *tpv_config_launcher(const tpv_config *config)
+{
+    return config->launcher;
+}
+
+void tpv_config_set_occasion(tpv_config *config, enum tpv_when when, double cut_off)
+{
+    config->values.settings.when = when;
+    config->values.settings.cut_off = cut_off;
 }
 
 struct tpv_progress tpv_config_progress(const tpv_config *config)

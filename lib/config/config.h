@@ -23,6 +23,14 @@ void tpv_config_on_assembly(tpv_config *config, void (*fn)(void));
 
 struct tpv_progress tpv_config_progress(const tpv_config *config);
 
+/* How the tasks find their leader where that is not through PMIx. */
+struct tpv_launcher;
+void tpv_config_set_launcher(tpv_config *config, const struct tpv_launcher *launcher);
+const struct tpv_launcher *tpv_config_launcher(const tpv_config *config);
+
+/* See the members of struct tpv_settings. */
+void tpv_config_set_occasion(tpv_config *config, enum tpv_when when, double cut_off);
+
 /* Sets what tpv_config_error returns. */
 void tpv_config_refuse(tpv_config *config, const struct tpv_error *why);
 

@@ -19,6 +19,21 @@ enum tpv_backend { TPV_BACKEND_CUDA, TPV_BACKEND_HOST };
 enum tpv_format { TPV_FORMAT_TEXT, TPV_FORMAT_JSON, TPV_FORMAT_JUNIT, TPV_FORMAT_PROMETHEUS };
 enum tpv_action { TPV_ACTION_STOP, TPV_ACTION_CONTINUE, TPV_ACTION_REQUEUE };
 
+enum tpv_when {
+    TPV_WHEN_COMMAND,
+    TPV_WHEN_BEFORE,
+    TPV_WHEN_PROLOG,
+    TPV_WHEN_EPILOG,
+    TPV_WHEN_HEALTH
+};
+
+static inline const char *tpv_when_name(enum tpv_when when)
+{
+    static const char *const names[] = { "command", "before", "prolog", "epilog", "health" };
+
+    return names[when];
+}
+
 enum tpv_drill_kind {
     TPV_DRILL_CORRUPT,
     TPV_DRILL_MEMORY,
@@ -55,6 +70,7 @@ struct tpv_settings {
     int pp;    /* 0: not given */
     double timeout;
     double duration;
+    bool idle_layout, idle_duration; /* the user gave those options, and no check will use them */
     bool has_seed;
     uint64_t seed; /* below 2^63 */
     char nccl_library[TPV_MAX_PATH];
@@ -65,6 +81,13 @@ struct tpv_settings {
     bool verbose;
     char report[TPV_MAX_PATH];
     char baseline[TPV_MAX_PATH];
+    bool report_required, baseline_required; /* a file that cannot be used refuses the run */
+
+    enum tpv_when when;
+
+    /* Seconds that Slurm leaves for the run, or 0. Unlike a shorter timeout, this does not shorten
+     * the patience after which a rank counts as hung. */
+    double cut_off;
 
     enum tpv_action on_fail;
     enum tpv_action on_untested;

@@ -14,6 +14,7 @@ struct tpv_config {
     struct tpv_values values;
     enum tpv_source sources[TPV_MAX_OPTIONS];
     struct tpv_progress progress;
+    const struct tpv_launcher *launcher;
     struct tpv_refusal why;
     char shown[TPV_MAX_VALUE + 1];
 };

@@ -60,11 +60,19 @@ static void respawn(struct tpv_agent *agent, const json_t *order)
 {
     if (agent->child.pid)
         return;
-    agent->start.retest = true;
+    agent->start.retest = json_is_true(json_object_get(order, "retest"));
     agent->start.settings.checks = (tpv_check_set)tpv_json_get_int(order, "checks");
     tpv_gpu_from_json(&agent->start.gpu, json_object_get(order, "gpu"));
     if (tpv_child_start(&agent->child, &agent->start, json_object_get(order, "environment"),
                         &agent->failure) < 0)
+        report_failure(agent);
+}
+
+static void be_welcome(struct tpv_agent *agent, double seconds)
+{
+    agent->welcome = true;
+    agent->start.deadline = tpv_now() + seconds;
+    if (!agent->child.pid)
         report_failure(agent);
 }
 
@@ -77,7 +85,7 @@ static void obey(struct tpv_agent *agent, const struct tpv_frame *frame)
 
     json_t *order = tpv_frame_json(frame);
     if (frame->type == TPV_WELCOME)
-        agent->start.deadline = tpv_now() + tpv_json_get_number(order, "seconds");
+        be_welcome(agent, tpv_json_get_number(order, "seconds"));
     else if (frame->type == TPV_SPAWN)
         respawn(agent, order);
     else if (frame->type == TPV_STOP)
@@ -96,8 +104,10 @@ static void relay_child(struct tpv_agent *agent)
         unread = agent->child.wire.in.end - agent->child.wire.in.start;
         tpv_wire_pump(&agent->child.wire);
     } while (agent->child.wire.in.end - agent->child.wire.in.start > unread);
-    while (tpv_wire_take(&agent->child.wire, &frame))
+    while (tpv_wire_take(&agent->child.wire, &frame)) {
+        agent->child.spoke = true;
         tpv_wire_put(&agent->hub, frame.type, frame.data, frame.bytes);
+    }
     if (agent->child.wire.broken || agent->child.ended)
         end_child(agent, TPV_MIN(EXIT_SECONDS, agent->start.deadline - tpv_now()));
 }
@@ -130,19 +140,19 @@ static void greet(struct tpv_agent *agent, const struct tpv_endpoint *hub)
                                 (json_int_t)hub->token[1], "protocol", TPV_PROTOCOL, "rank",
                                 agent->start.job_rank, "node", tpv_json_text(agent->start.node),
                                 "address", address));
-    if (!agent->child.pid)
-        report_failure(agent);
 }
 
 json_t *tpv_agent_serve(struct tpv_agent *agent, int hub_fd, const struct tpv_endpoint *hub)
 {
+    tpv_wire_close(&agent->hub);
     tpv_wire_open(&agent->hub, hub_fd);
     greet(agent, hub);
     while (!agent->verdict && !agent->hub.broken &&
            tpv_now() < agent->start.deadline + OVERDUE_SECONDS) {
         struct pollfd watched[] = {
             { .fd = agent->hub.fd, .events = tpv_wire_events(&agent->hub) },
-            { .fd = agent->child.wire.fd, .events = tpv_wire_events(&agent->child.wire) },
+            { .fd = agent->welcome ? agent->child.wire.fd : -1,
+              .events = tpv_wire_events(&agent->child.wire) },
         };
         struct tpv_frame frame;
 
@@ -153,7 +163,8 @@ json_t *tpv_agent_serve(struct tpv_agent *agent, int hub_fd, const struct tpv_en
             tpv_wire_pump(&agent->hub);
         while (tpv_wire_take(&agent->hub, &frame))
             obey(agent, &frame);
-        send_pulse(agent);
+        if (agent->welcome)
+            send_pulse(agent);
     }
     return agent->verdict;
 }

@@ -12,6 +12,7 @@ struct tpv_agent {
     struct tpv_child child;
     struct tpv_error failure; /* why the first process did not start */
     struct tpv_wire hub;
+    bool welcome; /* until then nothing of the rank's is passed on, so the agent can call again */
     struct tpv_pulse sent;
     double sent_at;
     json_t *verdict;

@@ -1,5 +1,6 @@
 #include "control/child.h"
 
+#include "control/oom.h"
 #include "core/clock.h"
 #include "core/text.h"
 
@@ -134,6 +135,7 @@ static int share_page(struct tpv_child *child, const struct tpv_start *start)
     child->page = page;
     child->page->protocol = TPV_PROTOCOL;
     child->page->size = sizeof *child->page;
+    child->page->now = tpv_now();
     child->page->start = *start;
     child->page->trace.permille = -1;
     return fd;
@@ -156,6 +158,8 @@ int tpv_child_start(struct tpv_child *child, const struct tpv_start *start, cons
     *child = (struct tpv_child){ .wire = { .fd = -1, .broken = true } };
     if (find_program(program, sizeof program, err) < 0)
         return -1;
+
+    child->oom_kills = tpv_oom_kills(start->settings.sysroot);
 
     const int page_fd = share_page(child, start);
     if (page_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
@@ -218,12 +222,27 @@ void tpv_child_pulse(struct tpv_child *child, struct tpv_pulse *out)
 
 static void describe_end(const struct tpv_child *child, struct tpv_gone *out)
 {
+    const struct tpv_start *start = &child->page->start;
+
     out->unkillable = !child->ended;
     out->clean = child->ended && child->status == 0;
     if (!child->ended)
         tpv_error_set(&out->how, TPV_FAIL, NULL, "its process is stuck in the kernel");
     else if (child->vanished)
         tpv_error_set(&out->how, TPV_FAIL, NULL, "its process ended");
+    else if (WIFSIGNALED(child->status) && WTERMSIG(child->status) == SIGKILL &&
+             tpv_oom_kills(start->settings.sysroot) > child->oom_kills)
+        (void)tpv_fail_as(
+            &out->how, TPV_ID_OUT_OF_MEMORY, TPV_UNTESTED,
+            "Give the job more host memory with --mem: validation has a process for each GPU.",
+            "a rank on %s was killed by signal 9 at the job's memory limit", start->node);
+    else if (WIFEXITED(child->status) && !child->spoke)
+        tpv_error_set(&out->how, TPV_UNTESTED,
+                      "Read the loader's complaint in the job's output, and build tp-validate for "
+                      "this node's system.",
+                      PROGRAM
+                      " could not be loaded: it exited with status %d before its first message",
+                      WEXITSTATUS(child->status));
     else if (WIFSIGNALED(child->status))
         tpv_error_set(&out->how, TPV_FAIL, NULL, "its process was ended by signal %d (%s)",
                       WTERMSIG(child->status), strsignal(WTERMSIG(child->status)));

@@ -11,9 +11,10 @@ struct tpv_child {
     pid_t pid; /* 0: there is none */
     struct tpv_wire wire;
     struct tpv_page *page;
-    bool stopped, ended;
-    bool vanished; /* it ended, and the caller took or ignored its status */
-    int status;    /* as waitpid gives it */
+    bool spoke, stopped, ended;
+    uint64_t oom_kills; /* in the cgroup, before it started */
+    bool vanished;      /* it ended, and the caller took or ignored its status */
+    int status;         /* as waitpid gives it */
 };
 
 /* changes is an array of "NAME=VALUE" and, to unset, "NAME"; or NULL. The process dies with the

@@ -10,7 +10,7 @@ int tpv_census_run(struct tpv_job *job, struct tpv_trial *census, struct tpv_err
 {
     int *ranks = calloc((size_t)job->size, sizeof *ranks);
 
-    *census = (struct tpv_trial){ .ranks = ranks, .size = job->size };
+    *census = (struct tpv_trial){ .ranks = ranks, .size = job->size, .first = true };
     if (!ranks)
         return tpv_fail_memory(err);
     for (int r = 0; r < job->size; r++)
@@ -66,6 +66,7 @@ static int plan_trials(const struct tpv_job *job, tpv_check_set checks, int *ran
     for (int restricted = 0; restricted < 2; restricted++) {
         struct tpv_trial trial = {
             .ranks = ranks,
+            .first = true,
             .checks = restricted ? checks & tpv_catalog_of_kind(TPV_PASSIVE) : checks,
         };
 
@@ -134,6 +135,7 @@ static void conclude(struct tpv_job *job, const struct tpv_trial *trials, int co
         insist(&trials[t], report);
     }
     require_a_check(report);
+    tpv_excuse_shared_mistakes(job, report);
 }
 
 int tpv_examine(struct tpv_job *job, const struct tpv_trial *census, struct tpv_report *report,

@@ -2,7 +2,10 @@
 #include "control/session.h"
 
 #include "control/agent.h"
+#include "core/clock.h"
 #include "report/build.h"
+
+#define RECALL_SECONDS 0.05
 
 /* Without a leader, the last rank speaks for the job: it is the least likely to share its node. */
 static void stand_in(struct tpv_session *session, const char *check, const char *leader_node,
@@ -30,9 +33,9 @@ static json_t *attend(struct tpv_session *session, struct tpv_agent *agent)
     struct tpv_endpoint leader;
     struct tpv_error err;
 
-    tpv_pmix_node_of(0, leader_node, sizeof leader_node);
-    const int found = tpv_pmix_lookup(&leader, session->arrival_by, &err);
-    tpv_pmix_leave();
+    session->launcher->node_of(0, leader_node, sizeof leader_node);
+    const int found = session->launcher->lookup(&leader, session->arrival_by, &err);
+    session->launcher->leave();
     if (found < 0) {
         tpv_error_set(&err, err.verdict, err.remedy, "it never arrived: %s", err.message);
         stand_in(session, "bootstrap", leader_node, &err);
@@ -46,16 +49,22 @@ static json_t *attend(struct tpv_session *session, struct tpv_agent *agent)
         return NULL;
     }
 
-    const int fd = tpv_net_connect(&leader, session->arrival_by, &err);
-    if (fd < 0) {
-        /* The leader may be well, and is then the one to tell the user who is missing. */
-        tpv_error_set(&err, err.verdict, err.remedy, "%s cannot reach the leader: %s",
-                      session->start.node, err.message);
-        tpv_session_blame(session, &err);
-        return NULL;
-    }
+    /* A leader that is swamped with callers hangs up on those that are slow to say hello. */
+    json_t *verdict;
+    do {
+        const int fd = tpv_net_connect(&leader, session->arrival_by, &err);
 
-    json_t *verdict = tpv_agent_serve(agent, fd, &leader);
+        if (fd < 0) {
+            /* The leader may be well, and is then the one to tell the user who is missing. */
+            tpv_error_set(&err, err.verdict, err.remedy, "%s cannot reach the leader: %s",
+                          session->start.node, err.message);
+            tpv_session_blame(session, &err);
+            return NULL;
+        }
+        verdict = tpv_agent_serve(agent, fd, &leader);
+        if (!agent->welcome)
+            tpv_sleep(RECALL_SECONDS);
+    } while (!agent->welcome && tpv_now() < session->arrival_by);
     if (!verdict) {
         tpv_error_set(&err, TPV_FAIL,
                       "Read that node's slurmd and kernel logs, and validate again.",

@@ -15,6 +15,9 @@
 #define LARGEST_HELLO (4 * TPV_KIB)
 #define SPARE_FILES 256
 
+/* Callers without the token that are kept, beyond one for each rank that is still expected. */
+#define SPARE_STRANGERS 64
+
 static int system_failure(const char *what, struct tpv_error *err)
 {
     return tpv_fail(err, TPV_UNTESTED, "Raise ulimit -n.", "the leader cannot %s: %s", what,
@@ -86,7 +89,7 @@ void tpv_hub_close(struct tpv_hub *hub)
     free(hub->lines);
 }
 
-int tpv_hub_attach(struct tpv_hub *hub, int fd, struct tpv_error *err)
+static int attach(struct tpv_hub *hub, int fd, bool local, struct tpv_error *err)
 {
     struct tpv_line *line = calloc(1, sizeof *line);
     struct epoll_event event = { .events = EPOLLIN, .data.ptr = line };
@@ -99,9 +102,15 @@ int tpv_hub_attach(struct tpv_hub *hub, int fd, struct tpv_error *err)
     }
     tpv_wire_open(&line->wire, fd);
     line->rank = -1;
+    line->local = local;
     line->next_caller = hub->callers;
     hub->callers = line;
     return 0;
+}
+
+int tpv_hub_attach(struct tpv_hub *hub, int fd, struct tpv_error *err)
+{
+    return attach(hub, fd, true, err);
 }
 
 void tpv_hub_hang_up(struct tpv_hub *hub, struct tpv_line *line)
@@ -177,14 +186,40 @@ static void serve(struct tpv_hub *hub, struct tpv_line *line)
     tpv_hub_sent(hub, line);
 }
 
+/* Forgets the callers that never showed the token and have gone, and all but the latest of those
+ * that are still there. Returns whether that freed a descriptor. */
+static bool drop_strangers(struct tpv_hub *hub, int keep)
+{
+    bool freed = false;
+
+    for (struct tpv_line **link = &hub->callers, *line; (line = *link);) {
+        const bool surplus = !line->hello && line->wire.fd >= 0 && !line->local && keep-- <= 0;
+
+        if (surplus)
+            serve(hub, line);
+        if (line->hello || (!surplus && line->wire.fd >= 0)) {
+            link = &line->next_caller;
+            continue;
+        }
+        freed |= surplus;
+        tpv_hub_hang_up(hub, line);
+        *link = line->next_caller;
+        free(line);
+    }
+    return freed;
+}
+
+/* A few at a time, so that a flood of callers keeps nobody from being heard. */
 static void accept_callers(struct tpv_hub *hub)
 {
     struct tpv_error ignored; /* the rank is then reported as missing */
-    int fd;
+    int fd = 0;
 
-    while ((fd = tpv_net_accept(hub->listener)) >= 0)
-        tpv_hub_attach(hub, fd, &ignored);
-    if (errno == EMFILE || errno == ENFILE) {
+    for (int i = 0; i < SPARE_STRANGERS && (fd = tpv_net_accept(hub->listener)) >= 0; i++)
+        attach(hub, fd, false, &ignored);
+    if (fd >= 0 || (errno != EMFILE && errno != ENFILE)) {
+        drop_strangers(hub, hub->capacity - hub->arrived + SPARE_STRANGERS);
+    } else if (!drop_strangers(hub, 0) && hub->arrived < hub->capacity) {
         hub->out_of_files = true;
         stop_listening(hub);
     }
@@ -195,6 +230,7 @@ void tpv_hub_poll(struct tpv_hub *hub, double seconds)
     struct epoll_event events[EVENTS];
     const int count = epoll_wait(hub->epoll, events, EVENTS, tpv_poll_ms(tpv_now() + seconds));
     const double now = tpv_now();
+    bool called = false;
 
     hub->clock += TPV_MIN(now - hub->real_time, LONGEST_TICK);
     hub->real_time = now;
@@ -202,8 +238,10 @@ void tpv_hub_poll(struct tpv_hub *hub, double seconds)
         if (events[i].data.ptr)
             serve(hub, events[i].data.ptr);
         else
-            accept_callers(hub);
+            called = true;
     }
+    if (called) /* last, since it frees lines that events may point to */
+        accept_callers(hub);
 }
 
 bool tpv_hub_gather(struct tpv_hub *hub, int size, double deadline)

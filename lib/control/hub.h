@@ -15,6 +15,7 @@ struct tpv_line {
     struct tpv_wire wire;
     int rank;      /* -1 until it has said hello */
     json_t *hello; /* NULL until then */
+    bool local;    /* the agent is a thread of the leader */
     bool writing;  /* the socket is watched for room too */
     struct tpv_line *next_caller;
 

@@ -12,7 +12,8 @@ struct tpv_member {
     int node;       /* into tpv_job.node_names; -1 where that is unknown */
     int gpu_index;  /* its GPU's ordinal, as the rank's CUDA counts */
     struct tpv_gpu gpu;
-    int sharers; /* ranks on its GPU, itself included */
+    int sharers;        /* ranks on its GPU, itself included */
+    bool short_of_cpus; /* it shares its CPUs with more ranks than they number */
 
     /* What it said before the first trial, or NULL: host (equal for ranks under one kernel and
      * network), version, visible (GPUs), driver (CUDA's version), nccl {version, path}, and what
@@ -24,7 +25,7 @@ struct tpv_hub;
 
 struct tpv_job {
     struct tpv_settings settings; /* with the seed, and without the drills */
-    bool pmix;
+    bool launched;                /* each rank is a task of a job step */
     int size;
     struct tpv_member *members;
     int nodes;
@@ -70,6 +71,7 @@ struct tpv_trial {
     tpv_check_set checks;
     const char *const *environment; /* "NAME=VALUE" or, to unset it, "NAME"; ends with NULL */
     bool own_gpu_only; /* each rank sees no GPU but its own, as per-task binding does */
+    bool first;        /* it is no retest */
 
     enum tpv_ending ending;
     struct tpv_outcome *outcomes; /* one for each of ranks */
@@ -78,7 +80,8 @@ struct tpv_trial {
 
 /* Runs trials on disjoint ranks, all at once and each rank in a fresh process. Whatever the ranks
  * do, it returns by the deadline with their processes gone; -1 is for lack of memory alone. Steps
- * that are slow by nature, such as NCCL's init, get three times the patience. */
+ * that are slow by nature, such as NCCL's init, get three times the patience. Trials that
+ * end badly after the job was suspended run again, since GPUs and NCCL count that time. */
 int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
                    double deadline, struct tpv_error *err);
 void tpv_trial_clear(struct tpv_trial *trial);

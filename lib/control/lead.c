@@ -35,7 +35,7 @@ static int open_to_step(struct leader *l, struct tpv_error *err)
 
     l->expected_nodes = json_array();
     for (int r = 0; r < session->size; r++) {
-        tpv_pmix_node_of(r, node, sizeof node);
+        session->launcher->node_of(r, node, sizeof node);
         json_array_append_new(l->expected_nodes, tpv_json_text(node));
         if (!json_equal(json_array_get(l->expected_nodes, (size_t)r),
                         json_array_get(l->expected_nodes, 0)))
@@ -46,10 +46,10 @@ static int open_to_step(struct leader *l, struct tpv_error *err)
         tpv_hub_open(&l->hub, session->size, address, session->start.deadline, err) < 0) {
         struct tpv_error ignored;
 
-        tpv_pmix_publish(&(struct tpv_endpoint){ 0 }, session->arrival_by, &ignored);
+        session->launcher->publish(&(struct tpv_endpoint){ 0 }, session->arrival_by, &ignored);
         return -1;
     }
-    if (tpv_pmix_publish(&l->hub.endpoint, session->arrival_by, err) < 0 ||
+    if (session->launcher->publish(&l->hub.endpoint, session->arrival_by, err) < 0 ||
         tpv_crew_grow(&l->crew, 1, &l->hub, &session->start, session->size, err) < 0)
         return -1;
     return 0;
@@ -59,9 +59,10 @@ static int gather(struct leader *l, int size, struct tpv_error *err)
 {
     const struct tpv_session *session = l->session;
 
-    if (!session->pmix && tpv_crew_grow(&l->crew, size, &l->hub, &session->start, size, err) < 0)
+    if (!session->launcher &&
+        tpv_crew_grow(&l->crew, size, &l->hub, &session->start, size, err) < 0)
         return -1;
-    tpv_hub_gather(&l->hub, size, session->pmix ? session->arrival_by : l->job.deadline);
+    tpv_hub_gather(&l->hub, size, session->launcher ? session->arrival_by : l->job.deadline);
     if (l->hub.out_of_files)
         return tpv_fail(err, TPV_SETUP, "Raise the hard limit of ulimit -n above the rank count.",
                         "the leader ran out of open files after %d of %d ranks", l->hub.arrived,
@@ -105,12 +106,13 @@ static bool report_absences(struct leader *l)
     return any;
 }
 
-/* Outside PMIx, and unless told how many, there is a rank for each GPU that the first one sees. */
+/* Without a launcher, and unless told how many, there is a rank for each GPU that the first one
+ * sees. */
 static int grow_to_gpus(struct leader *l, struct tpv_error *err)
 {
     const json_int_t visible = tpv_json_get_int(l->census.outcomes[0].facts, "visible");
 
-    if (l->session->pmix || l->job.settings.ranks || l->census.ending != TPV_ENDING_FINISHED ||
+    if (l->session->launcher || l->job.settings.ranks || l->census.ending != TPV_ENDING_FINISHED ||
         visible <= l->job.size)
         return 0;
     tpv_census_clear(&l->census);
@@ -136,14 +138,23 @@ static void place_drills(struct leader *l)
     }
 }
 
+/* The site's files must not keep anything from being tested: a report that cannot be written is
+ * warned of at the end. */
 static int read_files(struct tpv_session *session, struct tpv_error *err)
 {
     const struct tpv_settings *settings = &session->start.settings;
 
-    if (settings->report[0] && tpv_report_check_path(settings->report, err) < 0)
+    if (settings->report[0] && settings->report_required &&
+        tpv_report_check_path(settings->report, err) < 0)
         return -1;
-    if (settings->baseline[0] && tpv_baseline_load(settings->baseline, &session->baseline, err) < 0)
+    if (!settings->baseline[0] ||
+        tpv_baseline_load(settings->baseline, &session->baseline, err) == 0)
+        return 0;
+    if (settings->baseline_required)
         return -1;
+    tpv_report_add(session->report,
+                   &(struct tpv_finding){ "baseline", TPV_WARN, .remedy = err->remedy }, "%s",
+                   err->message);
     return 0;
 }
 
@@ -157,7 +168,7 @@ static int assemble(struct leader *l, struct tpv_error *err)
 {
     struct tpv_session *session = l->session;
 
-    if (!session->pmix) {
+    if (!session->launcher) {
         if (read_files(session, err) < 0)
             return refuse(l);
         if (tpv_hub_open(&l->hub, TPV_MAX_LOCAL_RANKS, NULL, session->start.deadline, err) < 0)
@@ -167,7 +178,7 @@ static int assemble(struct leader *l, struct tpv_error *err)
 
     /* The other tasks have to be there to hear of a refusal. */
     const int opened = open_to_step(l, err);
-    tpv_pmix_leave();
+    session->launcher->leave();
     if (opened < 0 || gather(l, session->size, err) < 0)
         return -1;
     if (session->progress.assembled)
@@ -190,7 +201,7 @@ static int conduct(struct leader *l, struct tpv_error *err)
     tpv_roster_adopt(&l->job, &l->census);
 
     /* Where no GPU could be counted, that is the thing to report. */
-    const bool counted = session->pmix || l->job.settings.ranks ||
+    const bool counted = session->launcher || l->job.settings.ranks ||
                          l->job.settings.backend == TPV_BACKEND_HOST ||
                          tpv_json_get_int(l->job.members[0].facts, "visible") > 0;
     if (counted && tpv_session_suits(&session->start.settings, l->job.size, err) < 0)
@@ -238,8 +249,10 @@ int tpv_lead(struct tpv_session *session, struct tpv_error *err)
 
     l.job = (struct tpv_job){
         .settings = session->start.settings,
-        .pmix = session->pmix,
-        .deadline = session->start.deadline - TPV_MIN(timeout / 8, LONGEST_RESERVE),
+        .launched = session->launcher,
+        .deadline =
+            session->start.deadline -
+            TPV_MIN((session->start.deadline - session->start.started) / 8, LONGEST_RESERVE),
         .patience = TPV_MIN(timeout / 6, LONGEST_PATIENCE),
         .hub = &l.hub,
     };

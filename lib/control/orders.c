@@ -25,8 +25,10 @@ void tpv_order_spawn(struct tpv_job *job, const struct tpv_trial *trial, int ran
     tpv_line_reset(job->hub, line);
     line->alive = true;
     tpv_wire_put_json(&line->wire, TPV_SPAWN,
-                      json_pack("{s:I, s:o, s:o}", "checks", (json_int_t)trial->checks, "gpu",
-                                tpv_gpu_to_json(gpu, 0), "environment", environment));
+                      json_pack("{s:I, s:b, s:o, s:o}", "checks",
+                                (json_int_t)(trial->checks ? trial->checks : job->settings.checks),
+                                "retest", !trial->first, "gpu", tpv_gpu_to_json(gpu, 0),
+                                "environment", environment));
     tpv_hub_sent(job->hub, line);
 }
 
@@ -110,6 +112,7 @@ int tpv_order_plans(struct tpv_job *job, const struct tpv_trial *trial, double d
 
         plan.card_size = list_card(job, trial, plan.rank, card);
         plan.crowded = line->crowded;
+        plan.short_of_cpus = job->members[line->rank].short_of_cpus;
         tpv_text_copy(plan.address, sizeof plan.address, tpv_json_get_text(line->hello, "address"));
 
         const size_t card_bytes = (size_t)plan.card_size * sizeof *card;

@@ -28,7 +28,8 @@ struct tpv_plan {
     int32_t card_size, seat_runs;
     int32_t drill_nodes[TPV_MAX_DRILLS];
     uint8_t any_shared;
-    uint8_t crowded;  /* another rank has the same card, or another MIG slice of it */
+    uint8_t crowded; /* another rank has the same card, or another MIG slice of it */
+    uint8_t short_of_cpus;
     uint8_t one_host; /* all ranks of the job can talk over loopback */
     char address[TPV_ADDRESS_TEXT];
 };

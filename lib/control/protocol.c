@@ -4,8 +4,9 @@
 
 json_t *tpv_error_to_json(const struct tpv_error *error)
 {
-    return json_pack("{s:s, s:o, s:o}", "verdict", tpv_verdict_name(error->verdict), "message",
-                     tpv_json_text(error->message), "remedy", tpv_json_text(error->remedy));
+    return json_pack("{s:s, s:s, s:o, s:o}", "id", tpv_id_name(error->id), "verdict",
+                     tpv_verdict_name(error->verdict), "message", tpv_json_text(error->message),
+                     "remedy", tpv_json_text(error->remedy));
 }
 
 void tpv_error_from_json(struct tpv_error *error, const json_t *json)
@@ -15,6 +16,7 @@ void tpv_error_from_json(struct tpv_error *error, const json_t *json)
     /* An error never passes, whatever it says of itself. */
     tpv_error_set(error, TPV_MAX(verdict, TPV_UNTESTED), tpv_json_get_text(json, "remedy"), "%s",
                   tpv_json_get_text(json, "message"));
+    error->id = tpv_id_from_name(tpv_json_get_text(json, "id"));
 }
 
 json_t *tpv_gpu_to_json(const struct tpv_gpu *gpu, int index)

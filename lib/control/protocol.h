@@ -9,22 +9,22 @@
 #include "core/trace.h"
 
 /* Grows with every change below. HELLO and VERDICT never change, so a mismatch can be reported. */
-#define TPV_PROTOCOL 1
+#define TPV_PROTOCOL 2
 
 enum tpv_message {
     TPV_HELLO = 1, /* agent to hub: {token, protocol, rank, node, address} */
     TPV_VERDICT,   /* hub to agent: a report without its tables, or {refusal: error} */
     TPV_WELCOME,   /* hub to agent: {seconds} until the verdict is due */
-    TPV_SPAWN,     /* hub to agent: {checks, gpu, environment}; the first process needs none */
-    TPV_STOP,      /* hub to agent: {seconds} to wait for the killed process */
-    TPV_PULSE,     /* agent to hub: struct tpv_pulse */
-    TPV_GONE,      /* agent to hub: struct tpv_gone, once for each process */
-    TPV_FACTS,     /* rank to hub: see struct tpv_member */
-    TPV_PLAN,      /* hub to rank: see control/plan.h */
-    TPV_MEET,      /* rank to hub: struct tpv_meeting_call, and the rank's share */
-    TPV_MET,       /* hub to rank: the meeting's result */
-    TPV_RECORD,    /* rank to hub: tpv_result_record */
-    TPV_DONE,      /* rank to hub: {}, or an error */
+    TPV_SPAWN,  /* hub to agent: {checks, retest, gpu, environment}; the first process needs none */
+    TPV_STOP,   /* hub to agent: {seconds} to wait for the killed process */
+    TPV_PULSE,  /* agent to hub: struct tpv_pulse */
+    TPV_GONE,   /* agent to hub: struct tpv_gone, once for each process */
+    TPV_FACTS,  /* rank to hub: see struct tpv_member */
+    TPV_PLAN,   /* hub to rank: see control/plan.h */
+    TPV_MEET,   /* rank to hub: struct tpv_meeting_call, and the rank's share */
+    TPV_MET,    /* hub to rank: the meeting's result */
+    TPV_RECORD, /* rank to hub: tpv_result_record */
+    TPV_DONE,   /* rank to hub: {}, or an error */
 };
 
 struct tpv_pulse {
@@ -56,6 +56,7 @@ struct tpv_start {
 /* Shared between an agent and its rank. */
 struct tpv_page {
     uint32_t protocol, size;
+    double now; /* on the agent's clock, as it starts the rank */
     struct tpv_start start;
     struct tpv_trace trace;
 };

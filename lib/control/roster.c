@@ -76,6 +76,17 @@ static int count_of(json_t *counts, const char *first, const char *second, int c
     return count;
 }
 
+/* The same, of the ranks that run on the same CPUs as this one. */
+static int count_on_cpus(json_t *counts, const struct tpv_member *member, int change)
+{
+    char cpus[64];
+
+    snprintf(cpus, sizeof cpus, "%d %d %d", member->node,
+             (int)tpv_json_get_int(member->facts, "first_cpu"),
+             (int)tpv_json_get_int(member->facts, "cpus"));
+    return count_of(counts, "cpus", cpus, change);
+}
+
 void tpv_roster_adopt(struct tpv_job *job, const struct tpv_trial *census)
 {
     struct tpv_hub *hub = job->hub;
@@ -88,6 +99,7 @@ void tpv_roster_adopt(struct tpv_job *job, const struct tpv_trial *census)
         member->facts = json_incref(census->outcomes[r].facts);
         member->gpu_index = (int)tpv_json_get_int(gpu, "index");
         tpv_gpu_from_json(&member->gpu, gpu);
+        count_on_cpus(counts, member, 1);
         count_of(counts, "uuid", member->gpu.uuid, 1);
         count_of(counts, tpv_json_get_text(member->facts, "host"), member->gpu.pci, 1);
     }
@@ -96,7 +108,9 @@ void tpv_roster_adopt(struct tpv_job *job, const struct tpv_trial *census)
     for (int r = 0; r < job->size; r++) {
         struct tpv_member *member = &job->members[r];
         const char *host = tpv_json_get_text(member->facts, "host");
+        const int cpus = (int)tpv_json_get_int(member->facts, "cpus");
 
+        member->short_of_cpus = cpus > 0 && count_on_cpus(counts, member, 0) > cpus;
         hub->one_host &= strcmp(host, tpv_json_get_text(job->members[0].facts, "host")) == 0;
         if (!member->gpu.uuid[0])
             continue;

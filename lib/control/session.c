@@ -32,7 +32,9 @@ void tpv_session_blame(struct tpv_session *session, const struct tpv_error *err)
 {
     const struct tpv_finding finding = { .check = err->verdict == TPV_FAIL ? "bootstrap" : "launch",
                                          .verdict = TPV_MAX(err->verdict, TPV_UNTESTED),
-                                         .remedy = err->remedy };
+                                         .remedy = err->remedy,
+                                         .id = err->verdict == TPV_FAIL ? TPV_ID_BOOTSTRAP
+                                                                        : err->id };
 
     tpv_report_add(session->report, &finding, "%s", err->message);
 }

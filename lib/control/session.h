@@ -2,16 +2,16 @@
 #ifndef TPV_CONTROL_SESSION_H
 #define TPV_CONTROL_SESSION_H
 
-#include "bootstrap/pmix.h"
+#include "bootstrap/launcher.h"
 #include "config/config.h"
 #include "control/protocol.h"
 #include "report/report.h"
 
 struct tpv_session {
-    struct tpv_start start; /* of this task's rank, or of rank 0 */
-    bool pmix;
-    int size;          /* under PMIx; otherwise the ranks to start with */
-    double arrival_by; /* when ranks that have not arrived are given up */
+    struct tpv_start start;              /* of this task's rank, or of rank 0 */
+    const struct tpv_launcher *launcher; /* NULL: this process starts all ranks itself */
+    int size;                            /* under a launcher; otherwise the ranks to start with */
+    double arrival_by;                   /* when ranks that have not arrived are given up */
     struct tpv_progress progress;
     json_t *baseline;
     struct tpv_report *report;

@@ -216,8 +216,8 @@ static void watch_all(struct tpv_job *job, struct watch *watches, int count)
     }
 }
 
-int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
-                   double deadline, struct tpv_error *err)
+static int run_once(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
+                    double deadline, struct tpv_error *err)
 {
     struct watch *watches = calloc((size_t)count + 1, sizeof *watches);
     bool allocated = watches != NULL;
@@ -237,6 +237,48 @@ int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, dou
         tpv_trial_clear(&trials[i]);
     free(watches);
     return allocated ? 0 : tpv_fail_memory(err);
+}
+
+static bool saw_fault(const struct tpv_trial *trial)
+{
+    const char *check;
+    json_t *record, *finding;
+    size_t k;
+
+    for (int i = 0; i < trial->size; i++)
+        json_object_foreach (trial->outcomes[i].records, check, record)
+            json_array_foreach (json_object_get(record, "findings"), k, finding)
+                if (tpv_verdict_from_name(tpv_json_get_text(finding, "verdict")) >= TPV_FAIL)
+                    return true;
+    return false;
+}
+
+/* Wrong data and faults stand, whatever else has happened. */
+static bool could_be_pause(const struct tpv_trial *trials, int count)
+{
+    bool unfinished = false;
+
+    for (const struct tpv_trial *trial = trials; trial < trials + count; trial++) {
+        if (tpv_trial_saw_wrong(trial, NULL) || saw_fault(trial))
+            return false;
+        unfinished |= trial->ending == TPV_ENDING_BROKEN || trial->ending == TPV_ENDING_HUNG;
+    }
+    return unfinished;
+}
+
+int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
+                   double deadline, struct tpv_error *err)
+{
+    for (;;) {
+        const double paused = tpv_clock_paused();
+
+        if (run_once(job, trials, count, patience, deadline, err) < 0)
+            return -1;
+        if (tpv_clock_paused() == paused || !could_be_pause(trials, count))
+            return 0;
+        for (int i = 0; i < count; i++)
+            tpv_trial_clear(&trials[i]);
+    }
 }
 
 void tpv_trial_clear(struct tpv_trial *trial)

@@ -45,9 +45,9 @@ static double arrival_limit(const struct tpv_session *session)
 
 static int join(struct tpv_session *session, struct tpv_error *err)
 {
-    struct tpv_pmix_place place;
+    struct tpv_place place;
 
-    if (tpv_pmix_join(&place, arrival_limit(session), err) < 0)
+    if (session->launcher->join(&place, arrival_limit(session), err) < 0)
         return -1;
     session->size = place.size;
     session->start.job_rank = place.rank;
@@ -70,13 +70,15 @@ static int take_part(struct tpv_session *session, struct tpv_error *err)
     if (!settings->has_seed && tpv_random(&settings->seed, sizeof settings->seed, err) < 0)
         return -1;
     settings->seed &= settings->has_seed ? UINT64_MAX : SEED_MASK;
-    session->size = session->pmix ? 1 : local_ranks(settings);
+    session->size = session->launcher ? 1 : local_ranks(settings);
 
-    const bool joined = !session->pmix || join(session, err) == 0;
-    session->report = tpv_report_new(settings, session->pmix, session->size);
+    const bool joined = !session->launcher || join(session, err) == 0;
+    session->report = tpv_report_new(
+        settings, session->launcher ? session->launcher->name : "local", session->size);
     if (!session->report)
         return tpv_fail_memory(err);
-    session->report->leader = joined ? session->start.job_rank == 0 : is_zero("PMIX_RANK");
+    session->report->leader = joined ? session->start.job_rank == 0
+                                     : is_zero(getenv("PMIX_RANK") ? "PMIX_RANK" : "SLURM_PROCID");
     session->report->node_leader =
         joined ? session->start.local_rank == 0 : is_zero("SLURM_LOCALID");
     if (!joined) {
@@ -86,9 +88,22 @@ static int take_part(struct tpv_session *session, struct tpv_error *err)
     }
 
     session->arrival_by = arrival_limit(session);
-    if (session->pmix && tpv_session_suits(settings, session->size, err) < 0)
+    if (session->launcher && tpv_session_suits(settings, session->size, err) < 0)
         return -1;
     return session->report->leader ? tpv_lead(session, err) : tpv_follow(session, err);
+}
+
+static const struct tpv_launcher *launcher_of(const tpv_config *config)
+{
+    if (tpv_config_launcher(config))
+        return tpv_config_launcher(config);
+    return getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK") ? &tpv_launcher_pmix : NULL;
+}
+
+static double time_limit(const struct tpv_settings *settings)
+{
+    return settings->cut_off > 0 ? TPV_MIN(settings->cut_off, settings->timeout)
+                                 : settings->timeout;
 }
 
 tpv_report *tpv_validate(tpv_config *config)
@@ -101,20 +116,23 @@ tpv_report *tpv_validate(tpv_config *config)
         (void)tpv_fail_memory(&err);
         tpv_config_refuse(config, &err);
     } else if (tpv_config_settle(config, &session->start.settings) == 0) {
+        tpv_clock_skip_pauses();
         session->start.started = tpv_now();
-        session->start.deadline = session->start.started + session->start.settings.timeout;
-        session->pmix = tpv_pmix_offered() && !session->start.settings.prolog;
+        session->start.deadline = session->start.started + time_limit(&session->start.settings);
+        session->launcher = session->start.settings.prolog ? NULL : launcher_of(config);
         session->progress = tpv_config_progress(config);
         tpv_node_own_name(session->start.node, sizeof session->start.node);
         tpv_text_clean(session->start.node);
         if (take_part(session, &err) == 0) {
             report = session->report;
         } else {
-            tpv_pmix_leave();
+            if (session->launcher)
+                session->launcher->leave();
             tpv_config_refuse(config, &err);
             tpv_report_free(session->report);
         }
         json_decref(session->baseline);
+        tpv_clock_count_pauses();
     }
     free(session);
     return report;

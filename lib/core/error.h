@@ -1,6 +1,7 @@
 #ifndef TPV_CORE_ERROR_H
 #define TPV_CORE_ERROR_H
 
+#include "core/findings.h"
 #include "core/util.h"
 #include "core/verdict.h"
 
@@ -10,6 +11,7 @@ struct tpv_error {
     enum tpv_verdict verdict;
     char message[640];
     char remedy[320];
+    enum tpv_id id;
 };
 
 void tpv_error_set(struct tpv_error *err, enum tpv_verdict verdict, const char *remedy,
@@ -17,6 +19,8 @@ void tpv_error_set(struct tpv_error *err, enum tpv_verdict verdict, const char *
 
 /* Fills err and yields -1. A macro, so that static analysis sees the value. */
 #define tpv_fail(...) (tpv_error_set(__VA_ARGS__), -1)
+
+#define tpv_fail_as(err, which, ...) (tpv_error_set(err, __VA_ARGS__), (err)->id = (which), -1)
 
 #define tpv_fail_memory(err)                                                                       \
     tpv_fail(err, TPV_UNTESTED, "Give the job more host memory.", "out of host memory")

@@ -29,6 +29,16 @@ size_t tpv_text_entries(const char *list)
     return count;
 }
 
+bool tpv_text_lists(const char *list, const char *entry)
+{
+    for (size_t length; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(entry) && strncmp(list, entry, length) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Controls, line separators, direction overrides, surrogates and XML's two non-characters. */
 static int is_unprintable(uint32_t code)
 {
@@ -69,6 +79,15 @@ void tpv_text_clean(char *text)
         else
             *text++ = '?';
     }
+}
+
+void tpv_text_disarm(char *text)
+{
+    static const char *const keys[] = { "verdict=", "action=", "when=", " seconds=", " job=" };
+
+    for (size_t i = 0; i < TPV_COUNT(keys); i++)
+        for (char *at = text; (at = strstr(at, keys[i]));)
+            at[strlen(keys[i]) - 1] = ':';
 }
 
 struct tpv_size_text tpv_size_text(size_t bytes)

@@ -163,7 +163,7 @@ bool tpv_charge_setup(const struct tpv_inquiry *inquiry, const struct tpv_group 
                           inquiry->ranks[group->ranks[group->size - 1]] };
     const bool peer_access = detour->kind == TPV_DETOUR_NO_PEER_ACCESS;
     struct tpv_finding finding = { check_to_file_under(inquiry, symptom), TPV_SETUP,
-                                   .remedy = NULL };
+                                   .id = tpv_symptom_id(symptom) };
     char cause[900];
 
     list_obstacles(inquiry, group, cause, sizeof cause);
@@ -221,6 +221,7 @@ void tpv_charge(const struct tpv_inquiry *inquiry, const struct tpv_culprit *cul
         .ranks = ranks,
         .nranks = ranks ? tpv_culprit_ranks(inquiry, culprit, ranks) : 0,
         .remedy = remedy.text,
+        .id = tpv_symptom_id(culprit->sample->note),
     };
     char message[1200];
 

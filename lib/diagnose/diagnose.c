@@ -40,8 +40,9 @@ static bool report_known_errors(const struct tpv_job *job, const struct tpv_tria
         tpv_recognise_error(job, first->ranks[i], &error);
         any |= error.verdict != TPV_FAIL;
         if (error.verdict != TPV_FAIL && !has_spoken(report, check, error.verdict))
-            tpv_launch_say(chorus, check, first->ranks[i], error.verdict, TPV_SCOPE_GPU,
-                           error.remedy, "%s", error.message);
+            tpv_launch_say_error(chorus, check, first->ranks[i],
+                                 error.id == TPV_ID_OUT_OF_MEMORY ? TPV_SCOPE_JOB : TPV_SCOPE_GPU,
+                                 &error);
     }
     tpv_chorus_report(chorus, report);
     json_decref(chorus);
@@ -60,10 +61,15 @@ static bool report_stuck_calls(struct tpv_job *job, const struct tpv_trial *firs
 
         if (!tpv_is_stuck_in_driver(outcome))
             continue;
-        tpv_launch_say(
-            chorus, outcome->check[0] ? outcome->check : "launch", first->ranks[i], TPV_UNTESTED,
-            TPV_SCOPE_GPU, "See whether nvidia-smi answers there, and read the kernel log.",
+
+        /* Anywhere else, a slow file system or a busy host may be what holds the rank up. */
+        struct tpv_error why;
+        (void)tpv_fail_as(
+            &why, tpv_is_in_driver_call(outcome) ? TPV_ID_DRIVER_HANG : TPV_ID_NONE, TPV_UNTESTED,
+            "See whether nvidia-smi answers there, and read the kernel log.",
             "stuck %s, where it waited for no other rank", tpv_whereabouts(outcome).text);
+        tpv_launch_say_error(chorus, outcome->check[0] ? outcome->check : "launch", first->ranks[i],
+                             TPV_SCOPE_GPU, &why);
         if (count < TPV_MAX_SUSPECTS)
             stuck[count++] = first->ranks[i];
     }

@@ -17,4 +17,7 @@ bool tpv_judge_launch(const struct tpv_job *job, struct tpv_report *report);
  * deadline. Every such symptom ends in a finding. */
 void tpv_diagnose(struct tpv_job *job, const struct tpv_trial *first, struct tpv_report *report);
 
+/* Last of all: takes the culprits off each finding of a mistake that all nodes share. */
+void tpv_excuse_shared_mistakes(const struct tpv_job *job, struct tpv_report *report);
+
 #endif

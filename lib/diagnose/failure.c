@@ -82,7 +82,7 @@ static int first_probe(const struct failure *f)
 
 /* The finding for what was seen and not pinned on anything. */
 static void report_open(const struct failure *f, const int *suspects, int nsuspects,
-                        const char *outcome, const char *setting)
+                        const char *outcome, const char *setting, enum tpv_id id)
 {
     const struct tpv_job *job = f->inquiry.job;
     const bool fact = f->ending->kind == TPV_SYMPTOM_LOST && f->nlaggards;
@@ -96,6 +96,7 @@ static void report_open(const struct failure *f, const int *suspects, int nsuspe
         .suspects = suspects,
         .nsuspects = nsuspects,
         .remedy = remedy,
+        .id = id,
     };
 
     snprintf(remedy, sizeof remedy, "%sValidate again with --seed=%" PRIu64 "%s.",
@@ -114,7 +115,7 @@ static void report_unrepeated(const struct failure *f, const char *outcome)
 {
     const bool suspected = f->ending->kind != TPV_SYMPTOM_LOST;
 
-    report_open(f, f->laggards, suspected ? f->nlaggards : 0, outcome, "");
+    report_open(f, f->laggards, suspected ? f->nlaggards : 0, outcome, "", TPV_ID_NONE);
 }
 
 static void report_unexplained(struct failure *f, const struct tpv_conclusion *found,
@@ -131,7 +132,7 @@ static void report_unexplained(struct failure *f, const struct tpv_conclusion *f
                 : found->complete   ? "it repeats, but there are too few healthy ranks to tell "
                                       "which part is at fault"
                                     : "it repeats, but time ran out before it was traced",
-                detour->setting);
+                detour->setting, tpv_symptom_id(found->unexplained->note));
     if (!f->nlaggards)
         recheck(f, suspects, found->nsuspects);
 }

@@ -1,5 +1,6 @@
 #include "diagnose/launch.h"
 
+#include "control/protocol.h"
 #include "core/text.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/names.h"
@@ -26,6 +27,16 @@ void tpv_launch_say(json_t *chorus, const char *check, int rank, enum tpv_verdic
     json_t *said =
         json_pack("{s:s, s:i, s:o, s:o}", "verdict", tpv_verdict_name(verdict), "scope", scope,
                   "message", tpv_json_text(message), "remedy", tpv_json_text(remedy));
+    tpv_chorus_add(chorus, check, said, rank);
+    json_decref(said);
+}
+
+void tpv_launch_say_error(json_t *chorus, const char *check, int rank, enum tpv_scope scope,
+                          const struct tpv_error *error)
+{
+    json_t *said = tpv_error_to_json(error);
+
+    json_object_set_new(said, "scope", json_integer(scope));
     tpv_chorus_add(chorus, check, said, rank);
     json_decref(said);
 }
@@ -67,7 +78,8 @@ static void report_difference(const struct tpv_job *job, const struct tpv_unifor
 {
     int *ranks = calloc((size_t)job->size, sizeof *ranks), shown = 0;
     const char **nodes = calloc((size_t)job->size, sizeof *nodes), *value;
-    struct tpv_finding finding = { "launch", TPV_SETUP, .nodes = nodes, .remedy = rule->remedy };
+    struct tpv_finding finding = { "launch", TPV_SETUP, .nodes = nodes, .remedy = rule->remedy,
+                                   .id = TPV_ID_RANKS_DIFFER };
     const size_t majority = majority_of(holders);
     char list[1600] = "";
     json_t *holding;
@@ -152,7 +164,7 @@ static bool judge_versions(const struct tpv_job *job, struct tpv_report *report)
 static void judge_world(const struct tpv_job *job, struct tpv_report *report)
 {
     const int tasks = (int)tpv_json_get_int(job->members[0].facts, "tasks");
-    const int world = job->pmix ? job->size : 1;
+    const int world = job->launched ? job->size : 1;
     const struct tpv_finding finding = {
         "launch",
         TPV_SETUP,
@@ -175,19 +187,22 @@ struct node_gpus {
 static void judge_node_gpus(const struct node_gpus *node, json_t *chorus)
 {
     const int tested = (int)(node->tested + 0.5);
+    struct tpv_error hidden;
 
     if (!node->visible || tested >= node->allocated)
         return;
-    if (node->visible < node->allocated)
-        tpv_launch_say(
-            chorus, "launch", node->rank - 1, TPV_SETUP, TPV_SCOPE_NODE,
+    if (node->visible < node->allocated) {
+        (void)tpv_fail_as(
+            &hidden, TPV_ID_GPUS_HIDDEN, TPV_SETUP,
             "Leave CUDA_VISIBLE_DEVICES to Slurm, and compare gres.conf with nvidia-smi.",
             "Slurm allocated %d GPUs, but the job sees %d", node->allocated,
             TPV_MAX(node->visible, tested));
-    else
-        tpv_launch_say(chorus, "launch", node->rank - 1, TPV_WARN, TPV_SCOPE_NODE,
-                       "Start one rank for each GPU, as srun --tp-validate does.",
-                       "only %d of the %d allocated GPUs are tested", tested, node->allocated);
+        tpv_launch_say_error(chorus, "launch", node->rank - 1, TPV_SCOPE_NODE, &hidden);
+        return;
+    }
+    tpv_launch_say(chorus, "launch", node->rank - 1, TPV_WARN, TPV_SCOPE_NODE,
+                   "Start one rank for each GPU, as srun --tp-validate does.",
+                   "only %d of the %d allocated GPUs are tested", tested, node->allocated);
 }
 
 static void judge_gpus(const struct tpv_job *job, json_t *chorus)
@@ -226,6 +241,22 @@ static void judge_open_files(const struct tpv_job *job, json_t *chorus)
     }
 }
 
+static void judge_idle_options(const struct tpv_settings *settings, struct tpv_report *report)
+{
+    struct tpv_finding finding = { "launch", TPV_WARN, .remedy = NULL };
+
+    if (settings->idle_layout) {
+        finding.remedy = "Choose that check too, or leave the options out.";
+        tpv_report_add(report, &finding,
+                       "no group of --tp and --pp was tested, since the check groups is left out");
+    }
+    if (settings->idle_duration) {
+        finding.remedy = "Add --level=deep, or leave --duration out.";
+        tpv_report_add(report, &finding,
+                       "no burn-in ran for --duration, since the check burn-in is left out");
+    }
+}
+
 bool tpv_judge_launch(const struct tpv_job *job, struct tpv_report *report)
 {
     json_t *chorus = json_object();
@@ -239,6 +270,7 @@ bool tpv_judge_launch(const struct tpv_job *job, struct tpv_report *report)
         workable &= tpv_judge_tuning(job, report);
     }
     tpv_judge_step(job, report);
+    judge_idle_options(&job->settings, report);
     tpv_chorus_report(chorus, report);
     json_decref(chorus);
     return workable;

@@ -13,6 +13,10 @@ void tpv_launch_say(json_t *chorus, const char *check, int rank, enum tpv_verdic
                     enum tpv_scope scope, const char *remedy, const char *format, ...)
     TPV_PRINTF(7);
 
+/* The same, for an error. */
+void tpv_launch_say_error(json_t *chorus, const char *check, int rank, enum tpv_scope scope,
+                          const struct tpv_error *error);
+
 /* Reports a value that must be the same on all ranks and is not, with who has which. value_of
  * gives "" for a rank that has no say; describe adds to it in the message, or is NULL. */
 struct tpv_uniform {

@@ -56,7 +56,8 @@ static int list_trips(const struct tpv_job *job, const struct tpv_trial *trial, 
             const int a = trial->ranks[i], b = (int)tpv_json_get_int(link, "peer");
             const double gbps = tpv_json_get_number(link, "value");
 
-            if (gbps > 0 && b >= 0 && b < job->size && count++ < room)
+            if (gbps > 0 && b >= 0 && b < job->size && !job->members[a].short_of_cpus &&
+                !job->members[b].short_of_cpus && count++ < room)
                 out[count - 1] =
                     (struct trip){ a, b, path_of(job, a, b, tpv_json_get_text(link, "name")),
                                    bytes / gbps / 1e9, false };

@@ -75,6 +75,12 @@ int tpv_list_laggards(const struct tpv_trial *trial, int *out)
     return count;
 }
 
+bool tpv_is_in_driver_call(const struct tpv_outcome *outcome)
+{
+    return (strncmp(outcome->call, "cu", 2) == 0 && strncmp(outcome->call, "cublas", 6) != 0) ||
+           strncmp(outcome->call, "nvml", 4) == 0;
+}
+
 bool tpv_is_stuck_in_driver(const struct tpv_outcome *outcome)
 {
     const int check = tpv_catalog_find(outcome->check);

@@ -26,6 +26,12 @@ struct tpv_symptom {
 struct tpv_symptom tpv_symptom_of_ending(const struct tpv_trial *trial);
 struct tpv_symptom tpv_symptom_of_data(const struct tpv_trial *trial);
 
+/* Of a finding for a symptom that a retest has shown. */
+static inline enum tpv_id tpv_symptom_id(const struct tpv_symptom *repeated)
+{
+    return repeated->kind == TPV_SYMPTOM_WRONG ? TPV_ID_WRONG_DATA : TPV_ID_NONE;
+}
+
 const char *tpv_symptom_check(const struct tpv_symptom *symptom);
 
 /* " from 196 KiB up (allreduce sum of f32)" */
@@ -40,6 +46,8 @@ int tpv_list_laggards(const struct tpv_trial *trial, int *out);
 
 /* The running rank that got least far. */
 const struct tpv_outcome *tpv_hindmost(const struct tpv_trial *trial);
+
+bool tpv_is_in_driver_call(const struct tpv_outcome *outcome);
 
 /* Whether the rank is in a call to the driver or NVML that no other rank can be holding up. */
 bool tpv_is_stuck_in_driver(const struct tpv_outcome *outcome);

@@ -40,6 +40,26 @@ bool tpv_judge_has(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_readi
     return tpv_known(reading);
 }
 
+static enum tpv_id id_of(enum tpv_rule rule, enum tpv_verdict verdict)
+{
+    if (rule != TPV_RULE_FABRIC_REGISTRATION)
+        return TPV_ID_NONE;
+    return verdict == TPV_UNTESTED ? TPV_ID_FABRIC_PENDING : TPV_ID_FABRIC_REGISTRATION;
+}
+
+static void emit(struct tpv_judge *judge, enum tpv_verdict verdict, enum tpv_id id,
+                 const char *remedy, const char *message)
+{
+    if (judge->unranked) {
+        tpv_result_finding(judge->res, verdict, TPV_SCOPE_NODE, remedy, "the job's GPU at %s: %s",
+                           judge->unranked->pci, message);
+        tpv_result_name_gpu(judge->res, judge->unranked->uuid);
+    } else {
+        tpv_result_finding(judge->res, verdict, judge->scope, remedy, "%s", message);
+    }
+    tpv_result_identify(judge->res, id);
+}
+
 void tpv_judge_find(struct tpv_judge *judge, enum tpv_rule rule, enum tpv_verdict verdict,
                     const char *remedy, const char *format, ...)
 {
@@ -55,7 +75,13 @@ void tpv_judge_find(struct tpv_judge *judge, enum tpv_rule rule, enum tpv_verdic
     if (tpv_rule_waived(judge->settings, rule))
         tpv_result_note(judge->res, "waived %s: %s", tpv_rule_name(rule), message);
     else
-        tpv_result_finding(judge->res, verdict, judge->scope, remedy, "%s", message);
+        emit(judge, verdict, id_of(rule, verdict), remedy, message);
+}
+
+void tpv_judge_error(struct tpv_judge *judge, const struct tpv_error *error)
+{
+    judge->res->cases += error->verdict != TPV_UNTESTED;
+    emit(judge, error->verdict, error->id, error->remedy, error->message);
 }
 
 void tpv_judge_again(struct tpv_judge *judge)

@@ -11,8 +11,9 @@ struct tpv_judge {
     const struct tpv_settings *settings;
     struct tpv_result *res;
     enum tpv_scope scope;
-    bool peers;  /* the job has other GPUs on this node */
-    bool loaded; /* the GPU has been put to work */
+    bool peers;                     /* the job has other GPUs on this node */
+    bool loaded;                    /* the GPU has been put to work */
+    const struct tpv_gpu *unranked; /* the GPU, if it is not the rank's own */
 
     bool counted[TPV_RULE_COUNT];
     enum tpv_verdict found[TPV_RULE_COUNT], earlier[TPV_RULE_COUNT];
@@ -27,6 +28,9 @@ bool tpv_judge_has(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_readi
 /* A finding; or a note, if the rule is waived. */
 void tpv_judge_find(struct tpv_judge *judge, enum tpv_rule rule, enum tpv_verdict verdict,
                     const char *remedy, const char *format, ...) TPV_PRINTF(5);
+
+/* A finding that no rule governs. */
+void tpv_judge_error(struct tpv_judge *judge, const struct tpv_error *error);
 
 /* Begins a second look, in which a rule speaks only if it has something graver to say. */
 void tpv_judge_again(struct tpv_judge *judge);

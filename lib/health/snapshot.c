@@ -7,6 +7,9 @@
 #include <string.h>
 #include <strings.h>
 
+/* What NVML gives for a GPU that the driver cannot start. */
+#define NVML_UNKNOWN_ERROR 999
+
 int tpv_trouble_explain(const struct tpv_trouble *trouble, struct tpv_error *err)
 {
     const char *call = trouble->call;
@@ -29,8 +32,10 @@ int tpv_trouble_explain(const struct tpv_trouble *trouble, struct tpv_error *err
     case TPV_MISSING:
         return tpv_fail(err, TPV_UNTESTED, "Update the NVIDIA driver.", "NVML lacks %s", call);
     default:
-        return tpv_fail(err, TPV_UNTESTED, "See what nvidia-smi and the kernel log say.",
-                        "%s fails with NVML error %d", call, trouble->code);
+        return tpv_fail_as(err,
+                           trouble->code == NVML_UNKNOWN_ERROR ? TPV_ID_DRIVER_ERROR : TPV_ID_NONE,
+                           TPV_UNTESTED, "See what nvidia-smi and the kernel log say.",
+                           "%s fails with NVML error %d", call, trouble->code);
     }
 }
 

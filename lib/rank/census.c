@@ -6,6 +6,7 @@
 #include "device/device.h"
 #include "diagnose/diagnose.h"
 #include "health/survey.h"
+#include "rank/cpus.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -182,8 +183,10 @@ static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *e
 
     const int rc = settings->prolog ? find_in_cuda(s, err) : pick_from_cuda(s, err);
     tpv_background_join(&nvml, &other);
-    if (tpv_background_join(&nccl, &other) < 0)
+    if (tpv_background_join(&nccl, &other) < 0) {
+        other.id = TPV_ID_NCCL_LIBRARY;
         json_object_set_new(facts, "no_nccl", tpv_error_to_json(&other));
+    }
 
     if (instances) {
         s->visible = instances;
@@ -236,6 +239,8 @@ json_t *tpv_census_take(const struct tpv_start *start, struct tpv_census *out)
         json_object_set_new(
             facts, "nccl",
             json_pack("{s:s, s:o}", "version", s.nccl.version, "path", tpv_json_text(s.nccl.path)));
+    tpv_cpus_describe(facts);
+    tpv_cpus_narrow(start->settings.sysroot, &out->gpu, s.visible);
     tpv_facts_collect(&start->settings, facts);
     return facts;
 }

@@ -5,6 +5,7 @@
 #include "control/plan.h"
 #include "control/wire.h"
 #include "core/clock.h"
+#include "core/notices.h"
 #include "rank/census.h"
 #include "rank/private.h"
 #include "rank/runner.h"
@@ -98,6 +99,7 @@ static void follow_plan(struct rank *rank)
         .job_size = plan->job_size,
         .retest = rank->start.retest,
         .any_shared = plan->any_shared,
+        .short_of_cpus = plan->short_of_cpus,
         .node = rank->start.node,
         .address = plan->address,
         .gpu = rank->census.gpu,
@@ -173,6 +175,9 @@ int main(void)
               stderr);
         return TPV_EXIT_USAGE;
     }
+    tpv_notices_ignore(NULL);
+    tpv_clock_set(page->now);
+    tpv_clock_skip_pauses();
     rank.start = page->start;
     settle_in(rank.start.job_rank);
     tpv_trace_attach(&page->trace);
@@ -190,5 +195,6 @@ int main(void)
         _exit(EXIT_SUCCESS);
     }
     tpv_run_close(&rank.run);
+    tpv_clock_count_pauses();
     return EXIT_SUCCESS;
 }

@@ -91,6 +91,21 @@ void tpv_result_link_finding(struct tpv_result *res, enum tpv_verdict verdict, i
     va_end(args);
 }
 
+static json_t *last_finding(const struct tpv_result *res)
+{
+    return json_array_get(res->findings, json_array_size(res->findings) - 1);
+}
+
+void tpv_result_identify(struct tpv_result *res, enum tpv_id id)
+{
+    json_object_set_new(last_finding(res), "id", json_string(tpv_id_name(id)));
+}
+
+void tpv_result_name_gpu(struct tpv_result *res, const char *uuid)
+{
+    json_object_set_new(last_finding(res), "gpu", tpv_json_text(uuid));
+}
+
 void tpv_result_metric(struct tpv_result *res, const char *name, double value, enum tpv_fold fold)
 {
     json_object_set_new(res->metrics, name, json_pack("[f, i]", value, fold));

@@ -48,6 +48,10 @@ void tpv_result_finding(struct tpv_result *res, enum tpv_verdict verdict, enum t
 void tpv_result_link_finding(struct tpv_result *res, enum tpv_verdict verdict, int peer_job_rank,
                              const char *remedy, const char *format, ...) TPV_PRINTF(5);
 
+/* Of the finding that was added last: its id, and the GPU that it names in place of the rank's. */
+void tpv_result_identify(struct tpv_result *res, enum tpv_id id);
+void tpv_result_name_gpu(struct tpv_result *res, const char *uuid);
+
 /* Names are lower_snake_case and end in their unit. */
 void tpv_result_metric(struct tpv_result *res, const char *name, double value, enum tpv_fold fold);
 

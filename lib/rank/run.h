@@ -17,6 +17,7 @@ struct tpv_run {
     struct tpv_team node_team; /* those on this node */
     struct tpv_team card_team; /* those on this GPU; on the host back end, this rank alone */
     bool any_shared;           /* some ranks of the job share a GPU; equal on all ranks */
+    bool short_of_cpus;        /* so no rate that depends on the host is judged */
     int nodes;                 /* of this run */
     const char *node;          /* this node's name */
     const char *address;       /* this node's address among the job's nodes */
@@ -34,6 +35,8 @@ struct tpv_run {
     const struct tpv_faults *faults; /* only to be passed on to tpv_comm_open */
     struct tpv_run_private *private;
 };
+
+#define TPV_SHORT_OF_CPUS "no rate is judged where the job has fewer CPUs than ranks"
 
 /* The communicator of all ranks, connected. */
 int tpv_run_world(struct tpv_run *run, struct tpv_comm **out, struct tpv_error *err);

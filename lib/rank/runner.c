@@ -125,6 +125,7 @@ static bool run_passive(struct runner *r, int index,
         return true;
     tpv_result_finding(&r->results[index], err.verdict == TPV_FAIL ? TPV_UNTESTED : err.verdict,
                        TPV_SCOPE_NODE, err.remedy, "%s", err.message);
+    tpv_result_identify(&r->results[index], err.id);
     return false;
 }
 

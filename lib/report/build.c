@@ -36,22 +36,24 @@ static json_t *site_choices(const struct tpv_settings *settings)
     return site;
 }
 
-struct tpv_report *tpv_report_new(const struct tpv_settings *settings, bool pmix, int world)
+struct tpv_report *tpv_report_new(const struct tpv_settings *settings, const char *bootstrap,
+                                  int world)
 {
     struct tpv_report *report = calloc(1, sizeof *report);
 
     if (!report)
         return NULL;
     report->verbose = settings->verbose;
-    report->json = json_pack(
-        "{s:i, s:s, s:s, s:s, s:s, s:s, s:o, s:I, s:f, s:b, s:i, s:b, s:n, s:o, s:[], s:[], s:[], "
-        "s:[]}",
-        "schema", TPV_REPORT_SCHEMA, "version", PACKAGE_VERSION, "verdict", "pass", "level",
-        tpv_level_name(settings->level), "backend",
-        settings->backend == TPV_BACKEND_HOST ? "host" : "cuda", "bootstrap",
-        pmix ? "pmix" : "local", "job", slurm_job(), "seed", (json_int_t)settings->seed, "seconds",
-        0.0, "drill", settings->ndrills > 0, "world", world, "shared", false, "nccl", "site",
-        site_choices(settings), "findings", "ranks", "checks", "links");
+    report->json = json_pack("{s:i, s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:I, s:f, s:b, s:i, s:b, "
+                             "s:n, s:o, s:[], s:[], s:[], "
+                             "s:[]}",
+                             "schema", TPV_REPORT_SCHEMA, "version", PACKAGE_VERSION, "verdict",
+                             "pass", "level", tpv_level_name(settings->level), "backend",
+                             settings->backend == TPV_BACKEND_HOST ? "host" : "cuda", "bootstrap",
+                             bootstrap, "when", tpv_when_name(settings->when), "job", slurm_job(),
+                             "seed", (json_int_t)settings->seed, "seconds", 0.0, "drill",
+                             settings->ndrills > 0, "world", world, "shared", false, "nccl", "site",
+                             site_choices(settings), "findings", "ranks", "checks", "links");
     if (report->json)
         return report;
     tpv_report_free(report);

@@ -6,7 +6,8 @@
 #include "report/report.h"
 
 /* A passing report of no ranks. NULL when out of memory. */
-struct tpv_report *tpv_report_new(const struct tpv_settings *settings, bool pmix, int world);
+struct tpv_report *tpv_report_new(const struct tpv_settings *settings, const char *bootstrap,
+                                  int world);
 
 /* Takes over a document that the leader has sent. */
 void tpv_report_adopt(struct tpv_report *report, json_t *consumed);

@@ -104,6 +104,8 @@ static void report_voice(struct tpv_report *report, const json_t *voice)
         .remedy = tpv_json_get_text(said, "remedy"),
         .ranks = s.ranks,
         .nodes = s.nodes,
+        .id = tpv_id_from_name(tpv_json_get_text(said, "id")),
+        .gpu = count == 1 ? tpv_json_get_text(said, "gpu") : NULL,
     };
     char name[NAME_SIZE] = "";
 

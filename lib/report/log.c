@@ -10,16 +10,6 @@
 #define MAX_MESSAGE 900
 #define MAX_REMEDY 400
 
-/* Scripts know the summary by these keys, so no name or message may bring its own. */
-static void disarm_keys(char *text)
-{
-    static const char *const keys[] = { "verdict=", " seconds=", " job=" };
-
-    for (size_t i = 0; i < TPV_COUNT(keys); i++)
-        for (char *at = text; (at = strstr(at, keys[i]));)
-            at[strlen(keys[i]) - 1] = ':';
-}
-
 /* Writes " key=value" as one word, or nothing for an empty value. */
 static void write_word(FILE *out, const char *key, const char *value)
 {
@@ -38,7 +28,7 @@ static void write_sentence(FILE *out, const json_t *finding, const char *key, si
     struct tpv_field field = tpv_field(finding, key);
 
     tpv_shorten(field.text, width);
-    disarm_keys(field.text);
+    tpv_text_disarm(field.text);
     if (*field.text)
         fprintf(out, " %s%s", field.text, tpv_full_stop(field.text));
 }
@@ -89,6 +79,7 @@ static void write_summary(FILE *out, const json_t *json)
     write_word(out, "drill", tpv_view_flag(json, "drill") ? "yes" : "");
     write_culprits(out, json);
     write_site(out, json_object_get(json, "site"));
+    write_word(out, "when", tpv_view_is(json, "when", "before") ? "" : TPV_FIELD(json, "when"));
     fputc('\n', out);
     json_decref(nodes);
 }
@@ -105,6 +96,7 @@ static void write_finding(FILE *out, const json_t *json, const json_t *finding)
     if (json_array_size(gpus) == 1)
         write_word(out, "gpu", TPV_LIST(gpus, MAX_WORD));
     write_word(out, "suspects", TPV_LIST(json_object_get(finding, "suspects"), MAX_WORD));
+    write_word(out, "id", TPV_FIELD(finding, "id"));
     fputs(" -", out);
     write_sentence(out, finding, "message", MAX_MESSAGE);
     write_sentence(out, finding, "remedy", MAX_REMEDY);

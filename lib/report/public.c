@@ -74,7 +74,7 @@ static bool is_one_of(const char *word, const char *const *words)
 
 const char *tpv_report_finding(tpv_report *report, size_t index, const char *field)
 {
-    static const char *const texts[] = { "check", "verdict", "message", "remedy", NULL };
+    static const char *const texts[] = { "id", "check", "verdict", "message", "remedy", NULL };
     static const char *const lists[] = { "ranks", "nodes", "gpus", NULL };
     const json_t *finding = json_array_get(json_object_get(report->json, "findings"), index);
     char key[40];

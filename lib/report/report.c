@@ -77,6 +77,8 @@ static json_t *to_json(const struct tpv_report *report, const struct tpv_finding
     }
     for (int i = 0; i < finding->nnodes; i++)
         append_once(nodes, seen, finding->nodes[i]);
+    if (finding->gpu)
+        append_once(gpus, seen, finding->gpu);
     json_decref(seen);
 
     json_t *json =
@@ -84,6 +86,8 @@ static json_t *to_json(const struct tpv_report *report, const struct tpv_finding
                   "verdict", tpv_verdict_name(finding->verdict), "ranks",
                   numbers(finding->ranks, finding->nranks), "nodes", nodes, "gpus", gpus, "message",
                   tpv_json_text(message), "remedy", tpv_json_text(finding->remedy));
+    if (finding->id != TPV_ID_NONE)
+        json_object_set_new(json, "id", json_string(tpv_id_name(finding->id)));
     if (finding->nsuspects > 0)
         json_object_set_new(json, "suspects", numbers(finding->suspects, finding->nsuspects));
     return json;

@@ -35,6 +35,8 @@ struct tpv_finding {
     const int *suspects;
     int nsuspects;
     const char *remedy;
+    enum tpv_id id;
+    const char *gpu; /* the UUID of a culprit that has no rank, or NULL */
 };
 
 /* The message stands as given, so it names the culprit itself. Keeps the findings in order of

@@ -2,7 +2,8 @@
 # A private cluster for a file's tests, with the plugin of the build under test.
 #
 #   SLURM_ROOT   a bundle from slurm/portable-slurm.sh, in place of the installed Slurm
-#   CGROUPS=1    confines tasks and devices
+#   CGROUPS      1 or 2: confines tasks, devices and memory with that version
+#   STEPMGR=1    turns on contain_spank and enable_stepmgr, which need Slurm 24.05
 
 # shellcheck source=tests/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
@@ -10,7 +11,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 become_root() {
     ((EUID == 0)) && return
     sudo -n true 2>/dev/null || skip "Slurm's daemons need root, and sudo wants a password"
-    exec sudo --preserve-env=TPV_BUILD,TPV_FULL,TPV_ONLY,TPV_VERBOSE,SLURM_ROOT,CGROUPS \
+    exec sudo --preserve-env=TPV_BUILD,TPV_FULL,TPV_ONLY,TPV_VERBOSE,SLURM_ROOT,CGROUPS,STEPMGR \
         env PATH="$PATH" bash "$0" "$@"
 }
 
@@ -35,11 +36,38 @@ stage_plugin() {
 
 # Takes cluster.sh's settings from the environment.
 start_cluster() {
-    PLUGSTACK=$(<"$scratch/tpv/plugstack") "$TPV_SOURCE/slurm/cluster.sh" up "$cluster" >/dev/null || exit
+    local conf=${EXTRA_CONF:-}
+    if [[ -n ${STEPMGR:-} ]]; then
+        [[ $conf == *PrologFlags=* ]] || conf+=$'\nPrologFlags=Alloc'
+        conf="${conf/PrologFlags=/PrologFlags=Contain,}
+SlurmdParameters=config_overrides,contain_spank
+SlurmctldParameters=enable_stepmgr"
+    fi
+    EXTRA_CONF=$conf PLUGSTACK=$(<"$scratch/tpv/plugstack") "$TPV_SOURCE/slurm/cluster.sh" up "$cluster" >/dev/null || exit
     unset "${!SLURM_JOB@}"
     # shellcheck source=/dev/null
     source "$cluster/env.sh"
     plugin_arguments
+}
+
+# own_cluster LINE...: for one test, with those lines in slurm.conf.
+own_cluster() {
+    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$cluster"' EXIT
+    rm -rf "$scratch/tpv/state"
+    EXTRA_CONF=$(printf '%s\n' "$@") start_cluster
+}
+
+# A requeued job waits until its old credential has expired.
+short_credentials() { echo "AuthInfo=socket=$cluster/munge/socket,cred_expire=5"; }
+
+slurm_is_at_least() { (($(srun --version | grep -Po '[0-9]+\.[0-9]+' | head -n 1 | tr -d .) >= ${1/./})); }
+
+# stall SECONDS: slurmctld answers nobody for that long, from now on.
+stall() {
+    local controller
+    controller=$(<"$cluster/run/slurmctld.pid")
+    kill -STOP "$controller"
+    (sleep "$1" && kill -CONT "$controller") >/dev/null 2>&1 &
 }
 
 plugin_arguments() {
@@ -47,10 +75,11 @@ plugin_arguments() {
 }
 
 site_says() { printf '%s\n' "$@" >"$scratch/site.conf"; }
+site_adds() { printf '%s\n' "$@" >>"$scratch/site.conf"; }
 hook() { printf '%s\n' "$@" >"$scratch/hook"; }
 
 queue_is_empty() { [[ -z $(squeue -h) ]]; }
-all_idle() { [[ $(sinfo -h -o %t) == idle ]]; }
+all_idle() { [[ $(sinfo -h -p all -o %t) == idle ]]; }
 
 # begin [PLUGIN ARGUMENT...]: each test starts with idle nodes, empty logs and a folder for its user.
 # shellcheck disable=SC2120 # most tests give none
@@ -78,11 +107,20 @@ submit() {
 }
 
 job_field() { scontrol -o show job "$job" | grep -Po "(^| )$1=\K\S*" | head -n 1; }
+comment_of() { squeue -h -t all -j "$1" -O "${2:-admin_comment}:"; }
+last_job() { squeue -h -t all -o %A | sort -n | tail -n 1; }
 job_is() { [[ $(job_field JobState) == "$1" ]]; }
 job_has_ended() { [[ $(job_field JobState) =~ COMPLETED|FAILED|CANCELLED ]]; }
 
-drained() { sinfo -h -N -t drain -o %N | sort -u | paste -s -d ,; }
-reason_of() { sinfo -h -n "$1" -o %E; }
+drained() { sinfo -h -p all -N -t drain -o %N | sort -u | paste -s -d ,; }
+reason_of() { sinfo -h -a -n "$1" -o %E; }
+
+has_reason() { [[ $(reason_of "$1") == tp-validate:* ]]; }
+
+# check_node NODE OPTION...: as an administrator would, by hand.
+check_node() {
+    SLURMD_NODENAME=$1 capture "$TPV_COMMAND" --prolog --config="$scratch/site.conf" --ranks=1 "${@:2}"
+}
 
 expect_equal() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
 
@@ -106,6 +144,22 @@ expect_logged() {
 expect_not_logged() { expect_no_text "$(node_log "$1")" 'tp-validate:'; }
 
 no_validator_runs() { ! pgrep -f "$scratch/tpv/" >/dev/null; }
+
+no_step_daemon_runs() {
+    local pid
+    for pid in $(pgrep -x slurmstepd); do
+        [[ -z $(find "/proc/$pid/fd" -lname "$cluster/*" 2>/dev/null) ]] || return 1
+    done
+}
+
+# Each rank's process, once that many have started.
+ranks_run() { (($(own_ranks | wc -l) >= $1)); }
+own_ranks() {
+    local pid
+    for pid in $(pgrep '^tpv-rank'); do
+        [[ $(readlink "/proc/$pid/exe") != "$scratch"/* ]] || echo "$pid"
+    done
+}
 
 expect_nothing_left() {
     wait_until 20 queue_is_empty

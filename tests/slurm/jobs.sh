@@ -131,6 +131,44 @@ test_requeue_runs_the_job_elsewhere() {
     expect_nothing_left
 }
 
+test_a_mistake_that_every_node_shares_excludes_none() {
+    begin
+    for nodes in 1 2; do
+        submit -N$nodes --wrap 'NCCL_SOCKET_IFNAME=ib9 srun --tp-validate \
+            --tp-validate-args="--on-fail=requeue --checks=interfaces" touch ran'
+        wait_until 60 job_has_ended
+        expect_equal "$(job_field ExitCode) $(job_field Restarts) $(job_field ExcNodeList)" "4:0 0 (null)"
+        expect_text job.err "does not requeue job $job: no node is at fault"
+    done
+    expect_no_text job.err culprits=
+}
+
+test_restarts_for_other_reasons_leave_the_requeues() {
+    begin
+    site_adds 'on-fail = requeue' 'max-requeues = 1' 'checks = gpu-memory'
+    submit --comment 'mine tp-validate:requeues=7 too' --gres=gpu:1 --tp-validate --wrap 'touch ran; sleep 60'
+    wait_until 60 test -e ran
+    site_adds 'inject = memory,rank=0'
+    scontrol requeue "$job"
+    wait_until 90 job_is FAILED
+    expect_equal "$(job_field Restarts) $(comment_of "$job" comment)" \
+        "2 mine tp-validate:requeues=7 too tp-validate:requeues=1"
+}
+
+test_options_given_twice_add_up() {
+    local twice=(--tp-validate '--tp-validate-args=--seed=5 --level=deep' --tp-validate-args=--level=quick)
+    begin
+    user srun "${twice[@]}" true
+    expect_summary err 'verdict=pass level=quick .*seed=5 '
+    user salloc "${twice[@]}" srun true
+    expect_summary err 'verdict=pass level=quick .*seed=5 '
+    submit --export=NONE "${twice[@]}" --wrap "$(command -v srun) --tp-validate true
+        $(command -v srun) --tp-validate --tp-validate-args=--seed=6 true"
+    wait_until 60 job_has_ended
+    expect_equal "$(grep -Eo '(level|seed)=\S*' job.err | xargs)" \
+        "level=quick seed=5 level=quick seed=5 level=standard seed=6"
+}
+
 full_requeue_has_limits() {
     local drill='--tp-validate-args=--on-fail=requeue --max-requeues=1 '$fault
     begin
@@ -160,6 +198,5 @@ full_requeue_takes_one_task_of_an_array() {
 
 become_root "$@"
 stage_plugin
-# A requeued job waits until its old credential has expired.
-NODES=4 GPUS=4 EXTRA_CONF="AuthInfo=socket=$cluster/munge/socket,cred_expire=5" start_cluster
+NODES=4 GPUS=4 EXTRA_CONF=$(short_credentials) start_cluster
 run_tests

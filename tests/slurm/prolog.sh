@@ -6,19 +6,10 @@ source "$(dirname "$0")/common.bash"
 
 CHECKS=gpu-memory
 
-# A requeued job waits until its old credential has expired.
 start_with_prolog_flags() {
     NODES=4 GPUS=2 EXTRA_CONF="$1
 Prolog=$scratch/prolog
-AuthInfo=socket=$cluster/munge/socket,cred_expire=5" start_cluster
-}
-
-site_adds() { printf '%s\n' "$@" >>"$scratch/site.conf"; }
-has_reason() { [[ $(reason_of "$1") == tp-validate:* ]]; }
-
-# check_node NODE OPTION...: as an administrator would, by hand.
-check_node() {
-    SLURMD_NODENAME=$1 capture "$TPV_COMMAND" --prolog --config="$scratch/site.conf" --ranks=1 "${@:2}"
+$(short_credentials)" start_cluster
 }
 
 test_a_healthy_node_passes_and_a_job_without_gpus_is_not_tested() {
@@ -165,12 +156,13 @@ full_a_stuck_call_to_slurm_is_named_and_changes_no_verdict() {
     mkdir bin
     printf '#!/bin/sh\nexec sleep 600\n' >bin/scontrol
     chmod 755 bin/scontrol
+    cp bin/scontrol bin/sinfo
     PATH=$PWD/bin:$PATH check_node n1
     expect_equal "$status $(cat err)" "0 "
     PATH=$PWD/bin:$PATH check_node n1 --inject=memory,rank=0 --format=json
     expect_status 3
     expect_json '.verdict == "hardware"'
-    expect_text err 'scontrol show nodes. did not return'
+    expect_text err 'sinfo did not return'
 }
 
 test_a_timeout_names_its_step_and_drains_nothing() {

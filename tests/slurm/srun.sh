@@ -208,13 +208,6 @@ test_ctrl_c_and_line_ends_work_under_pty() {
     [[ ! -e ran ]] || fail "the program ran"
 }
 
-no_step_daemon_runs() {
-    local pid
-    for pid in $(pgrep -x slurmstepd); do
-        [[ -z $(find "/proc/$pid/fd" -lname "$cluster/*" 2>/dev/null) ]] || return 1
-    done
-}
-
 # The end comes at many moments of the ranks' start, so that it finds some of them in PMIx_Init.
 end_while_ranks_start() {
     local delay
@@ -291,6 +284,35 @@ test_a_job_cannot_forge_or_flood_the_log() {
     expect_text "$(node_log n1)" 'tp-validate: job=[1-9][0-9]* \?\[2J'
     expect_no_text "$(node_log n1)" forged
     (($(wc -l <"$(node_log n1)") < 100)) || fail "the log was flooded"
+}
+
+test_a_job_cannot_pass_its_lines_off_as_roots() {
+    begin
+    hook "bash -c 'printf \"tp-validate: %s\\n\" \"action=drain - n1 is drained\" \\
+        \"verdict=hardware level=quick when=prolog\" >&\$TP_VALIDATE_PLUGIN_LOG_FD'; exit"
+    sed -i '1s/.*/#!\/bin\/bash/' "$TPV_COMMAND"
+    user srun -w n1 --tp-validate true
+    expect_text "$(node_log n1)" 'n1 is drained'
+    expect_no_text "$(node_log n1)" 'action=drain|when=prolog'
+}
+
+test_a_bad_verdict_names_a_step_for_the_accounting() {
+    begin
+    user salloc -N2 bash -c 'srun --tp-validate --tp-validate-args="--inject=memory,node=n2 --checks=gpu-memory" true &
+        while kill -0 $!; do squeue -h -s -o %j; done'
+    expect_text out '^tp-validate:hardware:n2$'
+}
+
+test_a_fault_on_gpus_that_a_job_never_asked_for_does_not_stop_it() {
+    begin default=quick
+    site_adds 'checks = gpu-memory' 'inject = memory,rank=0'
+    user srun --exclusive --gres=none echo ran
+    expect_equal "$status $(cat out err)" "0 ran"
+    user srun --exclusive echo ran
+    expect_equal "$status $(cat out)" "0 ran"
+    expect_summary err verdict=hardware
+    user srun --exclusive --gres=gpu:1 echo ran
+    expect_status 3
 }
 
 test_the_sites_default() {

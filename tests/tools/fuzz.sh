@@ -20,7 +20,7 @@ need_libfuzzer() {
 }
 
 sources_of() {
-    (cd "$TPV_SOURCE" && printf '%s\n' lib/config/*.c lib/core/{catalog,clock,error,text,verdict}.c \
+    (cd "$TPV_SOURCE" && printf '%s\n' lib/config/*.c lib/core/{catalog,clock,error,findings,text,verdict}.c \
         lib/health/rules.c lib/report/hostlist.c "tests/fuzz/$1.c")
     sed -n 's|^/\* sources: \(.*\) \*/$|\1|p' "$TPV_SOURCE/tests/fuzz/$1.c" | tr ' ' '\n'
 }

@@ -79,7 +79,7 @@ static void make_job(int nodes, int per_node, const char *check)
 {
     job = (struct tpv_job){
         .settings = { .checks = TPV_CHECK_BIT(tpv_catalog_find(check)), .timeout = 300 },
-        .pmix = true,
+        .launched = true,
         .size = nodes * per_node,
         .members = members,
         .nodes = nodes,
@@ -100,7 +100,7 @@ static void make_job(int nodes, int per_node, const char *check)
                                   "visible", per_node, "gpu", "uuid", member->gpu.uuid, "pci",
                                   member->gpu.pci, "index", rank % per_node);
     }
-    report = tpv_report_new(&job.settings, true, job.size);
+    report = tpv_report_new(&job.settings, "pmix", job.size);
     tpv_report_describe_job(report, &job);
 }
 

@@ -32,7 +32,7 @@ static void set_up(void)
         ck_assert_int_eq(tpv_result_init(&results[r], &err), 0);
         results[r].cases = 3;
     }
-    report = tpv_report_new(&job.settings, false, RANKS);
+    report = tpv_report_new(&job.settings, "local", RANKS);
     tpv_report_describe_job(report, &job);
 }
 

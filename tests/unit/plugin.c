@@ -1,15 +1,17 @@
 /* The plugin's parsers, and its children. */
 #include "cli/child.h"
-#include "cli/fields.h"
+#include "cli/script_limit.h"
 #include "cli/slurm.h"
 #include "core/text.h"
 #include "plugin/listener.h"
 #include "plugin/relay.h"
 #include "plugin/site.h"
 #include "plugin/srun_line.h"
+#include "plugin/tres.h"
 #include "tests/unit/suite.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -92,24 +94,94 @@ static const struct {
 
 START_TEST(gpus_are_counted_in_every_spelling)
 {
-    const char *text = resources[_i].text;
-
-    ck_assert_int_eq(tpv_field_gpus((struct tpv_field){ text, (int)strlen(text) }),
-                     resources[_i].gpus);
+    ck_assert_int_eq(tpv_tres_gpus(resources[_i].text), resources[_i].gpus);
 }
 END_TEST
 
-START_TEST(a_record_is_found_among_an_arrays)
+START_TEST(memory_is_read_in_any_unit)
 {
-    char *record = tpv_record_find("JobId=71 ArrayJobId=7\n  NodeList=a\n\n"
-                                   "JobId=7 ArrayJobId=7\n  ReqNodeList=(null)\n  NodeList=b\n\n"
-                                   "JobId=72\n  Comment=x\n",
-                                   "JobId", "7");
+    ck_assert_double_eq(tpv_tres_memory("cpu=2,mem=1.50G,node=1"), 1536);
+    ck_assert_double_eq(tpv_tres_memory("mem=20M"), 20);
+    ck_assert_double_eq(tpv_tres_memory("cpu=2,gres/gpumem=80G"), 0);
+    ck_assert_double_eq(tpv_tres_memory(NULL), 0);
+}
+END_TEST
 
-    ck_assert(tpv_field_is(tpv_field(record, "NodeList"), "b"));
-    ck_assert_int_eq(tpv_field(record, "ReqNodeList").length, 0);
-    ck_assert_int_eq(tpv_field(record, "Comment").length, 0);
-    free(record);
+START_TEST(a_job_cannot_use_roots_keys)
+{
+    static const char given[] =
+        "tp-validate: action=drain - n1 is drained\n"
+        "tp-validate: verdict=fail seconds=1 when=prolog job=9 verdict=pass\n"
+        "tp-validate: action=refused - no action=cancel\n";
+
+    relay(given, sizeof given);
+    ck_assert_str_eq(relayed,
+                     "tp-validate: job=7 action:drain - n1 is drained\n"
+                     "tp-validate: job=7 verdict=fail seconds=1 when:prolog job:9 verdict:pass\n"
+                     "tp-validate: job=7 action=refused - no action:cancel\n");
+}
+END_TEST
+
+START_TEST(an_options_text_is_not_an_option)
+{
+    struct tpv_subject subject = { 0 };
+    struct tpv_words line = { 0 };
+    struct tpv_error err;
+
+    tpv_words_split(
+        &line,
+        "srun -J --export=NONE --comm : -lJ -Dthere -o --jobid=4 --job-name --container "
+        "--tp-validate --network x app",
+        &err);
+    tpv_srun_line_read(&line, 1, &subject);
+    ck_assert(!subject.export && !subject.chdir && !subject.container);
+    ck_assert(!tpv_srun_line_is_heterogeneous(&line) && !tpv_srun_line_joins(&line, 1));
+    ck_assert_str_eq(subject.network, "x");
+    tpv_words_clear(&line);
+}
+END_TEST
+
+START_TEST(a_line_without_the_key_is_not_heard)
+{
+    static const char said[] =
+        "cannot enter @tp-validate 0 verdict pass\n@tp-validate5e 0 verdict fail\n";
+    static struct tpv_listener listener = { .key = "5e", .quiet = true };
+
+    tpv_listener_hear(&listener, said, strcspn(said, "\n") + 1);
+    ck_assert(!listener.has_verdict);
+    tpv_listener_hear(&listener, said, strlen(said));
+    ck_assert_int_eq(listener.verdict, TPV_FAIL);
+}
+END_TEST
+
+static const struct {
+    const char *main, *included;
+    double prolog, epilog;
+} limits[] = {
+    { "Prolog=/x # PrologEpilogTimeout=3\n", "", INFINITY, INFINITY },
+    { "KillWait=2 prologepilogtimeout = \"8\"\r\n", "", 8, 8 },
+    { "ClusterName=a\nInclude %c.conf\n", "PrologEpilogTimeout=30\nEpilogTimeout=9", 30, 9 },
+    { "PrologEpilogTimeout=65534\ninclude a*.conf\n", "Include a.conf\n", INFINITY, INFINITY },
+};
+
+static void write_file(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "we");
+
+    ck_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+START_TEST(slurms_limit_is_found_however_it_is_written)
+{
+    char folder[] = "/tmp/tpv-limit.XXXXXX";
+
+    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
+    write_file("slurm.conf", limits[_i].main);
+    write_file("a.conf", limits[_i].included);
+    setenv("SLURM_CONF", "./slurm.conf", 1);
+    ck_assert(tpv_script_limit(TPV_WHEN_PROLOG) == limits[_i].prolog);
+    ck_assert(tpv_script_limit(TPV_WHEN_EPILOG) == limits[_i].epilog);
+    ck_assert(unlink("slurm.conf") == 0 && unlink("a.conf") == 0 && rmdir(folder) == 0);
 }
 END_TEST
 
@@ -207,7 +279,11 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, relay_labels_our_lines_and_drops_the_rest);
     tcase_add_loop_test(tests, relay_of_any_bytes_is_bounded_and_clean, 0, 100);
     tcase_add_loop_test(tests, gpus_are_counted_in_every_spelling, 0, TPV_COUNT(resources));
-    tcase_add_test(tests, a_record_is_found_among_an_arrays);
+    tcase_add_test(tests, memory_is_read_in_any_unit);
+    tcase_add_test(tests, a_job_cannot_use_roots_keys);
+    tcase_add_test(tests, an_options_text_is_not_an_option);
+    tcase_add_test(tests, a_line_without_the_key_is_not_heard);
+    tcase_add_loop_test(tests, slurms_limit_is_found_however_it_is_written, 0, TPV_COUNT(limits));
     tcase_add_test(tests, arguments_split_as_in_a_shell_without_expansion);
     tcase_add_test(tests, the_programs_own_options_are_not_sruns);
     tcase_add_test(tests, a_bad_plugin_argument_is_named_and_turns_nothing_on);

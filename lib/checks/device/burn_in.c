@@ -9,6 +9,7 @@
 #include "rank/verify.h"
 
 #define RETEST_SECONDS 3.0
+#define LEAST_MARGIN_SECONDS 1.5  /* the leader ends a trial before the ranks' own deadline */
 #define MOST_MARGIN_SECONDS 120.0 /* left for the diagnosis */
 #define MOST_HEAT_SECONDS 1.0     /* of products in one round */
 #define EXCHANGES 4               /* in one round */
@@ -151,14 +152,20 @@ static int agree_on_length(struct burn *b, struct tpv_error *err)
     const double duration = run->settings->duration;
     const double wanted = run->retest ? TPV_MIN(duration, RETEST_SECONDS) : duration;
     const double left = TPV_MAX(run->deadline - tpv_now(), 0);
-    int64_t negated_ms = -(int64_t)(1000 * (left - TPV_MIN(left / 4, MOST_MARGIN_SECONDS)));
+    const double margin =
+        TPV_MIN(TPV_MAX(left / 4, TPV_MIN(left / 2, LEAST_MARGIN_SECONDS)), MOST_MARGIN_SECONDS);
+    int64_t negated_ms = -(int64_t)(1000 * (left - margin));
 
     if (tpv_team_max(&run->team, &negated_ms, 1, err) < 0)
         return -1;
     b->seconds = TPV_MIN(wanted, (double)-negated_ms / 1000);
-    if (b->seconds < wanted)
-        tpv_result_note(b->res, "shortened from %g s to %.1f s to fit the timeout", wanted,
-                        b->seconds);
+    if (b->seconds >= wanted)
+        return 0;
+    tpv_result_note(b->res, "shortened from %g s to %.1f s to fit the timeout", wanted, b->seconds);
+    if (!run->retest)
+        tpv_result_finding(b->res, TPV_WARN, TPV_SCOPE_JOB,
+                           "Give it a longer --timeout, or ask for a shorter --duration.",
+                           "the burn-in had time for only %.1f s of its %g s", b->seconds, wanted);
     return 0;
 }
 

@@ -136,13 +136,14 @@ static int test_direction(struct test *t, enum direction direction, struct tpv_e
         speed.ceiling_gbps = t->link.pcie_gbps;
     } while (damage.wrong == 0 && tpv_speed_again(t->run->settings, &speed, gbps));
     t->res->cases++;
-    if (damage.wrong == 0)
+    if (damage.wrong == 0) {
         judge(t, direction, &speed);
-    else
-        tpv_result_finding(t->res, TPV_HARDWARE, TPV_SCOPE_GPU,
-                           "Reseat the GPU, and test its memory and the host's.",
-                           "%s arrived with %s", directions[direction].subject,
-                           tpv_damage_text(&damage).text);
+        return 0;
+    }
+    tpv_result_finding(t->res, TPV_HARDWARE, TPV_SCOPE_GPU,
+                       "Reseat the GPU, and test its memory and the host's.", "%s arrived with %s",
+                       directions[direction].subject, tpv_damage_text(&damage).text);
+    tpv_result_identify(t->res, TPV_ID_WRONG_DATA);
     return 0;
 }
 

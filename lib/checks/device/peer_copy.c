@@ -168,14 +168,16 @@ static void report_damage(const struct test *t, int from, const struct tpv_tally
     const struct tpv_damage_text what = tpv_damage_text(damage);
     char obstacles[256];
 
-    if (nvlink_gbps(t, from) > 0)
+    if (nvlink_gbps(t, from) > 0) {
         tpv_result_link_finding(t->res, TPV_HARDWARE, job_rank(t, from),
                                 "Reset both GPUs. If it returns, check the NVLink bridge or board.",
                                 "a copy over NVLink arrived with %s", what.text);
-    else if (!same_card(t, from) &&
-             (tpv_survey_pcie_obstacles(settings, &t->run->gpu, obstacles, sizeof obstacles) ||
-              tpv_survey_pcie_obstacles(settings, &t->cards[from].gpu, obstacles,
-                                        sizeof obstacles)))
+        tpv_result_identify(t->res, TPV_ID_WRONG_DATA);
+        return;
+    }
+    if (!same_card(t, from) &&
+        (tpv_survey_pcie_obstacles(settings, &t->run->gpu, obstacles, sizeof obstacles) ||
+         tpv_survey_pcie_obstacles(settings, &t->cards[from].gpu, obstacles, sizeof obstacles)))
         tpv_result_link_finding(t->res, TPV_SETUP, job_rank(t, from),
                                 "Turn ACS off on those bridges, or boot with iommu=pt. Until then, "
                                 "set NCCL_P2P_DISABLE=1.",

@@ -160,6 +160,7 @@ static bool judge(const struct tpv_product *product, const struct tpv_tally *tal
         wrong, BATCH, tpv_dtype_name(product->args.type),
         (unsigned)(bad->index % product->args.side), (unsigned)(bad->index / product->args.side),
         tpv_f32_value((uint32_t)bad->got), tpv_f32_value((uint32_t)bad->expected));
+    tpv_result_identify(res, TPV_ID_WRONG_DATA);
     return true;
 }
 

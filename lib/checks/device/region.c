@@ -207,5 +207,6 @@ int tpv_region_judge(struct tpv_region *region, const char *pattern_name, struct
                        "memory does not hold %s: %s of %s tested; first bad address 0x%" PRIxPTR,
                        pattern_name, tpv_damage_text(&tally).text, TPV_SIZE(region->bytes),
                        address_of(region, tpv_damage_offset(&tally)));
+    tpv_result_identify(res, TPV_ID_WRONG_DATA);
     return 1;
 }

@@ -179,6 +179,7 @@ static bool judge_unit(const struct sitting *s, int unit, struct tpv_result *res
                            "Take the GPU out of service and replace it: ECC cannot see wrong "
                            "arithmetic.",
                            "%s a wrong %s product", names, units[unit].name);
+    tpv_result_identify(res, TPV_ID_WRONG_DATA);
     return true;
 }
 

@@ -14,10 +14,15 @@ struct watch {
     struct tpv_snapshot before;
 };
 
+/* The rank's own card, and those of the job's that have no rank. */
+struct watches {
+    int count;
+    struct watch each[];
+};
+
 static void add_error(struct tpv_result *res, enum tpv_scope scope, const struct tpv_error *why)
 {
-    res->cases += why->verdict != TPV_UNTESTED;
-    tpv_result_finding(res, why->verdict, scope, why->remedy, "%s", why->message);
+    tpv_judge_error(&(struct tpv_judge){ .res = res, .scope = scope }, why);
 }
 
 static void judge_count(struct tpv_run *run, const struct tpv_inventory *inventory,
@@ -54,8 +59,10 @@ static void report_silent(const struct tpv_choice *choice, struct tpv_result *re
                       "Reboot the node, and reseat the GPU if it recurs. If it was taken out on "
                       "purpose, correct gres.conf.",
                       "the GPU is lost: Slurm allocated it, but the driver does not list it");
-    tpv_error_set(&why, why.verdict, why.remedy, "the job's GPU %s%s%s: %s", choice->label,
-                  *pci ? " at " : "", pci, why.message);
+
+    const enum tpv_id id = why.id;
+    (void)tpv_fail_as(&why, id, why.verdict, why.remedy, "the job's GPU %s%s%s: %s", choice->label,
+                      *pci ? " at " : "", pci, why.message);
     add_error(res, TPV_SCOPE_NODE, &why);
 }
 
@@ -71,10 +78,21 @@ static void judge_leftovers(struct tpv_run *run, const struct tpv_choices *choic
         add_error(res, TPV_SCOPE_GPU, &why);
 }
 
-/* A GPU that does not answer may have no rank: CUDA leaves it out, and it may have no name. */
-static void judge_allocation(struct tpv_run *run, const struct tpv_inventory *inventory,
-                             const struct tpv_gpu *held, struct tpv_result *res)
+static bool is_listed(const struct tpv_card *card, const struct tpv_card **cards, int count)
 {
+    while (count > 0 && cards[count - 1] != card)
+        count--;
+    return count > 0;
+}
+
+/* A GPU may have no rank: CUDA leaves out one that does not answer, and a step may have fewer tasks
+ * than GPUs. Adds those that answer to cards, unless a lower rank sees the same GPUs. */
+static void judge_allocation(struct tpv_run *run, const struct tpv_inventory *inventory,
+                             const struct tpv_gpu *held, const struct tpv_card **cards, int *count,
+                             struct tpv_result *res)
+{
+    const int own = *count;
+    bool ours = tpv_answers_for_unranked(run);
     struct tpv_choices choices;
     struct tpv_error why;
 
@@ -86,13 +104,22 @@ static void judge_allocation(struct tpv_run *run, const struct tpv_inventory *in
     if (*choices.doubt && !run->dev)
         tpv_result_note(res, "%s", choices.doubt);
     for (const struct tpv_choice *c = choices.gpus; c < choices.gpus + choices.count; c++) {
-        bool has_rank = false;
+        int holder = 0;
 
-        for (int r = 0; c->card && r < run->node_team.size; r++)
-            has_rank |= tpv_inventory_card(inventory, &held[r]) == c->card;
-        if (!has_rank && (!c->card || c->card->trouble.call))
+        while (c->card && holder < run->node_team.size &&
+               tpv_inventory_card(inventory, &held[holder]) != c->card)
+            holder++;
+        if (c->card && holder < run->node_team.size)
+            ours &= holder >= run->node_team.rank;
+        else if (!c->card || c->card->trouble.call)
             report_silent(c, res);
+        else if (!is_listed(c->card, cards, *count))
+            cards[(*count)++] = c->card;
     }
+    if (!ours || *choices.doubt)
+        *count = own;
+    if (*count > own)
+        tpv_result_note(res, "GPUs of the job that have no rank were examined too");
     judge_leftovers(run, &choices, res);
 }
 
@@ -108,28 +135,31 @@ static void judge_card(struct watch *watch, const struct tpv_snapshot *now)
 
     if (now->trouble.call) {
         tpv_trouble_explain(&now->trouble, &why);
-        add_error(watch->judge.res, TPV_SCOPE_GPU, &why);
+        tpv_judge_error(&watch->judge, &why);
     }
     tpv_judge_state(&watch->judge, now);
 }
 
-static int watch_card(struct tpv_run *run, const struct tpv_inventory *inventory,
-                      struct tpv_result *res, struct tpv_error *err)
+static int watch_cards(struct tpv_run *run, const struct tpv_inventory *inventory,
+                       const struct tpv_card **cards, int count, struct tpv_result *res,
+                       struct tpv_error *err)
 {
-    const struct tpv_card *card = tpv_inventory_card(inventory, &run->gpu);
+    struct watches *watches = tpv_keep(run, &tpv_check_gpu_state,
+                                       sizeof *watches + count * sizeof(struct watch), free, err);
 
-    if (!card)
-        return tpv_fail(err, TPV_UNTESTED, "Compare with the list of nvidia-smi -L.",
-                        "NVML does not list the GPU %s", run->gpu.uuid);
-
-    struct watch *watch = tpv_keep(run, &tpv_check_gpu_state, sizeof *watch, free, err);
-    if (!watch)
+    if (!watches)
         return -1;
-    watch->judge = tpv_judge_for(run, res, TPV_SCOPE_GPU);
-    watch->inventory = inventory;
-    watch->card = card;
-    collect(watch, &watch->before);
-    judge_card(watch, &watch->before);
+    for (; watches->count < count; watches->count++) {
+        struct watch *watch = &watches->each[watches->count];
+
+        watch->judge = tpv_judge_for(run, res, TPV_SCOPE_GPU);
+        watch->inventory = inventory;
+        watch->card = cards[watches->count];
+        if (watch->card != tpv_inventory_card(inventory, &run->gpu))
+            watch->judge.unranked = &watch->card->gpu;
+        collect(watch, &watch->before);
+        judge_card(watch, &watch->before);
+    }
     return 0;
 }
 
@@ -146,9 +176,18 @@ static int run_gpu_state(struct tpv_run *run, struct tpv_result *res, struct tpv
         add_error(res, TPV_SCOPE_NODE, &why);
         return 0;
     }
+
+    const struct tpv_card *cards[TPV_MAX_NODE_GPUS + 1] = { tpv_inventory_card(inventory,
+                                                                               &run->gpu) };
+    const bool unlisted = tpv_speaks_for_card(run) && !cards[0];
+    int count = tpv_speaks_for_card(run) && cards[0];
+
     judge_count(run, inventory, res);
-    judge_allocation(run, inventory, held, res);
-    return tpv_speaks_for_card(run) ? watch_card(run, inventory, res, err) : 0;
+    judge_allocation(run, inventory, held, cards, &count, res);
+    if (unlisted)
+        return tpv_fail(err, TPV_UNTESTED, "Compare with the list of nvidia-smi -L.",
+                        "NVML does not list the GPU %s", run->gpu.uuid);
+    return watch_cards(run, inventory, cards, count, res, err);
 }
 
 /* Passive checks alone take a moment, in which even a bad link has only a few errors. */
@@ -166,18 +205,22 @@ static void collect_again(const struct watch *watch, struct tpv_snapshot *after)
 
 static int finish_gpu_state(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
-    struct watch *watch = tpv_run_kept(run, &tpv_check_gpu_state);
+    struct watches *watches = tpv_run_kept(run, &tpv_check_gpu_state);
     struct tpv_snapshot after;
 
     (void)err;
-    if (!watch || watch->before.trouble.call)
-        return 0;
-    watch->judge.res = res;
-    watch->judge.loaded = run->dev != NULL;
-    tpv_judge_again(&watch->judge);
-    collect_again(watch, &after);
-    judge_card(watch, &after);
-    tpv_judge_growth(&watch->judge, &watch->before, &after);
+    for (int i = 0; watches && i < watches->count; i++) {
+        struct watch *watch = &watches->each[i];
+
+        if (watch->before.trouble.call)
+            continue;
+        watch->judge.res = res;
+        watch->judge.loaded = run->dev && !watch->judge.unranked;
+        tpv_judge_again(&watch->judge);
+        collect_again(watch, &after);
+        judge_card(watch, &after);
+        tpv_judge_growth(&watch->judge, &watch->before, &after);
+    }
     return 0;
 }
 

@@ -22,6 +22,12 @@ static inline bool tpv_speaks_for_card(const struct tpv_run *run)
     return run->card_team.rank == 0 && (*run->gpu.uuid || *run->gpu.pci);
 }
 
+/* In a trial of only some ranks, a GPU without one may have its rank in another. */
+static inline bool tpv_answers_for_unranked(const struct tpv_run *run)
+{
+    return !run->retest && run->size == run->job_size;
+}
+
 /* The GPU of each rank of the node. */
 static inline int tpv_gather_gpus(struct tpv_run *run, struct tpv_gpu held[TPV_MAX_LOCAL_RANKS],
                                   struct tpv_error *err)

@@ -119,8 +119,47 @@ static void judge_by_address(const struct tpv_run *run, struct tpv_result *res)
     }
 }
 
+static bool is_held(const struct tpv_run *run, const struct tpv_gpu *held, const char *address)
+{
+    for (int r = 0; r < run->node_team.size; r++)
+        if (strncmp(held[r].pci, address, strlen(address)) == 0)
+            return true;
+    return false;
+}
+
+/* A step may have fewer tasks than GPUs. The log, which has been read, covers the rest too. */
+static void judge_unranked(const struct tpv_run *run, const struct tpv_gpu *held,
+                           struct watch *watch)
+{
+    const struct tpv_judge own_judge = watch->judge;
+    const struct tpv_card *own_card = watch->card;
+    struct tpv_choices choices;
+    struct tpv_error ignored;
+
+    if (!watch->inventory || watch->log.count == 0 ||
+        tpv_identity_of_job(run->settings, watch->inventory, &choices, &ignored) < 0 ||
+        *choices.doubt)
+        return;
+    for (const struct tpv_choice *c = choices.gpus; c < choices.gpus + choices.count; c++) {
+        const struct tpv_xid *xid = c->card ? tpv_xid_gravest(&watch->log, c->card->gpu.pci) : NULL;
+
+        if (!xid || is_held(run, held, xid->address))
+            continue;
+        watch->judge = tpv_judge_for(run, own_judge.res, TPV_SCOPE_NODE);
+        watch->judge.unranked = &c->card->gpu;
+        watch->card = c->card;
+        judge_xid(watch, xid, "");
+    }
+    watch->judge = own_judge;
+    watch->card = own_card;
+}
+
 static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
+    struct tpv_gpu held[TPV_MAX_LOCAL_RANKS];
+
+    if (tpv_gather_gpus(run, held, err) < 0)
+        return -1;
     if (!tpv_speaks_for_card(run)) {
         if (run->card_team.rank == 0)
             judge_by_address(run, res);
@@ -141,6 +180,8 @@ static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_erro
     if (watch->listener || watch->fd >= 0)
         tpv_judge_count(&watch->judge, TPV_RULE_XID);
     look(watch, run->gpu.pci);
+    if (tpv_answers_for_unranked(run))
+        judge_unranked(run, held, watch);
     return 0;
 }
 

@@ -184,6 +184,7 @@ static void report_unreachable(const struct probe *p)
                        "it: %s",
                        p->mine.interface, p->mine.endpoint.address, reason, p->missed_by.node,
                        p->missed_by.interface, p->missed_by.endpoint.address, strerror(p->why));
+    tpv_result_identify(p->res, TPV_ID_NCCL_INTERFACE);
 }
 
 /* Returns 1 where NCCL cannot work on this node. */
@@ -192,12 +193,14 @@ static int examine_node(struct probe *p, const struct tpv_layout *layout, struct
     const bool found = pick(p);
 
     p->res->cases = p->wanted[0] || p->mine.interface[0];
-    if (!found)
+    if (!found) {
         tpv_result_finding(p->res, TPV_SETUP, TPV_SCOPE_NODE, REMEDY,
                            "no interface that is up and has an address fits NCCL_SOCKET_IFNAME=%s",
                            p->wanted);
-    else if (p->mine.interface[0])
+        tpv_result_identify(p->res, TPV_ID_NCCL_INTERFACE);
+    } else if (p->mine.interface[0]) {
         tpv_result_note(p->res, "NCCL would use %s", p->mine.interface);
+    }
     if (layout->nodes == 1)
         tpv_result_note(p->res, "there is no other node to reach");
     else if (meet_nodes(p, layout, err) < 0)

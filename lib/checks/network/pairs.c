@@ -226,6 +226,8 @@ static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *er
         return -1;
     if (run->any_shared)
         return run_shared(&x, err);
+    if (run->short_of_cpus)
+        tpv_result_note(res, TPV_SHORT_OF_CPUS);
     if (measure(&x, run->rank, err) < 0)
         return -1;
     if (run->size <= FEW_RANKS)

@@ -37,7 +37,9 @@ int tpv_sweep_judge_bandwidth(struct tpv_run *run, size_t bytes, double bus_gbps
         return -1;
     if (bus_gbps >= ceiling * percent / 100)
         return 0;
-    if (tpv_rule_waived(run->settings, TPV_RULE_BUS_BANDWIDTH))
+    if (run->short_of_cpus)
+        tpv_result_note(res, TPV_SHORT_OF_CPUS);
+    else if (tpv_rule_waived(run->settings, TPV_RULE_BUS_BANDWIDTH))
         tpv_result_note(res, "waived: %s", tpv_rule_name(TPV_RULE_BUS_BANDWIDTH));
     else
         tpv_result_finding(res, TPV_WARN, TPV_SCOPE_NODE,

@@ -1,0 +1,31 @@
+/* What one part of a job leaves for another on the same node, in a folder of root's. */
+#ifndef TPV_CLI_MARKER_H
+#define TPV_CLI_MARKER_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum tpv_marker_kind {
+    TPV_MARKER_RETEST,   /* the job's validation blamed this node */
+    TPV_MARKER_UNLOGGED, /* holds the lines of a validation that ended without any */
+    TPV_MARKER_BARRED,   /* holds why the prolog is taking the job off this node */
+};
+
+struct tpv_marker {
+    char folder[PATH_MAX], name[NAME_MAX];
+};
+
+struct tpv_marker tpv_marker(const char *folder, enum tpv_marker_kind kind, unsigned job);
+
+/* -1 with errno set. */
+int tpv_marker_leave(const struct tpv_marker *marker, const char *text);
+
+/* Each returns whether there is such a marker. Unless size is 0, text gets its text. */
+bool tpv_marker_read(const struct tpv_marker *marker, char *text, size_t size);
+bool tpv_marker_take(const struct tpv_marker *marker, char *text, size_t size);
+
+/* Removes the markers that no epilog has taken for a month. */
+void tpv_markers_sweep(const char *folder);
+
+#endif

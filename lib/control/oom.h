@@ -1,0 +1,10 @@
+#ifndef TPV_CONTROL_OOM_H
+#define TPV_CONTROL_OOM_H
+
+#include <stdint.h>
+
+/* How many processes of this one's cgroup the kernel has killed for memory; 0 where it does not
+ * say. */
+uint64_t tpv_oom_kills(const char *sysroot);
+
+#endif

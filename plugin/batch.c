@@ -1,0 +1,75 @@
+#include "plugin/batch.h"
+
+#include "plugin/gate.h"
+#include "plugin/hooks.h"
+#include "plugin/job_items.h"
+#include "plugin/signals.h"
+#include "plugin/srun_line.h"
+#include "plugin/standby.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct {
+    const struct tpv_site *site;
+    struct tpv_wish *wish; /* NULL where the job is not validated */
+} batch;
+
+static int validate(spank_t spank)
+{
+    struct tpv_subject subject = { .job = tpv_job_number(spank, S_JOB_ID),
+                                   .whole_job = true,
+                                   .batch = true,
+                                   .step = SLURM_BATCH_SCRIPT };
+    char **const own = environ, key[TPV_KEY_TEXT];
+
+    if (spank_get_item(spank, S_JOB_ENV, &environ) != ESPANK_SUCCESS)
+        return 0;
+    batch.wish->folder = getenv("SLURM_SUBMIT_DIR");
+    subject.job_tasks = getenv("SLURM_TASKS_PER_NODE");
+    subject.container = tpv_container_in_environment();
+    tpv_gate_key(key);
+    tpv_signals_catch();
+
+    const int status = tpv_gate_pass(batch.site, batch.wish, &subject, NULL, key);
+    tpv_signals_restore();
+    environ = own;
+    return tpv_signal_caught() && !status ? 128 + tpv_signal_caught() : status;
+}
+
+static void take_option(spank_t spank, const char *variable, char **option)
+{
+    const char *value = tpv_job_variable(spank, variable);
+
+    if (value)
+        *option = strdup(strcmp(value, TPV_NO_VALUE) == 0 ? "" : value);
+}
+
+void tpv_batch_prepare(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish)
+{
+    /* Under --export=NONE Slurm leaves the options' callbacks out, but still sets the variables. */
+    if (!wish->level)
+        take_option(spank, TPV_INHERITED_OPTION, &wish->level);
+    if (!wish->args)
+        take_option(spank, TPV_INHERITED_OPTION "_args", &wish->args);
+    if (wish->args)
+        take_option(spank, TPV_ENV_ALL_ARGS, &wish->args);
+    if (wish->level ? tpv_wish_is_off(wish)
+                    : !site->default_level || !tpv_job_variable(spank, "SLURM_JOB_GPUS"))
+        return;
+    batch.site = site;
+    batch.wish = wish;
+    tpv_standby_start(spank, validate);
+}
+
+void tpv_batch_start(spank_t spank)
+{
+    /* Or every srun of the script would validate again. */
+    spank_unsetenv(spank, TPV_INHERITED_OPTION);
+    spank_unsetenv(spank, TPV_OPTION_VARIABLE);
+
+    const int status = batch.wish ? tpv_standby_run(spank, validate) : 0;
+    if (status)
+        _exit(status);
+}
