@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # What validation costs under Slurm, on the host back end and a private cluster.
 #
-#   slurm.sh overhead   what --tp-validate adds to a two-node srun without GPU work (at most 0.4 s)
+#   slurm.sh overhead   what --tp-validate adds to a two-node srun without GPU work (at most 0.15 s)
 #   slurm.sh scaling    32 nodes against 4, on the same cores (at most 8 times the time)
 #   slurm.sh bystander  what the plugin with prolog=on adds to a job without GPUs
 #
@@ -36,7 +36,7 @@ overhead() {
         printf "srun -N2 true                   %.3f s\n", plain
         printf "with one small collective       %.3f s, which adds %.3f s\n", least, least - plain
         printf "with the quick level on CPUs    %.3f s, which adds %.3f s\n", quick, quick - plain
-        exit least - plain > 0.4 }'
+        exit least - plain > 0.15 }'
 }
 
 # slurmd looks for a plugin's prolog only as it starts, so each case needs a cluster of its own.

@@ -20,6 +20,7 @@ BuildRequires:  make
 BuildRequires:  pkgconfig(jansson)
 BuildRequires:  pkgconfig(pmix)
 BuildRequires:  slurm-devel
+Recommends:     pmix
 Requires:       slurm >= %{slurm_release}
 Requires:       slurm < %{slurm_release}.999
 

@@ -202,12 +202,16 @@ static int run(struct tpv_gate *gate, struct attempt *attempt, struct tpv_error 
     return 0;
 }
 
-static int explain(const struct tpv_listener *listener, const struct attempt *attempt,
-                   const char *refusal, struct tpv_error *err)
+static int explain(const struct tpv_gate *gate, const struct attempt *attempt, const char *refusal,
+                   struct tpv_error *err)
 {
     static const char see_logs[] =
         "See the slurmd logs of the job's nodes, and whether tp-validate is installed on each.";
+    const struct tpv_listener *listener = &gate->listener;
 
+    if (gate->launch && gate->launch->is_over())
+        return tpv_fail(err, TPV_UNTESTED, "Read what srun says of it.",
+                        "the user's step ended before the verdict");
     if (tpv_signal_caught())
         return tpv_fail(err, TPV_UNTESTED, "", "validation was interrupted by signal %d (%s)",
                         tpv_signal_caught(), strsignal(tpv_signal_caught()));
@@ -261,5 +265,5 @@ int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)
             attempt.way = ways[way];
         }
     }
-    return explain(listener, &attempt, refusal, err);
+    return explain(gate, &attempt, refusal, err);
 }

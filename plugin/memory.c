@@ -13,7 +13,7 @@ enum enforcement { NONE, BY_CGROUP, BY_POLLING };
 static int need_of_a_rank(const struct tpv_settings *settings, enum enforcement how)
 {
     static const int needs[][2][2] = {
-        [TPV_BACKEND_CUDA] = { { 250, 500 }, { 400, 800 } },
+        [TPV_BACKEND_CUDA] = { { 350, 520 }, { 520, 820 } },
         [TPV_BACKEND_HOST] = { { 12, 24 }, { 60, 80 } },
     };
     const bool more = settings->checks & ~tpv_catalog_of_level(TPV_QUICK);

@@ -25,9 +25,13 @@ struct question {
 static void *ask_for_job(const struct question *question)
 {
     job_info_msg_t *jobs = NULL;
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+    const slurm_step_id_t id = question->id;
+#else
+    const uint32_t id = question->id.job_id;
+#endif
 
-    return slurm_load_job(&jobs, question->id.job_id, SHOW_ALL | SHOW_DETAIL | SHOW_LOCAL) ? NULL
-                                                                                           : jobs;
+    return slurm_load_job(&jobs, id, SHOW_ALL | SHOW_DETAIL | SHOW_LOCAL) ? NULL : jobs;
 }
 
 static void *ask_for_steps(const struct question *question)

@@ -135,5 +135,7 @@ int tpv_srun_gate_close(int status)
             tpv_signal_pretend(SIGTERM);
         pthread_join(run.thread, NULL);
     }
-    return run.status && (decided || status == 0) ? run.status : status;
+    if (run.owner == getpid() && !decided)
+        return status ? status : tpv_verdict_status(TPV_UNTESTED);
+    return run.status ? run.status : status;
 }

@@ -17,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* As long as a prolog goes on trying to take a job off its node. */
@@ -26,18 +27,18 @@ static char step_gpus[4096];
 static int hold_socket = -1;
 
 static struct {
-    int folder; /* -1 unless the prolog has barred the job */
-    struct tpv_marker marker;
+    int marker; /* -1 unless the prolog has barred the job */
     char why[512];
-} bar = { .folder = -1 };
+} bar = { .marker = -1 };
 
 /* Under SlurmdParameters=contain_spank the later hooks of slurmstepd run in clones that keep their
  * descriptors to themselves. So whatever the tasks need is opened here. */
 void tpv_step_init(spank_t spank, const struct tpv_site *site)
 {
-    bar.marker = tpv_marker(site->state, TPV_MARKER_BARRED, tpv_job_number(spank, S_JOB_ID));
-    if (tpv_marker_read(&bar.marker, bar.why, sizeof bar.why))
-        bar.folder = open(site->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const struct tpv_marker barred =
+        tpv_marker(site->state, TPV_MARKER_BARRED, tpv_job_number(spank, S_JOB_ID));
+
+    bar.marker = tpv_marker_open(&barred, bar.why, sizeof bar.why);
     if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
         tpv_step_log_open(spank);
 }
@@ -77,8 +78,9 @@ static const char *text_of(spank_t spank, const char *variable)
  * prolog learns that the job may run after all. */
 static void wait_while_barred(void)
 {
-    for (int waited = 0; bar.folder >= 0 && faccessat(bar.folder, bar.marker.name, F_OK, 0) == 0;
-         waited++) {
+    struct stat marker;
+
+    for (int waited = 0; fstat(bar.marker, &marker) == 0 && marker.st_nlink > 0; waited++) {
         if (waited == 0)
             dprintf(STDERR_FILENO, "tp-validate keeps the job off this node: %s\n", bar.why);
         if (waited == BARRED_SECONDS)
@@ -145,7 +147,7 @@ void tpv_step_task_init(spank_t spank)
     const char *stop = tpv_job_variable(spank, TPV_ENV_STOP);
 
     /* proctrack/linuxproc signals no process that is called slurmstepd, not even to end it. */
-    if (stop || bar.folder >= 0 || is_batch(spank) || tpv_job_variable(spank, TPV_ENV_HOLD))
+    if (stop || bar.marker >= 0 || is_batch(spank) || tpv_job_variable(spank, TPV_ENV_HOLD))
         prctl(PR_SET_NAME, "tpv-gate");
     wait_while_barred();
     if (is_batch(spank)) {

@@ -4,8 +4,8 @@
 #
 #   debian13.sh [FOLDER [TEST...]]        (by default: /var/tmp/tpv-debian13, and every test)
 #
-# MIRROR replaces the Debian mirror that apt uses here. TPV_FULL, TPV_ONLY, CGROUPS and STEPMGR are
-# passed on.
+# MIRROR replaces the Debian mirror that apt uses here. The settings of tests/lib.sh and
+# tests/slurm/common.bash that choose tests and their cluster are passed on.
 set -euo pipefail
 
 source=$(cd "$(dirname "$0")/.." && pwd)
@@ -27,27 +27,30 @@ bootstrap() {
     debootstrap --variant=minbase trixie "$root" "$from"
 }
 
-# The mounts belong to a namespace of their own, and vanish with it.
+# The mounts belong to a namespace of their own, and vanish with it. Under a mere chroot, users
+# could make no namespaces.
 inside() {
     # shellcheck disable=SC2016 # for the inner shell
-    unshare --mount sh -ec 'for d in proc sys dev; do mount --rbind /$d "$0/$d"; done
-        exec chroot "$0" "$@"' "$root" env -i HOME=/root PATH=/usr/sbin:/usr/bin \
-        TPV_FULL="${TPV_FULL:-}" TPV_ONLY="${TPV_ONLY:-}" CGROUPS="${CGROUPS:-}" STEPMGR="${STEPMGR:-}" "$@"
+    unshare --mount sh -ec 'mount --bind "$0" "$0"; for d in proc sys dev; do mount --rbind /$d "$0/$d"; done
+        cd "$0"; pivot_root . mnt; umount -l mnt; exec "$@"' "$root" /usr/bin/env -i HOME=/root PATH=/usr/sbin:/usr/bin \
+        TPV_FULL="${TPV_FULL:-}" TPV_ONLY="${TPV_ONLY:-}" CGROUPS="${CGROUPS:-}" STEPMGR="${STEPMGR:-}" \
+        TPV_TEST_TIMEOUT="${TPV_TEST_TIMEOUT:-}" "$@"
 }
 
-((EUID == 0)) || die "debootstrap and chroot need root"
+((EUID == 0)) || die "debootstrap and mounts need root"
 [[ -e $root/etc/debian_version && ! -e $root/debootstrap ]] || bootstrap
 grep -q trixie "$root/etc/os-release" 2>/dev/null || grep -q trixie "$root/usr/lib/os-release" ||
     die "$root holds something other than Debian 13"
 cp -L /etc/hosts /etc/resolv.conf "$root/etc/"
 mkdir -p "$root/src/build"
+[[ ! -d /usr/local/include/tp-validate-build ]] || cp -r /usr/local/include/tp-validate-build "$root/usr/local/include/"
 git -C "$source" ls-files -z | tar -C "$source" --null -T - -c | tar -C "$root/src" -x
 
 # shellcheck disable=SC2016 # for the inner shell
 inside bash -ec 'cd /src
     slurm/deps.sh build cluster test
     [[ -e build/Makefile ]] || (autoreconf -i && cd build && ../configure --enable-werror) >/dev/null
-    make -s -C build -j "$(nproc)" check TESTS=
+    make -s -C build -j "$(nproc)" check TESTS= >/dev/null
     srun --version 2>/dev/null || slurmd -V
     (($#)) || set -- tests/slurm/*.sh
     for test; do "$test" || (($? == 77)) || failed=1; done

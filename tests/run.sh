@@ -90,8 +90,8 @@ suite_sanitizers() {
 
 # The build of a machine with nothing from NVIDIA or Slurm.
 suite_minimal() {
-    local folder=$TPV_BUILD/minimal label=" (without CUDA, NVML and Slurm)"
-    build "$folder" --without-cuda --without-nvml --without-slurm CFLAGS=-O1
+    local folder=$TPV_BUILD/minimal label=" (without CUDA, NVML, PMIx and Slurm)"
+    build "$folder" --without-cuda --without-nvml --without-pmix --without-slurm CFLAGS=-O1
     TPV_FULL='' TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
 }
 

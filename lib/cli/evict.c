@@ -141,31 +141,38 @@ static int exclude(const struct tpv_slurm *slurm, const struct tpv_running_job *
     return result;
 }
 
-/* Whether slurmctld launches nothing of a job until all its prologs have ended. */
-static bool launch_awaits_prologs(const struct tpv_slurm *slurm, bool batch)
+/* Readies a job to be cancelled. Returns whether slurmctld launches nothing of it until all its
+ * prologs have ended. */
+static bool ready_to_cancel(const struct tpv_slurm *slurm, const struct tpv_running_job *job,
+                            const char *why)
 {
-    struct tpv_error err;
-    char *config, flags[256];
+    char *config, flags[256] = "", parameters[1024] = "", id[16];
+    struct tpv_error ignored;
 
-    if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "config"), &config, &err) < 0)
-        return false;
-    tpv_slurm_setting(config, "PrologFlags", flags, sizeof flags);
-    free(config);
+    snprintf(id, sizeof id, "%u", job->id);
+    if (tpv_slurm_call(slurm, TPV_WORDS("scontrol", "show", "config"), &config, &ignored) == 0) {
+        tpv_slurm_setting(config, "PrologFlags", flags, sizeof flags);
+        tpv_slurm_setting(config, "SlurmctldParameters", parameters, sizeof parameters);
+        free(config);
+    }
+    if (job->on_node)
+        tpv_slurm_call(slurm, TPV_WORDS("scontrol", "notify", id, why), NULL, &ignored);
+
+    /* Under a step manager, srun and salloc never hear that a job was cancelled in its prolog, and
+     * wait for as long as its reason is "Prolog". A hold changes that reason. */
+    if (job->on_node && !job->batch && strcasestr(parameters, "enable_stepmgr"))
+        tpv_slurm_call(slurm, TPV_WORDS("scontrol", "hold", job->name), NULL, &ignored);
     return tpv_text_lists(flags, "Alloc") && !tpv_text_lists(flags, "NoHold") &&
-           (!batch || tpv_text_lists(flags, "DeferBatch"));
+           (!job->batch || tpv_text_lists(flags, "DeferBatch"));
 }
 
 int tpv_evict(const struct tpv_slurm *slurm, const struct tpv_running_job *job, const char *node,
               bool in_service, const char *why, enum tpv_evicted *outcome, struct tpv_error *err)
 {
     const bool requeue = job->requeueable && !(in_service && requires_node(slurm, job, node));
+    const bool barred = !requeue && ready_to_cancel(slurm, job, why);
     struct tpv_running_job now;
     struct tpv_error ignored;
-    char id[16];
-
-    snprintf(id, sizeof id, "%u", job->id);
-    if (job->on_node && !requeue)
-        tpv_slurm_call(slurm, TPV_WORDS("scontrol", "notify", id, why), NULL, &ignored);
 
     /* Slurm would fail only a job's first step, and let the next one onto the node. The order is
      * refused if another node's, or our own from before a stall, came first. */
@@ -177,9 +184,7 @@ int tpv_evict(const struct tpv_slurm *slurm, const struct tpv_running_job *job, 
         (tpv_running_job_load(slurm, job->id, node, &now, &ignored) < 0 || now.on_node))
         return -1;
 
-    *outcome = requeue ? TPV_EVICTED_REQUEUED : TPV_EVICTED_CANCELLED;
-    if (!requeue && launch_awaits_prologs(slurm, job->batch))
-        *outcome = TPV_EVICTED_BARRED;
+    *outcome = requeue ? TPV_EVICTED_REQUEUED : barred ? TPV_EVICTED_BARRED : TPV_EVICTED_CANCELLED;
     if (requeue && in_service)
         exclude(slurm, job, node, &ignored); /* or else the next prolog here sends it back again */
     return 0;

@@ -47,8 +47,7 @@ struct tpv_marker tpv_marker(const char *folder, enum tpv_marker_kind kind, unsi
 
 int tpv_marker_leave(const struct tpv_marker *marker, const char *text)
 {
-    if (mkdir(marker->folder, 0755) == 0)
-        chmod(marker->folder, 0755); /* a barred task looks for its marker */
+    mkdir(marker->folder, 0755);
 
     const int fd = open(path_of(marker).text, O_WRONLY | O_CREAT | O_TRUNC | OPEN_SAFELY, 0600);
     if (fd < 0)
@@ -61,27 +60,33 @@ int tpv_marker_leave(const struct tpv_marker *marker, const char *text)
     return written < 0 ? -1 : 0;
 }
 
-bool tpv_marker_read(const struct tpv_marker *marker, char *text, size_t size)
+int tpv_marker_open(const struct tpv_marker *marker, char *text, size_t size)
 {
     const int fd = open(path_of(marker).text, O_RDONLY | OPEN_SAFELY);
     struct stat about;
 
     if (fd < 0)
-        return false;
-
-    const bool ours = fstat(fd, &about) == 0 && about.st_uid == geteuid();
-    if (ours && size > 0) {
+        return -1;
+    if (fstat(fd, &about) < 0 || about.st_uid != geteuid()) {
+        close(fd);
+        return -1;
+    }
+    if (size > 0) {
         const ssize_t got = read(fd, text, size - 1);
 
         text[got > 0 ? got : 0] = '\0';
     }
-    close(fd);
-    return ours;
+    return fd;
 }
 
 bool tpv_marker_take(const struct tpv_marker *marker, char *text, size_t size)
 {
-    return tpv_marker_read(marker, text, size) && unlink(path_of(marker).text) == 0;
+    const int fd = tpv_marker_open(marker, text, size);
+
+    if (fd < 0)
+        return false;
+    close(fd);
+    return unlink(path_of(marker).text) == 0;
 }
 
 void tpv_markers_sweep(const char *folder)

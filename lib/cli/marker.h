@@ -21,8 +21,11 @@ struct tpv_marker tpv_marker(const char *folder, enum tpv_marker_kind kind, unsi
 /* -1 with errno set. */
 int tpv_marker_leave(const struct tpv_marker *marker, const char *text);
 
-/* Each returns whether there is such a marker. Unless size is 0, text gets its text. */
-bool tpv_marker_read(const struct tpv_marker *marker, char *text, size_t size);
+/* Returns a descriptor of the marker, or -1 where there is none. Unless size is 0, text gets its
+ * text. */
+int tpv_marker_open(const struct tpv_marker *marker, char *text, size_t size);
+
+/* The same, but removes it, and returns whether there was one. */
 bool tpv_marker_take(const struct tpv_marker *marker, char *text, size_t size);
 
 /* Removes the markers that no epilog has taken for a month. */

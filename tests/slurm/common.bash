@@ -60,7 +60,11 @@ own_cluster() {
 # A requeued job waits until its old credential has expired.
 short_credentials() { echo "AuthInfo=socket=$cluster/munge/socket,cred_expire=5"; }
 
-slurm_is_at_least() { (($(srun --version | grep -Po '[0-9]+\.[0-9]+' | head -n 1 | tr -d .) >= ${1/./})); }
+slurm_is_at_least() {
+    local release
+    release=$(PATH=${SLURM_ROOT:+$SLURM_ROOT/sbin:}$PATH:/usr/sbin slurmd -V | grep -Po '[0-9]+\.[0-9]+' | head -n 1)
+    ((${release/./} >= ${1/./}))
+}
 
 # stall SECONDS: slurmctld answers nobody for that long, from now on.
 stall() {

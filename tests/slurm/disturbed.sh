@@ -28,8 +28,8 @@ test_a_validation_may_outlast_the_steps_credential() {
 test_a_long_validation_leaves_the_step_its_own_time() {
     begin
     user salloc -Q srun -t1 --tp-validate=deep --tp-validate-args=--duration=6 \
-        sh -c 'squeue -h -s $SLURM_JOB_ID.$SLURM_STEP_ID -o %l'
-    expect_equal "$status $(cat out)" "0 2:00"
+        sh -c 'scontrol show step $SLURM_JOB_ID.$SLURM_STEP_ID'
+    expect_text out TimeLimit=00:02:00
 }
 
 test_tasks_that_wait_end_with_their_job() {
@@ -130,9 +130,11 @@ test_idle_callers_do_not_use_up_the_leaders_files() {
         # shellcheck disable=SC2034 # only to keep it open
         exec {caller}<>"/dev/tcp/127.0.0.1/$(<port)"
     done
+    sleep 0.5
     touch called
     wait $!
     expect_summary err verdict=pass
+    expect_no_text err 'trying again'
 }
 
 become_root "$@"

@@ -11,7 +11,7 @@ expect_kept_off() {
     rm -f ran
     user srun -w "$1" --gres="gpu:${3:-1}" touch ran
     wait_until 30 queue_is_empty
-    [[ $status != 0 && ! -e ran ]] || fail "the job ran"
+    [[ $status != 0 && $status != 124 && ! -e ran ]] || fail "the job ran, or srun hung"
     expect_text <(comment_of "$(last_job)") "^tp-validate: the job was kept off $1: .*$2"
 }
 

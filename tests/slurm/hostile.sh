@@ -61,11 +61,11 @@ try_one() {
     expect_summary job.err 'verdict=pass .*ranks=6 .*nodes=n\[1-3\]'
 
     draw_job
-    user srun "${options[@]}" -N2 -x n4 --gres=gpu:1 --tp-validate --tp-validate-args=--inject=memory,node=n2 "$program"
+    user srun "${options[@]}" -w n1,n2 --gres=gpu:1 --tp-validate --tp-validate-args=--inject=memory,node=n2 "$program"
     [[ $status == 3 && ! -e ran ]] || fail "the gate gave status $status"
 
     draw_job
-    submit_drawn -x n4 --gres=gpu:1 --tp-validate --tp-validate-args='--on-fail=requeue --inject=memory,node=n1'
+    submit_drawn -x n2,n3,n4 --gres=gpu:1 --tp-validate --tp-validate-args='--on-fail=requeue --inject=memory,node=n1'
     wait_until 60 state_is PENDING
     wait_until 30 grep -q 'requeueing job' job.err
     wait_until 30 excludes_culprit
@@ -82,7 +82,7 @@ try_one() {
     scontrol update nodename=n1 state=undrain
     bystander_runs || fail "another user's job was touched"
 }
-excludes_culprit() { [[ $(squeue -h -j "$job" -o %x) == 'n[1,4]' ]]; }
+excludes_culprit() { [[ $(squeue -h -j "$job" -o %x) == 'n[1-4]' ]]; }
 
 try_many() {
     begin prolog=on

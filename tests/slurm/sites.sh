@@ -134,7 +134,9 @@ test_a_job_on_another_cluster_is_looked_up_there() {
     own_cluster "AccountingStoragePass=$cluster/munge/socket" # where clusters meet
     begin
     user srun printenv SLURM_WORKING_CLUSTER
-    [[ -s out ]] || skip "this Slurm does not tell its protocol's number"
+    # Later releases leave that to salloc. The protocol's number follows from the library's.
+    [[ -s out ]] || echo "private:127.0.0.1:$(sed -n 's/^SlurmctldPort=//p' "$SLURM_CONF"):$((
+        $(ldconfig -p | grep -Po -m 1 'libslurm\.so\.\K[0-9]+' | head -n 1) << 8))" >out
     sed 's/^ClusterName=.*/ClusterName=home/; s/^SlurmctldPort=.*/SlurmctldPort=1/' "$cluster/slurm.conf" >slurm.conf
     hook "export SLURM_CONF=$SLURM_CONF"
     SLURM_WORKING_CLUSTER=$(<out) SLURM_CONF=$PWD/slurm.conf user srun -N2 --tp-validate echo ran

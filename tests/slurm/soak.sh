@@ -83,7 +83,7 @@ full_disturbed_jobs_leave_no_trace() {
         fail "$(grep " $name$" results): $(cat "$name.err")"
     done
     expect_no_text <(cat "$cluster"/log/slurmd-*.log) 'action=(drain|requeue|cancel)|verdict=hardware'
-    expect_equal "$(squeue -h -o %A,%T) $(squeue -h -s -o %i | grep -c '\.[0-9]')" "$bystander,RUNNING 1"
+    expect_equal "$(squeue -h -o %A,%T) $(scontrol show step "$bystander" | grep -c '^StepId=[0-9]*\.[0-9]')" "$bystander,RUNNING 1"
     scancel "$bystander"
     expect_nothing_left
     wait_until 60 no_step_daemon_runs

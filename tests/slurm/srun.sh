@@ -299,8 +299,8 @@ test_a_job_cannot_pass_its_lines_off_as_roots() {
 test_a_bad_verdict_names_a_step_for_the_accounting() {
     begin
     user salloc -N2 bash -c 'srun --tp-validate --tp-validate-args="--inject=memory,node=n2 --checks=gpu-memory" true &
-        while kill -0 $!; do squeue -h -s -o %j; done'
-    expect_text out '^tp-validate:hardware:n2$'
+        while kill -0 $!; do scontrol show step $SLURM_JOB_ID; done'
+    expect_text out ' Name=tp-validate:hardware:n2 '
 }
 
 test_a_fault_on_gpus_that_a_job_never_asked_for_does_not_stop_it() {
