@@ -1,9 +1,9 @@
 /* The custom all-reduce's time for bf16, beside an empty kernel's and, with a GPU for each rank,
  * NCCL's. docs/allreduce.md has the method. */
-#include "tests/gpu/allreduce/rig.h"
+#include "tests/support/rig.h"
 
-#include "core/text.h"
-#include "rank/verify.h"
+#include "common/base/text.h"
+#include "rank/checks/verify.h"
 
 #include <getopt.h>
 #include <math.h>
@@ -236,18 +236,18 @@ static bool parse(struct bench *b, int argc, char **argv)
 
 static int run_grid(struct bench *b)
 {
-    struct tpv_device_census census = { .gpu.name = "host back end" };
+    struct tpv_device_list listed = { .gpu.name = "host back end" };
     struct tpv_error err;
 
-    if (b->rig.backend == TPV_BACKEND_CUDA && tpv_cuda_census(0, &census, &err) < 0) {
+    if (b->rig.backend == TPV_BACKEND_CUDA && tpv_cuda_list(0, &listed, &err) < 0) {
         fprintf(stderr, "bench/allreduce: %s. %s\n", err.message, err.remedy);
         return -1;
     }
-    b->gpus = census.count;
+    b->gpus = listed.count;
     if (!b->json)
         printf(
             "%s, %s; microseconds a call\nranks      size  algorithm        custom     empty%s\n",
-            census.gpu.name, b->gpus > 1 ? "a GPU for each rank" : "shared by all ranks",
+            listed.gpu.name, b->gpus > 1 ? "a GPU for each rank" : "shared by all ranks",
             b->gpus > 1 ? "      NCCL" : "");
     for (int i = 0; i < b->ranks.count; i++) {
         b->rig.ranks = (int)b->ranks.values[i];

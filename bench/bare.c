@@ -1,8 +1,8 @@
 /* The least that any check of NCCL must do: one context, one communicator and one all-reduce.
  * bench/verdict.sh compares the whole `quick` process with this one. */
-#include "comm/nccl.h"
-#include "vendor/cuda.h"
-#include "vendor/nccl.h"
+#include "rank/comm/nccl_setup.h"
+#include "rank/vendor/cuda.h"
+#include "rank/vendor/nccl.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 #!/bin/sh
-# embed.sh FATBIN...: prints assembler source for the table tpv_images of lib/device/cuda_module.c.
+# embed.sh FATBIN...: prints assembler source for the table tpv_images of lib/rank/device/cuda_module.c.
 set -eu
 
 echo '    .section .rodata'

@@ -1,7 +1,7 @@
 #include "plugin/attempt.h"
 
-#include "core/clock.h"
-#include "core/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
 #include "plugin/step_time.h"
@@ -18,7 +18,7 @@
 #define LAUNCH_SECONDS 60.0
 
 /* How long a signal waits for the tasks to leave PMIx. srun ends them with SIGKILL, and that must
- * not hit one inside PMIx_Init: see bootstrap/pmix.c. */
+ * not hit one inside PMIx_Init: see leader/control/pmix.c. */
 #define ASSEMBLY_SECONDS 3.0
 
 #define LEAST_TIMEOUT 2.0
@@ -44,36 +44,36 @@ struct attempt {
 
 static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tpv_error *err)
 {
-    struct tpv_words variables = { 0 }, program = { 0 };
+    struct tpv_strings variables = { 0 }, program = { 0 };
     const struct tpv_sibling sibling = { &gate->slurm,      gate->subject,
                                          &gate->shape,      &variables,
                                          &program,          "tp-validate",
                                          attempt->way.pmix, attempt->way.overcommit,
                                          .validates = true };
 
-    tpv_words_add(&variables, TPV_ENV_ATTEMPT "=%s",
-                  attempt->first ? TPV_ATTEMPT_FIRST : TPV_ATTEMPT_LAST);
-    tpv_words_add(&variables, TPV_ENV_KIND "=%d %d", (int)gate->request.settings.level,
-                  (int)gate->request.settings.backend);
-    tpv_words_add(&variables, TPV_ENV_STEP "=%s", gate->step.description);
-    tpv_words_add(&variables, TPV_ENV_KEY "=%s", gate->key);
+    tpv_strings_add(&variables, TPV_ENV_ATTEMPT "=%s",
+                    attempt->first ? TPV_ATTEMPT_FIRST : TPV_ATTEMPT_LAST);
+    tpv_strings_add(&variables, TPV_ENV_KIND "=%d %d", (int)gate->request.settings.level,
+                    (int)gate->request.settings.backend);
+    tpv_strings_add(&variables, TPV_ENV_STEP "=%s", gate->step.description);
+    tpv_strings_add(&variables, TPV_ENV_KEY "=%s", gate->key);
     if (!attempt->way.pmix)
-        tpv_words_add(&variables, TPV_ENV_NO_PMIX "=1");
+        tpv_strings_add(&variables, TPV_ENV_NO_PMIX "=1");
     if (gate->launch)
-        tpv_words_add(&variables, TPV_ENV_HELD "=1");
+        tpv_strings_add(&variables, TPV_ENV_HELD "=1");
     if (gate->request.wants_report || (gate->request.has_format && gate->subject->no_program))
-        tpv_words_add(&variables, TPV_ENV_REPORT "=1");
-    tpv_words_add(&program, "%s", gate->site->command);
+        tpv_strings_add(&variables, TPV_ENV_REPORT "=1");
+    tpv_strings_add(&program, "%s", gate->site->command);
     for (int i = 0; i < gate->request.options.count; i++)
-        tpv_words_add(&program, "%s", gate->request.options.list[i]);
+        tpv_strings_add(&program, "%s", gate->request.options.list[i]);
     if (attempt->timeout < gate->request.settings.timeout)
-        tpv_words_add(&program, "--timeout=%d", (int)attempt->timeout);
+        tpv_strings_add(&program, "--timeout=%d", (int)attempt->timeout);
 
     const int result = tpv_sibling_start(&sibling, &gate->validator, err);
     if (result < 0)
         gate->validator.pid = 0;
-    tpv_words_clear(&variables);
-    tpv_words_clear(&program);
+    tpv_strings_clear(&variables);
+    tpv_strings_clear(&program);
     return result;
 }
 

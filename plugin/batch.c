@@ -13,7 +13,7 @@
 
 static struct {
     const struct tpv_site *site;
-    struct tpv_wish *wish; /* NULL where the job is not validated */
+    struct tpv_user_options *user; /* NULL where the job is not validated */
 } batch;
 
 static int validate(spank_t spank)
@@ -26,13 +26,13 @@ static int validate(spank_t spank)
 
     if (spank_get_item(spank, S_JOB_ENV, &environ) != ESPANK_SUCCESS)
         return 0;
-    batch.wish->folder = getenv("SLURM_SUBMIT_DIR");
+    batch.user->folder = getenv("SLURM_SUBMIT_DIR");
     subject.job_tasks = getenv("SLURM_TASKS_PER_NODE");
     subject.container = tpv_container_in_environment();
     tpv_gate_key(key);
     tpv_signals_catch();
 
-    const int status = tpv_gate_pass(batch.site, batch.wish, &subject, NULL, key);
+    const int status = tpv_gate_pass(batch.site, batch.user, &subject, NULL, key);
     tpv_signals_restore();
     environ = own;
     return tpv_signal_caught() && !status ? 128 + tpv_signal_caught() : status;
@@ -46,20 +46,20 @@ static void take_option(spank_t spank, const char *variable, char **option)
         *option = strdup(strcmp(value, TPV_NO_VALUE) == 0 ? "" : value);
 }
 
-void tpv_batch_prepare(spank_t spank, const struct tpv_site *site, struct tpv_wish *wish)
+void tpv_batch_prepare(spank_t spank, const struct tpv_site *site, struct tpv_user_options *user)
 {
     /* Under --export=NONE Slurm leaves the options' callbacks out, but still sets the variables. */
-    if (!wish->level)
-        take_option(spank, TPV_INHERITED_OPTION, &wish->level);
-    if (!wish->args)
-        take_option(spank, TPV_INHERITED_OPTION "_args", &wish->args);
-    if (wish->args)
-        take_option(spank, TPV_ENV_ALL_ARGS, &wish->args);
-    if (wish->level ? tpv_wish_is_off(wish)
+    if (!user->level)
+        take_option(spank, TPV_INHERITED_OPTION, &user->level);
+    if (!user->args)
+        take_option(spank, TPV_INHERITED_OPTION "_args", &user->args);
+    if (user->args)
+        take_option(spank, TPV_ENV_ALL_ARGS, &user->args);
+    if (user->level ? tpv_user_turned_off(user)
                     : !site->default_level || !tpv_job_variable(spank, "SLURM_JOB_GPUS"))
         return;
     batch.site = site;
-    batch.wish = wish;
+    batch.user = user;
     tpv_standby_start(spank, validate);
 }
 
@@ -69,7 +69,7 @@ void tpv_batch_start(spank_t spank)
     spank_unsetenv(spank, TPV_INHERITED_OPTION);
     spank_unsetenv(spank, TPV_OPTION_VARIABLE);
 
-    const int status = batch.wish ? tpv_standby_run(spank, validate) : 0;
+    const int status = batch.user ? tpv_standby_run(spank, validate) : 0;
     if (status)
         _exit(status);
 }

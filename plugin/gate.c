@@ -1,11 +1,11 @@
 #include "plugin/gate.h"
 
-#include "core/clock.h"
-#include "core/random.h"
+#include "common/base/clock.h"
+#include "common/base/random.h"
+#include "common/handoff/relay.h"
 #include "plugin/attempt.h"
 #include "plugin/memory.h"
 #include "plugin/outcome.h"
-#include "plugin/relay.h"
 #include "plugin/requeue.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
@@ -95,9 +95,9 @@ static int status_of(const struct tpv_gate *gate)
 }
 
 /* A mistake in the site's own file must not stop jobs that never asked for validation. */
-static int refuse(const struct tpv_wish *wish)
+static int refuse(const struct tpv_user_options *user)
 {
-    return wish->level || wish->args ? TPV_EXIT_USAGE : 0;
+    return user->level || user->args ? TPV_EXIT_USAGE : 0;
 }
 
 /* --exclusive gives a job all GPUs of its nodes, whether or not it will use them. */
@@ -106,27 +106,27 @@ static bool uses_no_gpus(const struct tpv_gate *gate)
     return !gate->shape.gpus || (gate->subject->without_gres && !gate->subject->whole_job);
 }
 
-static int decide(struct tpv_gate *gate, const struct tpv_wish *wish)
+static int decide(struct tpv_gate *gate, const struct tpv_user_options *user)
 {
     struct tpv_settings *settings = &gate->request.settings;
     struct tpv_error err, why;
     const bool surveyed = survey_job(gate, &why) == 0;
 
-    if (!wish->level && surveyed && uses_no_gpus(gate))
+    if (!user->level && surveyed && uses_no_gpus(gate))
         return 0;
-    if (tpv_request_make(&gate->request, gate->site, wish, &err) < 0) {
-        if (refuse(wish))
+    if (tpv_request_make(&gate->request, gate->site, user, &err) < 0) {
+        if (refuse(user))
             return tpv_request_refuse(&gate->request);
         settings->on_untested = TPV_ACTION_CONTINUE;
         declare_untested(gate, &err);
     } else if ((!surveyed && !is_heterogeneous(gate)) || validate(gate, &why) < 0) {
         declare_untested(gate, &why);
     } else if (gate->listener.refused) {
-        return refuse(wish);
+        return refuse(user);
     }
-    if (!wish->level && gate->subject->heterogeneous)
+    if (!user->level && gate->subject->heterogeneous)
         settings->on_untested = TPV_ACTION_CONTINUE; /* too late to stop all of it */
-    if (!wish->level && surveyed && !tpv_job_asks_for_gpus(gate->job.info) &&
+    if (!user->level && surveyed && !tpv_job_asks_for_gpus(gate->job.info) &&
         !gate->request.has_on_fail)
         settings->on_fail = TPV_ACTION_CONTINUE;
     return status_of(gate);
@@ -147,7 +147,7 @@ static slurm_step_layout_t *locate_step(struct tpv_subject *subject)
     return layout;
 }
 
-int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
+int tpv_gate_pass(const struct tpv_site *site, const struct tpv_user_options *user,
                   struct tpv_subject *subject, const struct tpv_launch *launch, const char *key)
 {
     static struct tpv_gate gate; /* large, and a process passes only one */
@@ -159,7 +159,7 @@ int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
 
     slurm_step_layout_t *layout = locate_step(subject);
     gate.slurm.deadline = tpv_now() + TPV_CONTROLLER_SECONDS;
-    int status = decide(&gate, wish);
+    int status = decide(&gate, user);
     const bool requeue = status && gate.listener.verdict > TPV_UNTESTED &&
                          gate.request.settings.on_fail == TPV_ACTION_REQUEUE &&
                          !tpv_signal_caught();

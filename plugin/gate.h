@@ -2,9 +2,9 @@
 #ifndef TPV_PLUGIN_GATE_H
 #define TPV_PLUGIN_GATE_H
 
-#include "cli/child.h"
-#include "cli/protocol.h"
-#include "cli/slurm.h"
+#include "common/base/command.h"
+#include "common/handoff/protocol.h"
+#include "common/slurmctl/slurm.h"
 #include "plugin/listener.h"
 #include "plugin/request.h"
 #include "plugin/steps.h"
@@ -13,7 +13,7 @@
 #define TPV_ENV_STOP "SLURM_TP_VALIDATE_STOP" /* tasks exit with this, in place of the program */
 #define TPV_ENV_NOTE "SLURM_TP_VALIDATE_NOTE" /* lines for the slurmd log... */
 #define TPV_ENV_NOTE_NODES "SLURM_TP_VALIDATE_NOTE_NODES" /* ...of these nodes; unset: of all */
-#define TPV_ENV_HOLD "SLURM_TP_VALIDATE_HOLD"             /* SECONDS: tasks wait, see cli/hold.h */
+#define TPV_ENV_HOLD "SLURM_TP_VALIDATE_HOLD" /* SECONDS: tasks wait, see common/handoff/hold.h */
 #define TPV_ENV_RELEASE                                                                            \
     "SLURM_TP_VALIDATE_RELEASE" /* STATUS NODES: the task releases those that wait */
 #define TPV_ENV_HOLD_KEY "SLURM_TP_VALIDATE_KEY" /* for both */
@@ -53,9 +53,9 @@ struct tpv_gate {
 /* Draws a validation's key. */
 void tpv_gate_key(char key[static TPV_KEY_TEXT]);
 
-/* Validates if the wish or the site's default calls for it. Returns 0 to let the program start, or
+/* Validates if the user or the site's default calls for it. Returns 0 to let the program start, or
  * the status to exit with. The job's variables are this process's, and signals are being caught. */
-int tpv_gate_pass(const struct tpv_site *site, const struct tpv_wish *wish,
+int tpv_gate_pass(const struct tpv_site *site, const struct tpv_user_options *user,
                   struct tpv_subject *subject, const struct tpv_launch *launch, const char *key);
 
 /* srun fixes the variables of a heterogeneous step's other components before tpv_gate_pass can run.

@@ -19,15 +19,15 @@
 
 /* srun, sbatch and salloc */
 void tpv_srun_init(void);
-void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_wish *wish);
+void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_user_options *user);
 void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site);
-void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_wish *wish);
+void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_user_options *user);
 
 /* slurmstepd */
 void tpv_step_init(spank_t spank, const struct tpv_site *site);
 void tpv_step_user_init(spank_t spank);
 void tpv_step_task_init_privileged(spank_t spank, const struct tpv_site *site,
-                                   struct tpv_wish *wish);
+                                   struct tpv_user_options *user);
 void tpv_step_task_init(spank_t spank);
 
 /* slurmd, as it starts */

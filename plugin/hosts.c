@@ -6,19 +6,19 @@
 
 /* The lists are held as void *, since the name of their type changed in Slurm 23.11. */
 
-void tpv_hosts_expand(struct tpv_words *names, const char *list)
+void tpv_hosts_expand(struct tpv_strings *names, const char *list)
 {
     void *hosts = slurm_hostlist_create(list ? list : "");
 
     for (char *name; hosts && (name = slurm_hostlist_shift(hosts)); free(name))
-        tpv_words_add(names, "%s", name);
+        tpv_strings_add(names, "%s", name);
     if (hosts)
         slurm_hostlist_destroy(hosts);
     else
         names->incomplete = true;
 }
 
-int tpv_hosts_find(const struct tpv_words *names, const char *name)
+int tpv_hosts_find(const struct tpv_strings *names, const char *name)
 {
     for (int i = 0; i < names->count; i++)
         if (strcmp(names->list[i], name) == 0)
@@ -26,21 +26,21 @@ int tpv_hosts_find(const struct tpv_words *names, const char *name)
     return -1;
 }
 
-bool tpv_hosts_overlap(const struct tpv_words *names, const char *list)
+bool tpv_hosts_overlap(const struct tpv_strings *names, const char *list)
 {
-    struct tpv_words others = { 0 };
+    struct tpv_strings others = { 0 };
     bool found = false;
 
     tpv_hosts_expand(&others, list);
     for (int i = 0; i < others.count && !found; i++)
         found = tpv_hosts_find(names, others.list[i]) >= 0;
-    tpv_words_clear(&others);
+    tpv_strings_clear(&others);
     return found;
 }
 
 bool tpv_hosts_include(const char *list, const char *name)
 {
-    const struct tpv_words one = { &name, .count = 1 };
+    const struct tpv_strings one = { &name, .count = 1 };
 
     return tpv_hosts_overlap(&one, list);
 }

@@ -1,16 +1,16 @@
 #include "plugin/listener.h"
 
-#include "cli/protocol.h"
-#include "core/text.h"
+#include "common/base/text.h"
+#include "common/handoff/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static void add_nodes(struct tpv_words *nodes, char *list)
+static void add_nodes(struct tpv_strings *nodes, char *list)
 {
     for (char *name; (name = strsep(&list, ","));)
         if (*name)
-            tpv_words_add(nodes, "%s", name);
+            tpv_strings_add(nodes, "%s", name);
 }
 
 static void show_progress(struct tpv_listener *listener, const char *text)
@@ -125,8 +125,8 @@ void tpv_listener_hear(struct tpv_listener *listener, const char *bytes, size_t 
 void tpv_listener_reset(struct tpv_listener *listener)
 {
     tpv_meter_clear(&listener->meter);
-    tpv_words_clear(&listener->logged);
-    tpv_words_clear(&listener->culprits);
-    tpv_words_clear(&listener->released);
+    tpv_strings_clear(&listener->logged);
+    tpv_strings_clear(&listener->culprits);
+    tpv_strings_clear(&listener->released);
     *listener = (struct tpv_listener){ .report = listener->report, .key = listener->key };
 }

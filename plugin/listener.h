@@ -1,9 +1,10 @@
-/* Hears what the validating step's tasks say (see cli/protocol.h), and shows it to the user. */
+/* Hears what the validating step's tasks say (see common/handoff/protocol.h), and shows it to the
+ * user. */
 #ifndef TPV_PLUGIN_LISTENER_H
 #define TPV_PLUGIN_LISTENER_H
 
-#include "cli/progress.h"
-#include "plugin/words.h"
+#include "common/handoff/progress.h"
+#include "plugin/strings.h"
 
 #include <stdio.h>
 
@@ -14,12 +15,12 @@ struct tpv_listener {
 
     bool started, assembled, stalled, refused, has_verdict;
     enum tpv_verdict verdict;
-    char lines[8192];          /* the summary and the findings, as far as they fit */
-    char complaint[512];       /* the first lines that were not ours: srun's errors come so */
-    char address[256];         /* the leader's, where it travels through srun */
-    struct tpv_words logged;   /* nodes whose slurmd log has the summary */
-    struct tpv_words released; /* nodes where the user's tasks no longer wait */
-    struct tpv_words culprits; /* nodes */
+    char lines[8192];            /* the summary and the findings, as far as they fit */
+    char complaint[512];         /* the first lines that were not ours: srun's errors come so */
+    char address[256];           /* the leader's, where it travels through srun */
+    struct tpv_strings logged;   /* nodes whose slurmd log has the summary */
+    struct tpv_strings released; /* nodes where the user's tasks no longer wait */
+    struct tpv_strings culprits; /* nodes */
 
     bool quiet;       /* lines that are not ours are only kept as the complaint */
     bool has_speaker; /* only the first task that reports is heard */

@@ -1,6 +1,6 @@
 #include "plugin/no_program.h"
 
-#include "plugin/words.h"
+#include "plugin/strings.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,7 +13,7 @@
 
 static int real_stderr = -1;
 static const char *program;
-static struct tpv_words environment; /* as it was before srun changed it */
+static struct tpv_strings environment; /* as it was before srun changed it */
 
 /* Gives srun its standard error back, and returns what it wrote meanwhile. */
 static const char *release(void)
@@ -33,17 +33,17 @@ static const char *release(void)
 
 static void restart(void)
 {
-    struct tpv_words argv = { 0 };
+    struct tpv_strings argv = { 0 };
 
-    tpv_words_of_process(&argv);
-    tpv_words_add(&argv, "%s", program);
-    tpv_words_add(&environment, RESTARTED "=1");
+    tpv_strings_of_process(&argv);
+    tpv_strings_add(&argv, "%s", program);
+    tpv_strings_add(&environment, RESTARTED "=1");
     /* By its real path, so that the process keeps its name. */
     char *srun = realpath("/proc/self/exe", NULL);
     if (srun && !argv.incomplete && !environment.incomplete)
         execve(srun, (char *const *)argv.list, (char *const *)environment.list);
     free(srun);
-    tpv_words_clear(&argv);
+    tpv_strings_clear(&argv);
 }
 
 static void at_exit(void)
@@ -61,7 +61,7 @@ void tpv_no_program_watch(const char *stand_in)
         return;
     program = stand_in;
     for (char **variable = environ; *variable; variable++)
-        tpv_words_add(&environment, "%s", *variable);
+        tpv_strings_add(&environment, "%s", *variable);
 
     const int holder = memfd_create("stderr", MFD_CLOEXEC);
     if (holder < 0)
@@ -78,7 +78,7 @@ bool tpv_no_program_settle(void)
     const bool restarted = getenv(RESTARTED);
 
     fputs(release(), stderr);
-    tpv_words_clear(&environment);
+    tpv_strings_clear(&environment);
     unsetenv(RESTARTED);
     return restarted;
 }

@@ -1,6 +1,6 @@
 #include "plugin/once.h"
 
-#include "core/clock.h"
+#include "common/base/clock.h"
 #include "plugin/signals.h"
 
 #include <fcntl.h>

@@ -1,15 +1,15 @@
 #include "plugin/outcome.h"
 
-#include "cli/hold.h"
-#include "core/clock.h"
-#include "core/text.h"
+#include "common/base/clock.h"
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
+#include "common/handoff/hold.h"
+#include "common/handoff/relay.h"
 #include "plugin/attempt.h"
 #include "plugin/hosts.h"
-#include "plugin/relay.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
 #include "plugin/slurm_log.h"
-#include "report/hostlist.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -23,35 +23,35 @@
 
 struct delivery {
     struct tpv_gate *gate;
-    int status;                /* or TPV_START_PROGRAM */
-    struct tpv_words unlogged; /* nodes */
-    struct tpv_words waiting;  /* nodes on which tasks are held */
+    int status;                  /* or TPV_START_PROGRAM */
+    struct tpv_strings unlogged; /* nodes */
+    struct tpv_strings waiting;  /* nodes on which tasks are held */
 };
 
-static void add_missing(struct tpv_words *to, const struct tpv_words *from,
-                        const struct tpv_words *less)
+static void add_missing(struct tpv_strings *to, const struct tpv_strings *from,
+                        const struct tpv_strings *less)
 {
     for (int i = 0; i < from->count; i++)
         if (tpv_hosts_find(less, from->list[i]) < 0)
-            tpv_words_add(to, "%s", from->list[i]);
+            tpv_strings_add(to, "%s", from->list[i]);
 }
 
-static void remove_all(struct tpv_words *from, const struct tpv_words *these)
+static void remove_all(struct tpv_strings *from, const struct tpv_strings *these)
 {
-    struct tpv_words rest = { 0 };
+    struct tpv_strings rest = { 0 };
 
     add_missing(&rest, from, these);
-    tpv_words_clear(from);
+    tpv_strings_clear(from);
     *from = rest;
 }
 
-static void add_nodes_variable(struct tpv_words *variables, const char *start,
-                               const struct tpv_words *nodes)
+static void add_nodes_variable(struct tpv_strings *variables, const char *start,
+                               const struct tpv_strings *nodes)
 {
     char *list = tpv_hostlist(nodes->list, (size_t)nodes->count);
 
     variables->incomplete |= !list;
-    tpv_words_add(variables, "%s%s", start, list ? list : "");
+    tpv_strings_add(variables, "%s%s", start, list ? list : "");
     free(list);
 }
 
@@ -95,7 +95,7 @@ static void send_step(struct delivery *d)
 {
     struct tpv_gate *gate = d->gate;
     struct tpv_shape shape = { .without_gpus = true };
-    struct tpv_words variables = { 0 }, program = { 0 };
+    struct tpv_strings variables = { 0 }, program = { 0 };
     char name[96], release[64];
     const struct tpv_sibling sibling = { &gate->slurm,
                                          gate->subject,
@@ -110,7 +110,7 @@ static void send_step(struct delivery *d)
     add_missing(&shape.nodes, &d->waiting, &d->unlogged);
     add_missing(&shape.nodes, &d->unlogged, &program);
     if (!shape.nodes.count)
-        tpv_words_add(&shape.nodes, "%s", gate->shape.nodes.list[0]);
+        tpv_strings_add(&shape.nodes, "%s", gate->shape.nodes.list[0]);
     shape.total = shape.nodes.count;
     shape.ranks = calloc((size_t)shape.total + 1, sizeof *shape.ranks);
     for (int i = 0; shape.ranks && i < shape.total; i++)
@@ -120,18 +120,18 @@ static void send_step(struct delivery *d)
     snprintf(release, sizeof release, TPV_ENV_RELEASE "=%d ", d->status);
     add_nodes_variable(&variables, release, &d->waiting);
     add_nodes_variable(&variables, TPV_ENV_NOTE_NODES "=", &d->unlogged);
-    tpv_words_add(&variables, TPV_ENV_NOTE "=%s", gate->listener.lines);
-    tpv_words_add(&variables, TPV_ENV_HOLD_KEY "=%s", gate->key);
-    tpv_words_add(&variables, TPV_ENV_STOP "=0");
-    tpv_words_add(&program, "/bin/true");
+    tpv_strings_add(&variables, TPV_ENV_NOTE "=%s", gate->listener.lines);
+    tpv_strings_add(&variables, TPV_ENV_HOLD_KEY "=%s", gate->key);
+    tpv_strings_add(&variables, TPV_ENV_STOP "=0");
+    tpv_strings_add(&program, "/bin/true");
 
     if (shape.ranks && tpv_sibling_start(&sibling, &srun, &err) == 0 && hear_out(d, &srun))
-        tpv_words_clear(&d->unlogged);
+        tpv_strings_clear(&d->unlogged);
     remove_all(&d->waiting, &gate->listener.released);
     remove_all(&d->unlogged, &gate->listener.released);
     tpv_shape_clear(&shape);
-    tpv_words_clear(&variables);
-    tpv_words_clear(&program);
+    tpv_strings_clear(&variables);
+    tpv_strings_clear(&program);
 }
 
 /* Where Slurm will start no step for that, a signal starts the program. If that is not wanted, or
@@ -210,6 +210,6 @@ void tpv_outcome_deliver(struct tpv_gate *gate, int status)
         /* Where the validating step has run, the epilog makes up for what it did not log. */
         tpv_relay(listener->lines, strlen(listener->lines), gate->subject->job, tpv_log_line);
     }
-    tpv_words_clear(&d.unlogged);
-    tpv_words_clear(&d.waiting);
+    tpv_strings_clear(&d.unlogged);
+    tpv_strings_clear(&d.waiting);
 }

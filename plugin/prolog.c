@@ -2,14 +2,14 @@
  * id and its GPUs, which slurmd supplies. */
 #include "plugin/hooks.h"
 
-#include "cli/child.h"
-#include "cli/marker.h"
-#include "cli/protocol.h"
-#include "cli/script_limit.h"
-#include "cli/slurm.h"
-#include "core/clock.h"
+#include "common/base/clock.h"
+#include "common/base/command.h"
+#include "common/handoff/marker.h"
+#include "common/handoff/protocol.h"
+#include "common/handoff/relay.h"
+#include "common/slurmctl/script_limit.h"
+#include "common/slurmctl/slurm.h"
 #include "plugin/job_items.h"
-#include "plugin/relay.h"
 #include "plugin/slurm_log.h"
 
 #include <errno.h>
@@ -26,7 +26,8 @@
 #define MARGIN_SHARE 0.125
 #define LONGEST_MARGIN 2.0
 
-static void make_environment(struct tpv_words *env, const struct tpv_site *site, enum tpv_when when)
+static void make_environment(struct tpv_strings *env, const struct tpv_site *site,
+                             enum tpv_when when)
 {
     static const char *const kept[] = {
         "SLURM_CONF",           "SLURMD_NODENAME",      "SLURM_JOB_ID",
@@ -36,14 +37,14 @@ static void make_environment(struct tpv_words *env, const struct tpv_site *site,
     struct tpv_slurm slurm;
     struct tpv_error err;
 
-    tpv_words_add(env, TPV_ENV_CONTEXT "=%s",
-                  when == TPV_WHEN_PROLOG ? TPV_CONTEXT_PROLOG : TPV_CONTEXT_EPILOG);
-    tpv_words_add(env, TPV_ENV_STATE "=%s", site->state);
+    tpv_strings_add(env, TPV_ENV_CONTEXT "=%s",
+                    when == TPV_WHEN_PROLOG ? TPV_CONTEXT_PROLOG : TPV_CONTEXT_EPILOG);
+    tpv_strings_add(env, TPV_ENV_STATE "=%s", site->state);
     for (size_t i = 0; i < TPV_COUNT(kept); i++)
         if (getenv(kept[i]))
-            tpv_words_add(env, "%s=%s", kept[i], getenv(kept[i]));
+            tpv_strings_add(env, "%s=%s", kept[i], getenv(kept[i]));
     if (tpv_slurm_find_own(&slurm, &err) == 0)
-        tpv_words_add(env, TPV_ENV_SLURM_BIN "=%s", slurm.bin);
+        tpv_strings_add(env, TPV_ENV_SLURM_BIN "=%s", slurm.bin);
 }
 
 static void leave_folder(void)
@@ -53,10 +54,10 @@ static void leave_folder(void)
 }
 
 /* Returns the command's status, or -1 where it gave no verdict. */
-static int run(const struct tpv_words *argv, const struct tpv_site *site,
+static int run(const struct tpv_strings *argv, const struct tpv_site *site,
                const struct tpv_settings *settings, unsigned job, struct tpv_error *err)
 {
-    struct tpv_words env = { 0 };
+    struct tpv_strings env = { 0 };
     const double limit = tpv_script_limit(settings->when);
     const double left = limit - TPV_MIN(MARGIN_SHARE * limit, LONGEST_MARGIN) - tpv_script_age();
     char *output = NULL;
@@ -76,7 +77,7 @@ static int run(const struct tpv_words *argv, const struct tpv_site *site,
                           "%s gave no verdict (%s): %.400s", argv->list[0],
                           status < 0 ? strerror(errno) : "it ended", said);
     free(output);
-    tpv_words_clear(&env);
+    tpv_strings_clear(&env);
     return status;
 }
 
@@ -84,18 +85,18 @@ static int check_node(const struct tpv_site *site, enum tpv_when when, unsigned 
 {
     const double began = tpv_now();
     struct tpv_settings settings = { .level = TPV_QUICK };
-    struct tpv_words argv = { 0 };
+    struct tpv_strings argv = { 0 };
     struct tpv_error err;
     tpv_config *config;
     char lines[2048];
 
-    tpv_words_add(&argv, "%s", site->command);
-    tpv_words_add(&argv, "--prolog");
+    tpv_strings_add(&argv, "%s", site->command);
+    tpv_strings_add(&argv, "--prolog");
     if (site->config)
-        tpv_words_add(&argv, "--config=%s", site->config);
+        tpv_strings_add(&argv, "--config=%s", site->config);
 
-    const struct tpv_words options = { argv.list + 1, argv.count - 1, argv.incomplete };
-    int status = tpv_options_judge(&options, &config, &settings, &err);
+    const struct tpv_strings options = { argv.list + 1, argv.count - 1, argv.incomplete };
+    int status = tpv_options_parse(&options, &config, &settings, &err);
     settings.when = when;
     if (status == 0)
         status = run(&argv, site, &settings, job, &err);
@@ -104,7 +105,7 @@ static int check_node(const struct tpv_site *site, enum tpv_when when, unsigned 
         tpv_relay_own(lines, job, tpv_log_line);
     }
     tpv_config_free(config);
-    tpv_words_clear(&argv);
+    tpv_strings_clear(&argv);
     return status;
 }
 

@@ -1,6 +1,6 @@
 #include "plugin/records.h"
 
-#include "core/clock.h"
+#include "common/base/clock.h"
 #include "plugin/signals.h"
 #include "plugin/tres.h"
 

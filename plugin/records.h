@@ -6,7 +6,7 @@
 #ifndef TPV_PLUGIN_RECORDS_H
 #define TPV_PLUGIN_RECORDS_H
 
-#include "core/error.h"
+#include "common/base/error.h"
 
 #include <slurm/slurm.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 #include "plugin/request.h"
 
-#include "cli/protocol.h"
-#include "config/sources.h"
-#include "core/text.h"
+#include "common/base/text.h"
+#include "common/config/sources.h"
+#include "common/handoff/protocol.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -11,12 +11,12 @@
 #include <strings.h>
 #include <unistd.h>
 
-bool tpv_wish_is_off(const struct tpv_wish *wish)
+bool tpv_user_turned_off(const struct tpv_user_options *user)
 {
-    return wish->level && strcasecmp(wish->level, "off") == 0;
+    return user->level && strcasecmp(user->level, "off") == 0;
 }
 
-int tpv_options_judge(const struct tpv_words *options, tpv_config **config,
+int tpv_options_parse(const struct tpv_strings *options, tpv_config **config,
                       struct tpv_settings *settings, struct tpv_error *err)
 {
     *config = tpv_config_new();
@@ -37,7 +37,7 @@ static bool is_set(const char *variable)
 }
 
 /* The file is read at submission and again by the ranks, which --chdir puts elsewhere. */
-static void anchor_config(struct tpv_words *options, const char *folder)
+static void anchor_config(struct tpv_strings *options, const char *folder)
 {
     tpv_config *config = tpv_config_new();
     char here[PATH_MAX];
@@ -50,30 +50,30 @@ static void anchor_config(struct tpv_words *options, const char *folder)
         const char *path = tpv_config_get(config, "config");
 
         if (path[0] && path[0] != '/')
-            tpv_words_add(options, "--config=%s/%s", folder, path);
+            tpv_strings_add(options, "--config=%s/%s", folder, path);
     }
     tpv_config_free(config);
 }
 
-static int gather_options(struct tpv_words *options, const struct tpv_site *site,
-                          const struct tpv_wish *wish, struct tpv_error *err)
+static int gather_options(struct tpv_strings *options, const struct tpv_site *site,
+                          const struct tpv_user_options *user, struct tpv_error *err)
 {
-    const char *level = wish->level ? wish->level : site->default_level;
+    const char *level = user->level ? user->level : site->default_level;
 
     if (level && *level && !tpv_is_level(level))
         return tpv_fail(err, TPV_SETUP, "Choose quick, standard, deep or off.",
                         "--tp-validate has no level '%.64s'", level);
     if (site->config && !is_set("TP_VALIDATE_CONFIG"))
-        tpv_words_add(options, "--config=%s", site->config);
-    if (level && *level && (wish->level || !is_set("TP_VALIDATE_LEVEL")))
-        tpv_words_add(options, "--level=%s", level);
-    if (wish->args && tpv_words_split(options, wish->args, err) < 0)
+        tpv_strings_add(options, "--config=%s", site->config);
+    if (level && *level && (user->level || !is_set("TP_VALIDATE_LEVEL")))
+        tpv_strings_add(options, "--level=%s", level);
+    if (user->args && tpv_strings_split(options, user->args, err) < 0)
         return -1;
-    anchor_config(options, wish->folder);
+    anchor_config(options, user->folder);
     return 0;
 }
 
-static bool has_option(const struct tpv_words *options, const char *start)
+static bool has_option(const struct tpv_strings *options, const char *start)
 {
     for (int i = 0; i < options->count; i++)
         if (strncmp(options->list[i], start, strlen(start)) == 0)
@@ -97,15 +97,15 @@ static int adapt(struct tpv_request *request, const tpv_config *config, bool by_
 }
 
 int tpv_request_make(struct tpv_request *request, const struct tpv_site *site,
-                     const struct tpv_wish *wish, struct tpv_error *err)
+                     const struct tpv_user_options *user, struct tpv_error *err)
 {
     tpv_config *config = NULL;
     int result = -1;
 
     memset(request, 0, sizeof *request);
-    if (gather_options(&request->options, site, wish, err) == 0 &&
-        tpv_options_judge(&request->options, &config, &request->settings, err) == 0)
-        result = adapt(request, config, wish->level != NULL, err);
+    if (gather_options(&request->options, site, user, err) == 0 &&
+        tpv_options_parse(&request->options, &config, &request->settings, err) == 0)
+        result = adapt(request, config, user->level != NULL, err);
     /* The parser lists every valid choice, which is more than err holds. */
     if (result < 0 && config && !*err->remedy)
         tpv_text_copy(request->refusal, sizeof request->refusal, tpv_config_error(config));
@@ -117,7 +117,7 @@ int tpv_request_make(struct tpv_request *request, const struct tpv_site *site,
 
 void tpv_request_clear(struct tpv_request *request)
 {
-    tpv_words_clear(&request->options);
+    tpv_strings_clear(&request->options);
 }
 
 int tpv_request_refuse(const struct tpv_request *request)

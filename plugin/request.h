@@ -2,12 +2,12 @@
 #ifndef TPV_PLUGIN_REQUEST_H
 #define TPV_PLUGIN_REQUEST_H
 
-#include "config/config.h"
+#include "common/config/config.h"
 #include "plugin/site.h"
-#include "plugin/words.h"
+#include "plugin/strings.h"
 
 /* The user's two options; NULL where one is not given. A bare --tp-validate is "". */
-struct tpv_wish {
+struct tpv_user_options {
     char *level;
     char *args;
     bool inherits_args; /* they are those of the job around this command */
@@ -15,7 +15,7 @@ struct tpv_wish {
 };
 
 struct tpv_request {
-    struct tpv_words options; /* for the command */
+    struct tpv_strings options; /* for the command */
     struct tpv_settings settings;
     bool wants_report; /* --format or --verbose: more than the summary and findings */
     bool has_format;   /* one of those, be it from a variable or the file */
@@ -23,19 +23,19 @@ struct tpv_request {
     char refusal[2048];
 };
 
-bool tpv_wish_is_off(const struct tpv_wish *wish);
+bool tpv_user_turned_off(const struct tpv_user_options *user);
 
 /* Judges the options as the command will, with the configuration file and the environment. The
  * request must be cleared, also after a failure. */
 int tpv_request_make(struct tpv_request *request, const struct tpv_site *site,
-                     const struct tpv_wish *wish, struct tpv_error *err);
+                     const struct tpv_user_options *user, struct tpv_error *err);
 
 /* After that failed: tells the user why, and returns the exit status for a bad option. */
 int tpv_request_refuse(const struct tpv_request *request);
 void tpv_request_clear(struct tpv_request *request);
 
 /* Parses options for the command. The caller frees *config, which may be NULL. */
-int tpv_options_judge(const struct tpv_words *options, tpv_config **config,
+int tpv_options_parse(const struct tpv_strings *options, tpv_config **config,
                       struct tpv_settings *settings, struct tpv_error *err);
 
 #endif

@@ -1,7 +1,7 @@
 #include "plugin/requeue.h"
 
+#include "common/base/hostlist.h"
 #include "plugin/hosts.h"
-#include "report/hostlist.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +72,7 @@ static int count_another(const struct tpv_gate *gate, struct tpv_error *err)
     return 0;
 }
 
-static int count_distinct(const struct tpv_words *names)
+static int count_distinct(const struct tpv_strings *names)
 {
     int count = 0;
 
@@ -85,7 +85,7 @@ static int count_distinct(const struct tpv_words *names)
 static int check_allowed(const struct tpv_gate *gate, struct tpv_error *err)
 {
     const slurm_job_info_t *job = gate->job.info;
-    const struct tpv_words *culprits = &gate->listener.culprits;
+    const struct tpv_strings *culprits = &gate->listener.culprits;
 
     if (!job->batch_flag)
         return tpv_fail(err, TPV_FAIL, "", "it is not a batch job");
@@ -105,18 +105,18 @@ static int check_allowed(const struct tpv_gate *gate, struct tpv_error *err)
 /* "ExcNodeList=..." with the nodes that were excluded before; NULL without memory. */
 static char *exclusion(const struct tpv_gate *gate)
 {
-    struct tpv_words names = { 0 };
+    struct tpv_strings names = { 0 };
     char *setting = NULL;
 
     tpv_hosts_expand(&names, gate->job.info->exc_nodes);
     for (int i = 0; i < gate->listener.culprits.count; i++)
-        tpv_words_add(&names, "%s", gate->listener.culprits.list[i]);
+        tpv_strings_add(&names, "%s", gate->listener.culprits.list[i]);
 
     char *list = names.incomplete ? NULL : tpv_hostlist(names.list, (size_t)names.count);
     if (list && asprintf(&setting, "ExcNodeList=%s", list) < 0)
         setting = NULL;
     free(list);
-    tpv_words_clear(&names);
+    tpv_strings_clear(&names);
     return setting;
 }
 

@@ -1,6 +1,6 @@
 #include "plugin/shape.h"
 
-#include "cli/child.h"
+#include "common/base/command.h"
 #include "plugin/hosts.h"
 #include "plugin/tres.h"
 
@@ -10,7 +10,7 @@
 
 static void count_gpus(struct tpv_shape *shape, const slurm_job_info_t *job)
 {
-    struct tpv_words names = { 0 };
+    struct tpv_strings names = { 0 };
 
     tpv_hosts_expand(&names, job->nodes);
     for (int i = 0; i < names.count && i < (int)job->gres_detail_cnt; i++) {
@@ -25,7 +25,7 @@ static void count_gpus(struct tpv_shape *shape, const slurm_job_info_t *job)
         }
     }
     shape->nodes.incomplete |= names.incomplete;
-    tpv_words_clear(&names);
+    tpv_strings_clear(&names);
 }
 
 /* From text such as "2(x3),1". A node that it does not cover gets one. */
@@ -75,7 +75,7 @@ int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
 
 void tpv_shape_clear(struct tpv_shape *shape)
 {
-    tpv_words_clear(&shape->nodes);
+    tpv_strings_clear(&shape->nodes);
     free(shape->ranks);
     *shape = (struct tpv_shape){ 0 };
 }
@@ -106,24 +106,24 @@ static char *host_file(const struct tpv_shape *shape, bool line_for_each_rank)
 
 /* Either way a rank must see all GPUs of its node, or it could not reach its peers. Without a GPU
  * option Slurm refuses some steps, and gives others too few. */
-char *tpv_shape_options(const struct tpv_shape *shape, struct tpv_words *options)
+char *tpv_shape_options(const struct tpv_shape *shape, struct tpv_strings *options)
 {
     const bool even = is_even(shape);
 
-    tpv_words_add(options, "--nodelist=" TPV_ATTACHED_PATH);
-    tpv_words_add(options, "--ntasks=%d", shape->total);
-    tpv_words_add(options, "--distribution=%s", even ? "block" : "arbitrary");
+    tpv_strings_add(options, "--nodelist=" TPV_ATTACHED_PATH);
+    tpv_strings_add(options, "--ntasks=%d", shape->total);
+    tpv_strings_add(options, "--distribution=%s", even ? "block" : "arbitrary");
     if (even) {
-        tpv_words_add(options, "--nodes=%d", shape->nodes.count);
-        tpv_words_add(options, "--ntasks-per-node=%d", shape->ranks[0]);
+        tpv_strings_add(options, "--nodes=%d", shape->nodes.count);
+        tpv_strings_add(options, "--ntasks-per-node=%d", shape->ranks[0]);
     }
     if (shape->gpus && even) {
-        tpv_words_add(options, "--gpus-per-node=%d", shape->ranks[0]);
+        tpv_strings_add(options, "--gpus-per-node=%d", shape->ranks[0]);
     } else if (shape->gpus) {
-        tpv_words_add(options, "--gpus-per-task=1");
-        tpv_words_add(options, "--gpu-bind=none");
+        tpv_strings_add(options, "--gpus-per-task=1");
+        tpv_strings_add(options, "--gpu-bind=none");
     }
     if (shape->without_gpus)
-        tpv_words_add(options, "--gres=none");
+        tpv_strings_add(options, "--gres=none");
     return host_file(shape, !even);
 }

@@ -3,11 +3,11 @@
 #define TPV_PLUGIN_SHAPE_H
 
 #include "plugin/records.h"
+#include "plugin/strings.h"
 #include "plugin/subject.h"
-#include "plugin/words.h"
 
 struct tpv_shape {
-    struct tpv_words nodes;
+    struct tpv_strings nodes;
     int *ranks; /* on each node */
     int total;
     bool gpus;         /* a rank for each GPU; otherwise, for each of the user's tasks */
@@ -21,6 +21,6 @@ void tpv_shape_clear(struct tpv_shape *shape);
 
 /* Adds srun's options for that shape. Returns the text of the file that they name as
  * TPV_ATTACHED_PATH, which the caller frees; NULL without memory. */
-char *tpv_shape_options(const struct tpv_shape *shape, struct tpv_words *options);
+char *tpv_shape_options(const struct tpv_shape *shape, struct tpv_strings *options);
 
 #endif

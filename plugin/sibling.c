@@ -1,6 +1,6 @@
 #include "plugin/sibling.h"
 
-#include "core/text.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <slurm/slurmdb.h>
@@ -42,25 +42,25 @@ const char *tpv_sibling_cluster(void)
     return working_cluster_rec ? working_cluster_rec->name : NULL;
 }
 
-static void make_environment(struct tpv_words *env, const struct tpv_words *variables)
+static void make_environment(struct tpv_strings *env, const struct tpv_strings *variables)
 {
     for (char **variable = environ; *variable; variable++)
         if (passes(*variable))
-            tpv_words_add(env, "%s", *variable);
+            tpv_strings_add(env, "%s", *variable);
     for (int i = 0; i < variables->count; i++)
-        tpv_words_add(env, "%s", variables->list[i]);
+        tpv_strings_add(env, "%s", variables->list[i]);
     if (working_cluster_rec) {
         const bool v6 = strchr(working_cluster_rec->control_host, ':');
 
-        tpv_words_add(env, "SLURM_WORKING_CLUSTER=%s:%s%s%s:%u:%u", working_cluster_rec->name,
-                      v6 ? "[" : "", working_cluster_rec->control_host, v6 ? "]" : "",
-                      working_cluster_rec->control_port, working_cluster_rec->rpc_version);
+        tpv_strings_add(env, "SLURM_WORKING_CLUSTER=%s:%s%s%s:%u:%u", working_cluster_rec->name,
+                        v6 ? "[" : "", working_cluster_rec->control_host, v6 ? "]" : "",
+                        working_cluster_rec->control_port, working_cluster_rec->rpc_version);
     }
     env->incomplete |= variables->incomplete;
 }
 
 /* The ranks get what the user's tasks get, and the validator's own variables in any case. */
-static void add_export(struct tpv_words *argv, const char *export, const struct tpv_words *env)
+static void add_export(struct tpv_strings *argv, const char *export, const struct tpv_strings *env)
 {
     const bool nothing = strcasecmp(export, "NONE") == 0 || strcasecmp(export, "NIL") == 0;
     char own[4096] = "";
@@ -69,11 +69,11 @@ static void add_export(struct tpv_words *argv, const char *export, const struct 
         if (starts(env->list[i], "TP_VALIDATE_"))
             tpv_text_append(own, sizeof own, ",%.*s", (int)strcspn(env->list[i], "="),
                             env->list[i]);
-    tpv_words_add(argv, "--export=%s%s", nothing ? "SLURM_CONF" : export, own);
+    tpv_strings_add(argv, "--export=%s%s", nothing ? "SLURM_CONF" : export, own);
 }
 
-static void add_options(struct tpv_words *argv, const struct tpv_sibling *sibling,
-                        const struct tpv_words *env)
+static void add_options(struct tpv_strings *argv, const struct tpv_sibling *sibling,
+                        const struct tpv_strings *env)
 {
     /* A task that dies must not take the others with it, whatever the site's KillOnBadExit and
      * WaitTime: they are the ones to report it. Each rank chooses its own CPUs. */
@@ -81,28 +81,29 @@ static void add_options(struct tpv_words *argv, const struct tpv_sibling *siblin
                                          "--cpu-bind=none" };
     const struct tpv_subject *subject = sibling->subject;
 
-    tpv_words_add(argv, "--jobid=%u", subject->job);
-    tpv_words_add(argv, "--job-name=%s", sibling->name);
-    tpv_words_add(argv, "--mpi=%s", sibling->pmix ? "pmix" : "none");
-    tpv_words_add(argv, "--input=%s", sibling->validates ? "all" : "none");
+    tpv_strings_add(argv, "--jobid=%u", subject->job);
+    tpv_strings_add(argv, "--job-name=%s", sibling->name);
+    tpv_strings_add(argv, "--mpi=%s", sibling->pmix ? "pmix" : "none");
+    tpv_strings_add(argv, "--input=%s", sibling->validates ? "all" : "none");
     for (size_t i = 0; i < TPV_COUNT(fixed); i++)
-        tpv_words_add(argv, "%s", fixed[i]);
+        tpv_strings_add(argv, "%s", fixed[i]);
     if (sibling->overcommit)
-        tpv_words_add(argv, "--overcommit");
+        tpv_strings_add(argv, "--overcommit");
     if (!sibling->validates) {
-        tpv_words_add(argv, "--chdir=/");
+        tpv_strings_add(argv, "--chdir=/");
         return;
     }
     if (subject->task_prolog)
-        tpv_words_add(argv, "--task-prolog=%s", subject->task_prolog);
+        tpv_strings_add(argv, "--task-prolog=%s", subject->task_prolog);
     if (subject->network)
-        tpv_words_add(argv, "--network=%s", subject->network);
+        tpv_strings_add(argv, "--network=%s", subject->network);
     if (subject->export)
         add_export(argv, subject->export, env);
     if (subject->propagate)
-        tpv_words_add(argv, "--propagate%s%s", *subject->propagate ? "=" : "", subject->propagate);
+        tpv_strings_add(argv, "--propagate%s%s", *subject->propagate ? "=" : "",
+                        subject->propagate);
     if (subject->chdir)
-        tpv_words_add(argv, "--chdir=%s", subject->chdir);
+        tpv_strings_add(argv, "--chdir=%s", subject->chdir);
 }
 
 /* srun passes its own limits on. The user's are in these variables: srun has raised some of its
@@ -134,15 +135,15 @@ static void adopt_limits(void)
 int tpv_sibling_start(const struct tpv_sibling *sibling, struct tpv_child *srun,
                       struct tpv_error *err)
 {
-    struct tpv_words argv = { 0 }, env = { 0 };
+    struct tpv_strings argv = { 0 }, env = { 0 };
     int result = 0;
 
     make_environment(&env, sibling->variables);
-    tpv_words_add(&argv, "%s/srun", sibling->slurm->bin);
+    tpv_strings_add(&argv, "%s/srun", sibling->slurm->bin);
     add_options(&argv, sibling, &env);
     char *hosts = tpv_shape_options(sibling->shape, &argv);
     for (int i = 0; i < sibling->program->count; i++)
-        tpv_words_add(&argv, "%s", sibling->program->list[i]);
+        tpv_strings_add(&argv, "%s", sibling->program->list[i]);
 
     const struct tpv_command command = { argv.list, env.list, hosts, adopt_limits,
                                          .has_input = sibling->validates };
@@ -152,7 +153,7 @@ int tpv_sibling_start(const struct tpv_sibling *sibling, struct tpv_child *srun,
         result = tpv_fail(err, TPV_UNTESTED, "Raise the limits on processes and open files.",
                           "cannot start srun: %s", strerror(errno));
     free(hosts);
-    tpv_words_clear(&argv);
-    tpv_words_clear(&env);
+    tpv_strings_clear(&argv);
+    tpv_strings_clear(&env);
     return result;
 }

@@ -3,16 +3,16 @@
 #ifndef TPV_PLUGIN_SIBLING_H
 #define TPV_PLUGIN_SIBLING_H
 
-#include "cli/child.h"
-#include "cli/slurm.h"
+#include "common/base/command.h"
+#include "common/slurmctl/slurm.h"
 #include "plugin/shape.h"
 
 struct tpv_sibling {
     const struct tpv_slurm *slurm;
     const struct tpv_subject *subject;
     const struct tpv_shape *shape;
-    const struct tpv_words *variables; /* NAME=VALUE, beyond those of the user's tasks */
-    const struct tpv_words *program;
+    const struct tpv_strings *variables; /* NAME=VALUE, beyond those of the user's tasks */
+    const struct tpv_strings *program;
     const char *name;
     bool pmix, overcommit;
     bool validates; /* it starts as the user's tasks would, and hears srun's input */

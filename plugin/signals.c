@@ -1,7 +1,7 @@
 #include "plugin/signals.h"
 
-#include "core/notices.h"
-#include "core/util.h"
+#include "common/base/notices.h"
+#include "common/base/util.h"
 
 #include <errno.h>
 #include <signal.h>

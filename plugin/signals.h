@@ -3,7 +3,7 @@
 #ifndef TPV_PLUGIN_SIGNALS_H
 #define TPV_PLUGIN_SIGNALS_H
 
-/* In the main thread. Also ignores those of core/notices.h, unless they are blocked. */
+/* In the main thread. Also ignores those of common/base/notices.h, unless they are blocked. */
 void tpv_signals_catch(void);
 
 /* The first signal that came since tpv_signals_catch, or 0. */

@@ -1,7 +1,7 @@
 #include "plugin/site.h"
 
-#include "cli/protocol.h"
-#include "core/catalog.h"
+#include "common/catalog/checks.h"
+#include "common/handoff/protocol.h"
 
 #include <string.h>
 #include <strings.h>

@@ -13,7 +13,7 @@ SPANK_PLUGIN(tp_validate, 1)
 enum { OPTION_LEVEL, OPTION_ARGS };
 
 static struct tpv_site site;
-static struct tpv_wish wish;
+static struct tpv_user_options user;
 
 /* Slurm reads the variable of the job around us first, and then the command line. */
 static int take_args(const char *value, bool remote)
@@ -21,16 +21,16 @@ static int take_args(const char *value, bool remote)
     static bool read_variable;
     const char *inherited = getenv(TPV_INHERITED_OPTION "_args"), *all = getenv(TPV_ENV_ALL_ARGS);
     const bool inherits = !remote && !read_variable && inherited && strcmp(value, inherited) == 0;
-    const bool joins = !remote && wish.args && !wish.inherits_args;
+    const bool joins = !remote && user.args && !user.inherits_args;
     char *args;
 
     read_variable = true;
-    if (asprintf(&args, "%s%s%s", joins ? wish.args : "", joins ? " " : "",
+    if (asprintf(&args, "%s%s%s", joins ? user.args : "", joins ? " " : "",
                  inherits && all ? all : value) < 0)
         return -1;
-    free(wish.args);
-    wish.args = args;
-    wish.inherits_args = inherits;
+    free(user.args);
+    user.args = args;
+    user.inherits_args = inherits;
     if (joins)
         setenv(TPV_ENV_ALL_ARGS, args, 1);
     else if (!remote && !inherits)
@@ -44,11 +44,11 @@ static int take_option(int which, const char *value, int remote)
         value = "";
     if (which == OPTION_ARGS)
         return take_args(value, remote);
-    free(wish.level);
-    wish.level = strdup(value);
-    if (spank_context() == S_CTX_LOCAL && !tpv_wish_is_off(&wish))
+    free(user.level);
+    user.level = strdup(value);
+    if (spank_context() == S_CTX_LOCAL && !tpv_user_turned_off(&user))
         tpv_no_program_watch(site.command);
-    return wish.level ? 0 : -1;
+    return user.level ? 0 : -1;
 }
 
 static struct spank_option options[] = {
@@ -80,9 +80,9 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 {
     (void)spank, (void)argc, (void)argv;
     if (spank_context() == S_CTX_LOCAL)
-        tpv_srun_options_read(&site, &wish);
+        tpv_srun_options_read(&site, &user);
     else if (spank_context() == S_CTX_ALLOCATOR)
-        tpv_allocator_options_read(&site, &wish);
+        tpv_allocator_options_read(&site, &user);
     return 0;
 }
 
@@ -103,7 +103,7 @@ int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 int slurm_spank_task_init_privileged(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
-    tpv_step_task_init_privileged(spank, &site, &wish);
+    tpv_step_task_init_privileged(spank, &site, &user);
     return 0;
 }
 

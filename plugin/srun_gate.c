@@ -1,6 +1,6 @@
 #include "plugin/srun_gate.h"
 
-#include "core/clock.h"
+#include "common/base/clock.h"
 #include "plugin/gate.h"
 #include "plugin/signals.h"
 
@@ -67,7 +67,7 @@ static void *pass(void *unused)
 {
     static const struct tpv_launch launch = { hold, settle, is_over, carry_note };
 
-    tpv_gate_pass(run.gate.site, run.gate.wish, &run.gate.subject, &launch, run.key);
+    tpv_gate_pass(run.gate.site, run.gate.user, &run.gate.subject, &launch, run.key);
     if (run.stage != HELD)
         return unused;
     tpv_signals_hand_back();

@@ -1,6 +1,6 @@
 /* The gate in srun. It runs in a thread, so that srun can launch its step before the step's
- * credential expires: see cli/hold.h. A gate that starts no step of its own can decide before the
- * launch. */
+ * credential expires: see common/handoff/hold.h. A gate that starts no step of its own can decide
+ * before the launch. */
 #ifndef TPV_PLUGIN_SRUN_GATE_H
 #define TPV_PLUGIN_SRUN_GATE_H
 
@@ -9,7 +9,7 @@
 
 struct tpv_srun_gate {
     const struct tpv_site *site;
-    const struct tpv_wish *wish;
+    const struct tpv_user_options *user;
     struct tpv_subject subject;
     double timeout;
     void (*decided)(int status); /* called before any task is released */

@@ -34,12 +34,12 @@ static bool takes_text(const char *word)
     return false;
 }
 
-static int after(const struct tpv_words *line, int i)
+static int after(const struct tpv_strings *line, int i)
 {
     return i + 1 + takes_text(line->list[i]);
 }
 
-static const char *value_at(const struct tpv_words *line, int i, struct option_name option)
+static const char *value_at(const struct tpv_strings *line, int i, struct option_name option)
 {
     const char *word = line->list[i];
     const size_t length = strcspn(word, "=");
@@ -52,7 +52,7 @@ static const char *value_at(const struct tpv_words *line, int i, struct option_n
 }
 
 /* The last value given, or the one passed in. */
-static const char *value_of(const struct tpv_words *line, int end, struct option_name option,
+static const char *value_of(const struct tpv_strings *line, int end, struct option_name option,
                             const char *value)
 {
     for (int i = 1; i < end; i = after(line, i))
@@ -66,7 +66,7 @@ static const char *either_variable(const char *first, const char *second)
     return getenv(first) ? getenv(first) : getenv(second);
 }
 
-static const char *folder_of(const struct tpv_words *line, int end)
+static const char *folder_of(const struct tpv_strings *line, int end)
 {
     const char *folder = either_variable("SLURM_WORKING_DIR", "SLURM_REMOTE_CWD");
 
@@ -94,7 +94,7 @@ static bool is_container_runtime(const char *program)
     return false;
 }
 
-void tpv_srun_line_read(const struct tpv_words *line, int program_words,
+void tpv_srun_line_read(const struct tpv_strings *line, int program_words,
                         struct tpv_subject *subject)
 {
     const int end = line->count - program_words;
@@ -115,7 +115,7 @@ void tpv_srun_line_read(const struct tpv_words *line, int program_words,
         subject->container |= strncmp(line->list[i], "--container", strlen("--container")) == 0;
 }
 
-bool tpv_srun_line_is_heterogeneous(const struct tpv_words *line)
+bool tpv_srun_line_is_heterogeneous(const struct tpv_strings *line)
 {
     const struct option_name group = { "--het-group", 5, false };
 
@@ -126,7 +126,7 @@ bool tpv_srun_line_is_heterogeneous(const struct tpv_words *line)
     return getenv("SLURM_HET_SIZE") && value_of(line, line->count, group, NULL);
 }
 
-bool tpv_srun_line_joins(const struct tpv_words *line, int program_words)
+bool tpv_srun_line_joins(const struct tpv_strings *line, int program_words)
 {
     const struct option_name jobid = { "--jobid", 6, false };
 

@@ -3,17 +3,17 @@
 #ifndef TPV_PLUGIN_SRUN_LINE_H
 #define TPV_PLUGIN_SRUN_LINE_H
 
+#include "plugin/strings.h"
 #include "plugin/subject.h"
-#include "plugin/words.h"
 
 /* The last program_words of line are the user's program. The subject points into line. */
-void tpv_srun_line_read(const struct tpv_words *line, int program_words,
+void tpv_srun_line_read(const struct tpv_strings *line, int program_words,
                         struct tpv_subject *subject);
 
-bool tpv_srun_line_is_heterogeneous(const struct tpv_words *line);
+bool tpv_srun_line_is_heterogeneous(const struct tpv_strings *line);
 
 /* Whether it names a job with --jobid. */
-bool tpv_srun_line_joins(const struct tpv_words *line, int program_words);
+bool tpv_srun_line_joins(const struct tpv_strings *line, int program_words);
 
 /* Whether the variables ask Slurm or pyxis for a container. */
 bool tpv_container_in_environment(void);

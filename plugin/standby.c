@@ -1,7 +1,7 @@
 #include "plugin/standby.h"
 
-#include "core/notices.h"
-#include "core/verdict.h"
+#include "common/base/notices.h"
+#include "common/catalog/verdict.h"
 #include "plugin/job_items.h"
 #include "plugin/signals.h"
 

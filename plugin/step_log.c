@@ -1,12 +1,12 @@
 #include "plugin/step_log.h"
 
-#include "cli/marker.h"
-#include "cli/protocol.h"
-#include "core/clock.h"
+#include "common/base/clock.h"
+#include "common/handoff/marker.h"
+#include "common/handoff/protocol.h"
+#include "common/handoff/relay.h"
 #include "plugin/gate.h"
 #include "plugin/hosts.h"
 #include "plugin/job_items.h"
-#include "plugin/relay.h"
 #include "plugin/slurm_log.h"
 
 #include <errno.h>

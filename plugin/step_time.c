@@ -1,6 +1,6 @@
 #include "plugin/step_time.h"
 
-#include "core/clock.h"
+#include "common/base/clock.h"
 
 #define MOMENT_SECONDS 5.0
 

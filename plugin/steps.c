@@ -1,7 +1,7 @@
 #include "plugin/steps.h"
 
-#include "core/clock.h"
-#include "core/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "plugin/hosts.h"
 #include "plugin/tres.h"
 
@@ -36,7 +36,7 @@ static bool is_rival(const job_step_info_t *step, const slurm_job_info_t *job,
 static void describe_layout(char *out, const struct tpv_subject *subject,
                             const struct tpv_shape *shape, int gpus_per_node)
 {
-    struct tpv_words nodes = { 0 };
+    struct tpv_strings nodes = { 0 };
     int tasks = 0, fullest = 0;
 
     tpv_hosts_expand(&nodes, subject->step_nodes);
@@ -51,7 +51,7 @@ static void describe_layout(char *out, const struct tpv_subject *subject,
     if (node >= 0 && shape->gpus)
         tpv_text_append(out, TPV_STEP_TEXT, " gpus-per-node=%d",
                         gpus_per_node ? gpus_per_node : shape->ranks[node]);
-    tpv_words_clear(&nodes);
+    tpv_strings_clear(&nodes);
 }
 
 static void describe_gpus(char *out, const job_step_info_t *step)

@@ -1,6 +1,6 @@
 #include "plugin/tres.h"
 
-#include "core/util.h"
+#include "common/base/util.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

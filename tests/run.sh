@@ -55,7 +55,7 @@ unit_tests() {
     echo "== unit tests$2"
     find "$1/tests" -name '*.log' -delete
     CK_VERBOSITY=verbose make -C "$1" -j"$(nproc)" check >"$1/check.out" 2>&1 || status=$?
-    for log in "$1"/tests/unit/*.log; do
+    for log in "$1"/tests/unit/*/*.log; do
         awk -F: '$3 == "P" { print "ok " $5 ":" $6 }' "$log" >>"$results"
         awk -F: '$3 == "F" || $3 == "E" { print "FAIL " $0 }' "$log" | record
         echo "$(basename "$log" .log): $(grep -m 1 '%: Checks:' "$log" || tail -n 1 "$log")"

@@ -1,6 +1,6 @@
 #include "rank/cpus.h"
 
-#include "health/files.h"
+#include "common/base/sysfs.h"
 
 #include <ctype.h>
 #include <sched.h>

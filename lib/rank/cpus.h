@@ -2,8 +2,8 @@
 #ifndef TPV_RANK_CPUS_H
 #define TPV_RANK_CPUS_H
 
-#include "core/gpu.h"
-#include "core/json.h"
+#include "common/model/gpu.h"
+#include "common/model/json.h"
 
 /* Where the rank may use only some of the machine's CPUs, adds cpus (how many) and first_cpu. */
 void tpv_cpus_describe(json_t *facts);

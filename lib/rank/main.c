@@ -1,14 +1,14 @@
 /* tpv-rank: the process of one rank, for one trial. Only its agent starts it. */
-#include "bootstrap/meeting.h"
-#include "comm/faults.h"
-#include "comm/nccl.h"
-#include "control/plan.h"
-#include "control/wire.h"
-#include "core/clock.h"
-#include "core/notices.h"
-#include "rank/census.h"
-#include "rank/private.h"
+#include "common/base/clock.h"
+#include "common/base/notices.h"
+#include "common/net/meeting.h"
+#include "common/net/plan.h"
+#include "common/net/wire.h"
+#include "rank/checks/run_private.h"
+#include "rank/comm/faults.h"
+#include "rank/comm/nccl_setup.h"
 #include "rank/runner.h"
+#include "rank/startup.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -20,10 +20,10 @@
 #include <unistd.h>
 
 struct rank {
-    struct tpv_courier courier;
+    struct tpv_team_link link;
     struct tpv_wire wire;
     struct tpv_start start;
-    struct tpv_census census;
+    struct tpv_found_gpu found;
     struct tpv_plan plan;
     struct tpv_faults faults;
     struct tpv_run run;
@@ -37,10 +37,10 @@ static int await(struct rank *rank, enum tpv_message type, struct tpv_frame *fra
     return frame->type == type ? 0 : tpv_fail_bug(err, "the leader answered out of turn");
 }
 
-static int meet(struct tpv_courier *courier, const struct tpv_meeting_call *call, const void *mine,
+static int meet(struct tpv_team_link *link, const struct tpv_meeting_call *call, const void *mine,
                 void *result, struct tpv_error *err)
 {
-    struct rank *rank = (struct rank *)courier;
+    struct rank *rank = (struct rank *)link;
     struct tpv_frame frame;
 
     tpv_wire_put_parts(&rank->wire, TPV_MEET, call, sizeof *call, mine, tpv_meeting_share(call));
@@ -73,7 +73,7 @@ static int open_teams(struct rank *rank, const unsigned char *lists, struct tpv_
     if (rc == 0) {
         memcpy(card, lists, card_bytes);
         tpv_seats_unpack(lists + card_bytes, plan->seat_runs, seats, plan->size);
-        rc = tpv_team_open(&rank->run.team, &rank->courier, seats, plan->size, plan->rank, err);
+        rc = tpv_team_open(&rank->run.team, &rank->link, seats, plan->size, plan->rank, err);
     }
     if (rc == 0)
         rc = tpv_run_open(&rank->run, card, plan->card_size, err);
@@ -102,7 +102,7 @@ static void follow_plan(struct rank *rank)
         .short_of_cpus = plan->short_of_cpus,
         .node = rank->start.node,
         .address = plan->address,
-        .gpu = rank->census.gpu,
+        .gpu = rank->found.gpu,
         .gpu_index = rank->start.local_rank,
         .started = rank->start.started,
         .deadline = rank->start.deadline,
@@ -122,7 +122,7 @@ static int take_part(struct rank *rank, struct tpv_error *err)
     struct tpv_frame frame;
 
     tpv_trace_step("starting");
-    say(rank, TPV_FACTS, tpv_census_take(&rank->start, &rank->census));
+    say(rank, TPV_FACTS, tpv_startup(&rank->start, &rank->found));
     if (await(rank, TPV_PLAN, &frame, err) < 0)
         return -1;
     if (!tpv_frame_struct(&frame, plan, sizeof *plan) ||
@@ -132,12 +132,12 @@ static int take_part(struct rank *rank, struct tpv_error *err)
     follow_plan(rank);
     if (open_teams(rank, frame.data + sizeof *plan, err) < 0)
         return -1;
-    return tpv_runner_run(&rank->run, rank->census.ordinal, deliver, rank, err);
+    return tpv_runner_run(&rank->run, rank->found.ordinal, deliver, rank, err);
 }
 
-static struct tpv_page *map_page(void)
+static struct tpv_shared_page *map_page(void)
 {
-    struct tpv_page *page = MAP_FAILED;
+    struct tpv_shared_page *page = MAP_FAILED;
     struct stat about;
 
     if (fstat(TPV_PAGE_FD, &about) == 0 && about.st_size == sizeof *page)
@@ -166,8 +166,8 @@ static void settle_in(int job_rank)
 
 int main(void)
 {
-    static struct rank rank = { .courier.meet = meet };
-    struct tpv_page *page = map_page();
+    static struct rank rank = { .link.meet = meet };
+    struct tpv_shared_page *page = map_page();
     struct tpv_error err;
 
     if (!page) {

@@ -1,10 +1,10 @@
 #include "rank/runner.h"
 
-#include "comm/faults.h"
-#include "core/background.h"
-#include "core/clock.h"
-#include "core/trace.h"
-#include "rank/private.h"
+#include "common/base/background.h"
+#include "common/base/clock.h"
+#include "common/base/trace.h"
+#include "rank/checks/run_private.h"
+#include "rank/comm/faults.h"
 
 /* gpu-memory leaves about this share of the free memory, and NCCL must fit into that. */
 #define SPARE_PERCENT 4
@@ -12,7 +12,7 @@
 
 static const struct tpv_check *const checks[] = {
 #define TPV_CHECK(symbol, name, level, kind, summary) &tpv_check_##symbol,
-#include "checks/list.def"
+#include "common/catalog/checks.def"
 #undef TPV_CHECK
 };
 

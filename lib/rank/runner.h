@@ -2,7 +2,7 @@
 #ifndef TPV_RANK_RUNNER_H
 #define TPV_RANK_RUNNER_H
 
-#include "rank/run.h"
+#include "rank/checks/run.h"
 
 /* Opens the device where a check needs it. Hands deliver each record as soon as there is one, and
  * again if the check's finish changes it. Returns once every rank has done all. */

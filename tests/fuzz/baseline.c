@@ -1,8 +1,10 @@
 /* Any JSON, as a baseline and in every format. */
-/* sources: lib/core/json.c lib/report/baseline.c lib/report/junit.c lib/report/log.c */
-/* sources: lib/report/page.c lib/report/prometheus.c lib/report/public.c lib/report/report.c */
-/* sources: lib/report/tables.c lib/report/text.c lib/report/view.c */
-#include "report/files.h"
+/* sources: lib/common/model/json.c lib/leader/report/baseline.c lib/leader/report/junit.c
+ * lib/leader/report/log.c */
+/* sources: lib/leader/report/page.c lib/leader/report/prometheus.c lib/leader/report/public.c
+ * lib/common/model/report.c */
+/* sources: lib/leader/report/tables.c lib/leader/report/summary.c lib/leader/report/view.c */
+#include "leader/report/files.h"
 #include "tests/fuzz/fuzz.h"
 #include "tpvalidate.h"
 

@@ -1,9 +1,9 @@
 /* What holds of a configuration after any input, for the fuzzers and the property tests. */
-#ifndef TPV_TESTS_CONFIG_RULES_H
-#define TPV_TESTS_CONFIG_RULES_H
+#ifndef TPV_TESTS_FUZZ_CONFIG_RULES_H
+#define TPV_TESTS_FUZZ_CONFIG_RULES_H
 
-#include "config/sources.h"
-#include "core/text.h"
+#include "common/base/text.h"
+#include "common/config/sources.h"
 #include "tests/fuzz/fuzz.h"
 
 static inline void require_one_clean_line(const char *text)

@@ -1,6 +1,6 @@
 /* What every fuzz target uses. tests/tools/fuzz.sh builds and runs them. */
-#ifndef TPV_TESTS_FUZZ_H
-#define TPV_TESTS_FUZZ_H
+#ifndef TPV_TESTS_FUZZ_FUZZ_H
+#define TPV_TESTS_FUZZ_FUZZ_H
 
 #include <stdint.h>
 #include <stdio.h>

@@ -1,7 +1,8 @@
 /* The input's lines are CUDA_VISIBLE_DEVICES, Slurm's list, and then gres.conf. Its first byte
  * picks the node's state and the context. */
-/* sources: lib/health/identity.c lib/health/gres.c lib/health/snapshot.c lib/health/files.c */
-#include "health/identity.h"
+/* sources: lib/rank/health/identity.c lib/rank/health/gres.c lib/rank/health/snapshot.c
+ * lib/common/base/sysfs.c */
+#include "rank/health/identity.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { PROLOG = 1, BUS_ORDER = 2, NO_VISIBLE = 4, NO_SLURM = 8, LOST = 16, HIDDEN = 32, MIG = 64 };

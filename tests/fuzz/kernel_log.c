@@ -1,6 +1,6 @@
 /* Any kernel log gives well-formed Xids, and a driver load clears them. */
-/* sources: lib/health/xid.c */
-#include "health/xid.h"
+/* sources: lib/rank/health/xid.c */
+#include "rank/health/xid.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 /* What a job writes for the slurmd log, which root reads. */
-/* sources: plugin/relay.c */
-#include "plugin/relay.h"
-#include "core/text.h"
+/* sources: common/handoff/relay.c */
+#include "common/handoff/relay.h"
+#include "common/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

@@ -149,8 +149,8 @@ full_100_healthy_runs_on_a_loaded_machine_pass() {
 }
 
 full_10000_scenarios_at_16384_ranks() {
-    [[ -x $TPV_BUILD/tests/unit/locator ]] || skip "the unit tests are not built"
-    TPV_SCENARIOS=10000 "$TPV_BUILD/tests/unit/locator"
+    [[ -x $TPV_BUILD/tests/unit/leader/locator ]] || skip "the unit tests are not built"
+    TPV_SCENARIOS=10000 "$TPV_BUILD/tests/unit/leader/locator"
 }
 
 run_tests

@@ -1,6 +1,6 @@
 /* render FORMAT REPORT [BASELINE]: prints a stored report, for tests of machines that are not here.
  * FORMAT is one of tpv_report_format's, after "verbose-" if need be, or "fields". */
-#include "report/files.h"
+#include "leader/report/files.h"
 #include "tpvalidate.h"
 
 #include <locale.h>

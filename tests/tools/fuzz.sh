@@ -20,8 +20,8 @@ need_libfuzzer() {
 }
 
 sources_of() {
-    (cd "$TPV_SOURCE" && printf '%s\n' lib/config/*.c lib/core/{catalog,clock,error,findings,text,verdict}.c \
-        lib/health/rules.c lib/report/hostlist.c "tests/fuzz/$1.c")
+    (cd "$TPV_SOURCE" && printf '%s\n' lib/common/{config,catalog}/*.c \
+        lib/common/base/{clock,error,hostlist,text}.c "tests/fuzz/$1.c")
     sed -n 's|^/\* sources: \(.*\) \*/$|\1|p' "$TPV_SOURCE/tests/fuzz/$1.c" | tr ' ' '\n'
 }
 

@@ -1,7 +1,7 @@
 /* Opening, registering, losing a peer and closing. */
 #include "tests/gpu/allreduce/tests.h"
 
-#include "core/clock.h"
+#include "common/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

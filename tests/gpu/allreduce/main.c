@@ -1,7 +1,7 @@
 /* Tests of the custom all-reduce with ranks that run at once. common.bash drives them. */
 #include "tests/gpu/allreduce/tests.h"
 
-#include "comm/faults.h"
+#include "rank/comm/faults.h"
 
 #include <stdio.h>
 #include <stdlib.h>

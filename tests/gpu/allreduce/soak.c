@@ -2,8 +2,8 @@
  * the same numbers, and every element of every result is verified on the device. */
 #include "tests/gpu/allreduce/tests.h"
 
-#include "core/clock.h"
-#include "rank/verify.h"
+#include "common/base/clock.h"
+#include "rank/checks/verify.h"
 
 #include <inttypes.h>
 #include <stdio.h>

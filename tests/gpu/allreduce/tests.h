@@ -1,8 +1,8 @@
 /* The tests of the custom all-reduce. Each runs in every rank of a rig. */
-#ifndef TPV_TESTS_ALLREDUCE_TESTS_H
-#define TPV_TESTS_ALLREDUCE_TESTS_H
+#ifndef TPV_TESTS_GPU_ALLREDUCE_TESTS_H
+#define TPV_TESTS_GPU_ALLREDUCE_TESTS_H
 
-#include "tests/gpu/allreduce/rig.h"
+#include "tests/support/rig.h"
 
 /* What a soak draws its calls from. */
 struct mix {

@@ -1,6 +1,6 @@
 #include "tests/gpu/allreduce/tests.h"
 
-#include "vendor/cuda.h"
+#include "rank/vendor/cuda.h"
 
 #define ENTRY(name, abi) ((PFN_cu##name##_v##abi)tpv_cuda_symbol("cu" #name, abi))
 #define CALL(err, name, abi, ...) tpv_cuda_result("cu" #name, ENTRY(name, abi)(__VA_ARGS__), err)

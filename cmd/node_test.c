@@ -1,0 +1,220 @@
+#include "cmd/node_test.h"
+
+#include "cmd/act.h"
+#include "common/base/clock.h"
+#include "common/base/sysfs.h"
+#include "common/handoff/protocol.h"
+#include "common/handoff/relay.h"
+#include "common/slurmctl/script_limit.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define HEALTH_CHECK_SECONDS 60.0 /* slurmd allows it no more */
+
+/* Of slurmd's limit, this much is left unused, and as much again is kept for the calls to Slurm. */
+#define MARGIN_SHARE 0.25
+#define LONGEST_MARGIN 3.0
+
+#define AGAIN_SECONDS 1.0
+#define BOOT_SECONDS 600.0 /* within which drivers and Fabric Manager may still be starting */
+
+static struct {
+    struct tpv_settings settings;
+    double began, test_by, end_by;
+    atomic_bool tested;
+} node;
+
+enum tpv_when tpv_node_occasion(void)
+{
+    const char *context = getenv(TPV_ENV_CONTEXT);
+
+    if (context && strcmp(context, TPV_CONTEXT_PROLOG) == 0)
+        return TPV_WHEN_PROLOG;
+    if (context && strcmp(context, TPV_CONTEXT_EPILOG) == 0)
+        return TPV_WHEN_EPILOG;
+    return context && strcmp(context, TPV_CONTEXT_HEALTH) == 0 ? TPV_WHEN_HEALTH : TPV_WHEN_COMMAND;
+}
+
+static bool is_set(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value && strcmp(value, "NoDevFiles") != 0;
+}
+
+static bool is_for_a_job(void)
+{
+    return node.settings.when == TPV_WHEN_PROLOG || node.settings.when == TPV_WHEN_EPILOG;
+}
+
+/* The library keeps its deadlines, but a file system that hangs can hold up any call. */
+static void *end_if_late(void *unused)
+{
+    struct tpv_error why;
+    char lines[1024];
+
+    tpv_sleep(node.end_by - tpv_now());
+    if (atomic_exchange(&node.tested, true))
+        return unused;
+    tpv_error_set(&why, TPV_UNTESTED, "Raise PrologEpilogTimeout, or choose a lower level.",
+                  "the test had not ended when slurmd's time limit came near");
+    tpv_untested_lines(lines, sizeof lines, tpv_prolog_job(TPV_WHEN_PROLOG), &node.settings, 0,
+                       tpv_now() - node.began, &why);
+    dprintf(STDOUT_FILENO, "%s", lines);
+    _exit(0);
+}
+
+static void set_deadlines(void)
+{
+    const enum tpv_when when = node.settings.when;
+    const double limit = is_for_a_job()            ? tpv_script_limit(when)
+                         : when == TPV_WHEN_HEALTH ? HEALTH_CHECK_SECONDS
+                                                   : INFINITY;
+    const double margin = TPV_MIN(MARGIN_SHARE * limit, LONGEST_MARGIN);
+    pthread_t watchdog;
+
+    node.began = tpv_now();
+    node.end_by = node.began - tpv_script_age() + limit - margin;
+    node.test_by = node.end_by - margin;
+    if (isfinite(limit) && pthread_create(&watchdog, NULL, end_if_late, NULL) == 0)
+        pthread_detach(watchdog);
+}
+
+/* A health check may be using the job's GPUs. The lock stays held until the command ends. */
+static void await_health_check(void)
+{
+    const double deadline = TPV_MIN(tpv_now() + HEALTH_CHECK_SECONDS, node.test_by);
+    char path[PATH_MAX];
+
+    if (!is_set("SLURM_JOB_ID") || !is_set("SLURMD_NODENAME"))
+        return;
+    snprintf(path, sizeof path, TPV_STATE_DIR "/health-%s.lock", getenv("SLURMD_NODENAME"));
+    const int lock = open(path, O_RDONLY | O_CLOEXEC);
+    while (lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) < 0 && tpv_now() < deadline)
+        tpv_sleep(0.05);
+}
+
+static tpv_report *test(tpv_config *config)
+{
+    tpv_config_set_occasion(config, node.settings.when, TPV_MAX(node.test_by - tpv_now(), 1e-3));
+    return tpv_validate(config);
+}
+
+static unsigned traits_of(tpv_report *report, size_t finding)
+{
+    return tpv_id_traits(tpv_id_from_name(tpv_report_finding(report, finding, "id")));
+}
+
+/* The gravest finding with one of those traits, or -1. */
+static long find(tpv_report *report, unsigned traits)
+{
+    for (size_t i = 0; i < tpv_report_findings(report); i++)
+        if (traits_of(report, i) & traits)
+            return (long)i;
+    return -1;
+}
+
+static bool is_proved_faulty(tpv_report *report)
+{
+    return tpv_report_status(report) == tpv_verdict_status(TPV_HARDWARE) ||
+           find(report, TPV_CORRUPTS) >= 0;
+}
+
+static bool has_just_booted(void)
+{
+    char uptime[64];
+
+    return tpv_file_text(uptime, sizeof uptime, "%s/proc/uptime", node.settings.sysroot) &&
+           strtod(uptime, NULL) < BOOT_SECONDS;
+}
+
+static bool may_pass_by_itself(tpv_report *report)
+{
+    return find(report, TPV_UNDER_WAY | (has_just_booted() ? TPV_BOOTING : 0)) >= 0;
+}
+
+/* GPUs count as unusable only if a second test finds them so too. What may pass by itself is given
+ * the whole timeout, but never condemns a node for which no job is waiting. */
+static bool stays_unusable(tpv_config *config, tpv_report **report)
+{
+    const double patience = tpv_now() + node.settings.timeout;
+
+    if (!is_for_a_job() && may_pass_by_itself(*report))
+        return false;
+    do {
+        if (tpv_now() + 2 * AGAIN_SECONDS > node.test_by)
+            return false;
+        tpv_sleep(AGAIN_SECONDS);
+
+        /* One that is merely untested, as for lack of time, tells less than the first. */
+        tpv_report *next = test(config);
+        if (!next || (tpv_report_status(next) == tpv_verdict_status(TPV_UNTESTED) &&
+                      find(next, TPV_UNUSABLE) < 0)) {
+            tpv_report_free(next);
+            return false;
+        }
+        tpv_report_free(*report);
+        *report = next;
+    } while (!is_proved_faulty(*report) && may_pass_by_itself(*report) && tpv_now() < patience);
+    return find(*report, TPV_UNUSABLE) >= 0;
+}
+
+/* The one place that decides what drains a node. Returns false where there is no fault to tell of.
+ */
+static bool judge(tpv_config *config, tpv_report **report, struct tpv_fault *fault)
+{
+    const bool unusable = !is_proved_faulty(*report) && find(*report, TPV_UNUSABLE) >= 0 &&
+                          stays_unusable(config, report);
+    const enum tpv_verdict verdict = tpv_verdict_from_name(tpv_report_verdict(*report));
+    const long corrupt = find(*report, TPV_CORRUPTS), dead = find(*report, TPV_UNUSABLE);
+    const long cause = verdict == TPV_HARDWARE ? 0 : corrupt >= 0 ? corrupt : TPV_MAX(dead, 0);
+
+    *fault = (struct tpv_fault){
+        .message = tpv_report_finding(*report, (size_t)cause, "message"),
+        .drains = is_proved_faulty(*report) || unusable,
+        .corrupts = corrupt >= 0,
+        .only_with_gpus = !is_proved_faulty(*report) && !is_for_a_job(),
+    };
+    return fault->message && (verdict >= TPV_FAIL || dead >= 0);
+}
+
+int tpv_node_test_run(tpv_config *config,
+                      void (*show)(tpv_config *config, const tpv_report *report))
+{
+    struct tpv_fault fault;
+
+    tpv_config_set_occasion(config, tpv_node_occasion(), 0);
+    if (tpv_config_settle(config, &node.settings) < 0 ||
+        (is_for_a_job() && !is_set("SLURM_JOB_GPUS") && !is_set("CUDA_VISIBLE_DEVICES")))
+        return 0;
+
+    /* A log that cannot be written must not end the command: Slurm would drain the node. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    set_deadlines();
+    tpv_act_afresh(tpv_prolog_job(node.settings.when));
+    await_health_check();
+
+    tpv_report *report = test(config);
+    const bool faulty = report && judge(config, &report, &fault);
+    if (atomic_exchange(&node.tested, true))
+        pause(); /* the watchdog is ending the process */
+    if (report)
+        show(config, report);
+    else
+        fprintf(stderr, TPV_LOG_PREFIX "%s\n", tpv_config_error(config));
+
+    const int status = faulty ? tpv_act(&node.settings, &fault, node.end_by) : 0;
+    tpv_report_free(report);
+    return status;
+}

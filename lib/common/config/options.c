@@ -1,0 +1,100 @@
+#include "common/config/options.h"
+
+#include "common/config/help.h"
+
+#include <stdio.h>
+
+/* Each in the order of its enumeration. */
+TPV_VOCABULARY(levels, "quick", "standard", "deep")
+TPV_VOCABULARY(backends, "cuda", "host")
+TPV_VOCABULARY(formats, "text", "json", "junit", "prometheus")
+TPV_VOCABULARY(fail_actions, "stop", "continue", "requeue")
+TPV_VOCABULARY(untested_actions, "stop", "continue")
+
+#define VALUE(type, member)                                                                        \
+    &tpv_type_##type, offsetof(struct tpv_values, member), sizeof(((struct tpv_values *)0)->member)
+#define SETTING(type, member) VALUE(type, settings.member)
+#define WORD(member, words) SETTING(word, member), words
+#define COUNT(member, least, most) SETTING(count, member), NULL, least, most
+
+/* For a type whose parser needs more than one member. */
+#define SETTINGS(type) VALUE(type, settings)
+
+static const struct tpv_option options[] = {
+    { "level", "LEVEL", "quick, standard (the default) or deep", WORD(level, levels) },
+    { "checks", "A,B", "run only these checks, whatever the level", VALUE(checks, chosen) },
+    { "skip", "A,B", "leave these checks out", VALUE(checks, skipped) },
+    { "backend", "NAME", "cuda (the default), or host to rehearse on CPUs",
+      WORD(backend, backends) },
+    { "ranks", "N", "ranks to start outside Slurm (one for each GPU)",
+      COUNT(ranks, 1, TPV_MAX_LOCAL_RANKS) },
+    { "tp", "N", "the job's tensor-parallel size", COUNT(tp, 1, TPV_MAX_RANKS) },
+    { "pp", "N", "the job's pipeline-parallel size", COUNT(pp, 1, TPV_MAX_RANKS) },
+    { "timeout", "TIME", "limit for the whole run, diagnosis included",
+      SETTING(duration, timeout) },
+    { "duration", "TIME", "length of the burn-in at level deep (10m)",
+      SETTING(duration, duration) },
+    { "seed", "N", "repeat the data of an earlier run", SETTINGS(seed) },
+    { "nccl-library", "FILE", "the NCCL to test (the loader's)", SETTING(text, nccl_library) },
+    { "nvml-library", "FILE", "the NVML to ask (the loader's)", SETTING(text, nvml_library) },
+    { "interface", "NAME", "network interface for our own connections", SETTING(text, interface) },
+    { "format", "FORMAT", "text (the default), json, junit or prometheus", WORD(format, formats) },
+    { "verbose", NULL, "show details, bandwidth by size and the GPU matrix",
+      SETTING(switch, verbose) },
+    { "report", "FILE", "also write the JSON report there", SETTING(text, report) },
+    { "baseline", "FILE", "warn of rates that dropped since that report", SETTING(text, baseline) },
+    { "on-fail", "ACTION", "stop (the default), continue or requeue", WORD(on_fail, fail_actions) },
+    { "on-untested", "ACTION", "stop or continue", WORD(on_untested, untested_actions) },
+    { "max-requeues", "N", "how often one job may be requeued (3)", COUNT(max_requeues, 0, 100) },
+    { "config", "FILE", "read this in place of the site's tp-validate.conf", VALUE(text, file) },
+    { "inject", "DRILL", "plant a fault, such as corrupt,rank=1", SETTINGS(drills) },
+    { "prolog", NULL, "act for a node: drain it if it is faulty", SETTING(switch, prolog) },
+    { "drain", "on|off", "off makes a prolog only log (on)", SETTING(switch, drain) },
+    { "max-drained", "N", "drain at most this many nodes in an hour (8)",
+      COUNT(max_drained, 0, 1000000) },
+    { "expect-gpus", "N", "GPUs that a node must have", COUNT(expect_gpus, 0, 128) },
+    { "expect-nvlinks", "N", "active NVLinks that each GPU must have",
+      COUNT(expect_nvlinks, 0, 128) },
+    { "expect-ports", "DEV:GBPS", "InfiniBand ports that must be up, with their rates",
+      SETTING(ports, expect_ports) },
+    { "threshold", "NAME:VALUE", "change thresholds", SETTING(thresholds, thresholds) },
+    { "waive", "RULE,...", "waive health rules", SETTING(rules, waive) },
+    { "sysroot", "DIR", "read /sys, /proc and /dev below this folder", SETTING(text, sysroot) },
+};
+
+_Static_assert(TPV_COUNT(options) <= TPV_MAX_OPTIONS, "raise TPV_MAX_OPTIONS");
+
+const struct tpv_option *tpv_option(size_t index)
+{
+    return index < TPV_COUNT(options) ? &options[index] : NULL;
+}
+
+const char *tpv_option_name(size_t index)
+{
+    return index < TPV_COUNT(options) ? options[index].name : NULL;
+}
+
+static void help_line(FILE *out, const char *name, const char *placeholder, const char *help)
+{
+    char usage[48];
+
+    snprintf(usage, sizeof usage, "--%s%s%s", name, placeholder ? "=" : "",
+             placeholder ? placeholder : "");
+    fprintf(out, "  %-25s%s\n", usage, help);
+}
+
+void tpv_config_help(FILE *out)
+{
+    fputs("Usage: tp-validate [OPTION]...\n"
+          "Prove that a job's GPUs and collectives work, or name the culprit.\n\n",
+          out);
+    for (size_t i = 0; i < TPV_COUNT(options); i++)
+        help_line(out, options[i].name, options[i].placeholder, options[i].help);
+    help_line(out, "list", NULL, "list the checks");
+    help_line(out, "help", NULL, "show this text");
+    help_line(out, "version", NULL, "show the release");
+    fputs("\nAn option is also a variable (TP_VALIDATE_LEVEL=quick) and a key (level = quick)\n"
+          "in " TPV_SYSCONFDIR "/tp-validate.conf. See tp-validate(1).\n\n"
+          "Exit status: 0 pass or warn, 1 fail, 2 bad option, 3 hardware, 4 setup,\n5 untested.\n",
+          out);
+}

@@ -1,0 +1,112 @@
+/* The options in force. Plain data without pointers, since each rank's process gets a copy. */
+#ifndef TPV_CONFIG_SETTINGS_H
+#define TPV_CONFIG_SETTINGS_H
+
+#include "common/base/error.h"
+#include "common/catalog/checks.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define TPV_MAX_RANKS 65536
+#define TPV_MAX_LOCAL_RANKS 256
+#define TPV_MAX_DRILLS 8
+#define TPV_MAX_PATH 4096
+#define TPV_MAX_NAME 128
+#define TPV_MAX_LIST 1024
+
+enum tpv_backend { TPV_BACKEND_CUDA, TPV_BACKEND_HOST };
+enum tpv_format { TPV_FORMAT_TEXT, TPV_FORMAT_JSON, TPV_FORMAT_JUNIT, TPV_FORMAT_PROMETHEUS };
+enum tpv_action { TPV_ACTION_STOP, TPV_ACTION_CONTINUE, TPV_ACTION_REQUEUE };
+
+enum tpv_when {
+    TPV_WHEN_COMMAND,
+    TPV_WHEN_BEFORE,
+    TPV_WHEN_PROLOG,
+    TPV_WHEN_EPILOG,
+    TPV_WHEN_HEALTH
+};
+
+static inline const char *tpv_when_name(enum tpv_when when)
+{
+    static const char *const names[] = { "command", "before", "prolog", "epilog", "health" };
+
+    return names[when];
+}
+
+enum tpv_drill_kind {
+    TPV_DRILL_CORRUPT,
+    TPV_DRILL_MEMORY,
+    TPV_DRILL_HANG,
+    TPV_DRILL_CRASH,
+    TPV_DRILL_SLOW,
+};
+
+#define TPV_DRILL_ALL (-1)  /* rank=all */
+#define TPV_DRILL_NONE (-2) /* no rank= or peer= was given */
+
+/* One --inject. */
+struct tpv_drill {
+    enum tpv_drill_kind kind;
+    int rank;
+    char node[TPV_MAX_NAME];   /* in place of rank */
+    int peer;                  /* only the link to this rank */
+    uint64_t min_bytes;        /* only messages of this size or more */
+    char collective[16];       /* only allreduce, allgather, reducescatter, broadcast, alltoall or
+                                  sendrecv */
+    char reduction[8];         /* operator=: only sum, prod, min or max */
+    bool across_nodes;         /* across-nodes: only communicators that span nodes */
+    bool once;                 /* once: gone in every retest */
+    char unless[TPV_MAX_NAME]; /* gone where this variable is set */
+    double delay;              /* slow: seconds added to each message (0.02) */
+};
+
+struct tpv_settings {
+    enum tpv_level level;
+    tpv_check_set checks; /* what level, checks and skip leave */
+    enum tpv_backend backend;
+    int ranks; /* 0: one for each visible GPU */
+    int tp;    /* 0: not given */
+    int pp;    /* 0: not given */
+    double timeout;
+    double duration;
+    bool idle_layout, idle_duration; /* the user gave those options, and no check will use them */
+    bool has_seed;
+    uint64_t seed; /* below 2^63 */
+    char nccl_library[TPV_MAX_PATH];
+    char nvml_library[TPV_MAX_PATH];
+    char interface[TPV_MAX_NAME]; /* for our own connections between nodes */
+
+    enum tpv_format format;
+    bool verbose;
+    char report[TPV_MAX_PATH];
+    char baseline[TPV_MAX_PATH];
+    bool report_required, baseline_required; /* a file that cannot be used refuses the run */
+
+    enum tpv_when when;
+
+    /* Seconds that Slurm leaves for the run, or 0. Unlike a shorter timeout, this does not shorten
+     * the patience after which a rank counts as hung. */
+    double cut_off;
+
+    enum tpv_action on_fail;
+    enum tpv_action on_untested;
+    int max_requeues;
+
+    bool prolog;
+    bool drain; /* off: a prolog only logs */
+    int max_drained;
+
+    int expect_gpus;                 /* -1: not declared */
+    int expect_nvlinks;              /* active links of each GPU; -1: not declared */
+    char expect_ports[TPV_MAX_LIST]; /* normalised: "mlx5_0:400,mlx5_1:400", in Gb/s */
+    char thresholds[TPV_MAX_LIST];   /* normalised: "NAME:VALUE,...", names of
+                                        common/catalog/rules.def */
+    char waive[TPV_MAX_LIST];        /* normalised: "RULE,...", names of common/catalog/rules.def */
+    char sysroot[TPV_MAX_PATH];      /* prefix of /sys, /proc and /dev for the passive checks */
+
+    int ndrills;
+    struct tpv_drill drills[TPV_MAX_DRILLS];
+};
+
+#endif

@@ -1,0 +1,34 @@
+/* What one part of a job leaves for another on the same node, in a folder of root's. */
+#ifndef TPV_HANDOFF_MARKER_H
+#define TPV_HANDOFF_MARKER_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum tpv_marker_kind {
+    TPV_MARKER_RETEST,   /* the job's validation blamed this node */
+    TPV_MARKER_UNLOGGED, /* holds the lines of a validation that ended without any */
+    TPV_MARKER_BARRED,   /* holds why the prolog is taking the job off this node */
+};
+
+struct tpv_marker {
+    char folder[PATH_MAX], name[NAME_MAX];
+};
+
+struct tpv_marker tpv_marker(const char *folder, enum tpv_marker_kind kind, unsigned job);
+
+/* -1 with errno set. */
+int tpv_marker_leave(const struct tpv_marker *marker, const char *text);
+
+/* Returns a descriptor of the marker, or -1 where there is none. Unless size is 0, text gets its
+ * text. */
+int tpv_marker_open(const struct tpv_marker *marker, char *text, size_t size);
+
+/* The same, but removes it, and returns whether there was one. */
+bool tpv_marker_take(const struct tpv_marker *marker, char *text, size_t size);
+
+/* Removes the markers that no epilog has taken for a month. */
+void tpv_markers_sweep(const char *folder);
+
+#endif

@@ -1,0 +1,92 @@
+/* The leader's view of a job: its ranks, and trials that run checks on some of them. */
+#ifndef TPV_MODEL_JOB_H
+#define TPV_MODEL_JOB_H
+
+#include "common/base/trace.h"
+#include "common/config/settings.h"
+#include "common/model/gpu.h"
+#include "common/model/json.h"
+
+struct tpv_member {
+    bool reachable; /* its agent has arrived and still answers */
+    int node;       /* into tpv_job.node_names; -1 where that is unknown */
+    int gpu_index;  /* its GPU's ordinal, as the rank's CUDA counts */
+    struct tpv_gpu gpu;
+    int sharers;        /* ranks on its GPU, itself included */
+    bool short_of_cpus; /* it shares its CPUs with more ranks than they number */
+
+    /* What it said before the first trial, or NULL: host (equal for ranks under one kernel and
+     * network), version, visible (GPUs), driver (CUDA's version), nccl {version, path}, and what
+     * tpv_facts_collect adds. */
+    json_t *facts;
+};
+
+struct tpv_hub;
+
+struct tpv_job {
+    struct tpv_settings settings; /* with the seed, and without the drills */
+    bool launched;                /* each rank is a task of a job step */
+    int size;
+    struct tpv_member *members;
+    int nodes;
+    char **node_names;
+    double deadline; /* for the last trial; the rest of the timeout is for reporting */
+    double patience; /* seconds without progress on any rank that make the first trial hung */
+    struct tpv_hub *hub;
+};
+
+enum tpv_rank_state {
+    TPV_RANK_RUNNING,     /* it was still at work or waiting when the trial was ended */
+    TPV_RANK_FINISHED,    /* it ran every check, right or wrong */
+    TPV_RANK_ERROR,       /* a check could not finish: see error */
+    TPV_RANK_DIED,        /* its process ended: see error.message */
+    TPV_RANK_STOPPED,     /* its process was stopped by a signal */
+    TPV_RANK_UNREACHABLE, /* its agent is gone or silent */
+};
+
+struct tpv_outcome {
+    enum tpv_rank_state state;
+    double at; /* seconds into the trial at which it reached that state */
+    struct tpv_error error;
+    json_t *records; /* {check name: record of tpv_result_record} */
+    json_t *facts;   /* as in tpv_member, from this trial's process; NULL if it never got so far */
+
+    /* Where it last was: see struct tpv_trace. */
+    char check[TPV_TRACE_TEXT], step[TPV_TRACE_TEXT], call[TPV_TRACE_TEXT];
+    uint64_t collectives;
+    bool meeting;    /* waiting for other ranks in a team call, and so not itself stuck */
+    bool unkillable; /* its process outlived SIGKILL */
+};
+
+enum tpv_ending {
+    TPV_ENDING_FINISHED,  /* every rank did */
+    TPV_ENDING_BROKEN,    /* a rank is in none of the first two states */
+    TPV_ENDING_HUNG,      /* no rank progressed for too long */
+    TPV_ENDING_TIMED_OUT, /* still progressing when time ran out */
+};
+
+struct tpv_trial {
+    const int *ranks; /* of the job, in the order they take in the trial */
+    int size;
+    tpv_check_set checks;
+    const char *const *environment; /* "NAME=VALUE" or, to unset it, "NAME"; ends with NULL */
+    bool own_gpu_only; /* each rank sees no GPU but its own, as per-task binding does */
+    bool first;        /* it is no retest */
+
+    enum tpv_ending ending;
+    struct tpv_outcome *outcomes; /* one for each of ranks */
+    double seconds;
+};
+
+/* Runs trials on disjoint ranks, all at once and each rank in a fresh process. Whatever the ranks
+ * do, it returns by the deadline with their processes gone; -1 is for lack of memory alone. Steps
+ * that are slow by nature, such as NCCL's init, get three times the patience. Trials that
+ * end badly after the job was suspended run again, since GPUs and NCCL count that time. */
+int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
+                   double deadline, struct tpv_error *err);
+void tpv_trial_clear(struct tpv_trial *trial);
+
+/* Whether any rank saw wrong data; in the named check, or in any for NULL. */
+bool tpv_trial_saw_wrong(const struct tpv_trial *trial, const char *check);
+
+#endif

@@ -1,0 +1,25 @@
+/* What the pairs check and the search for slow links agree on. */
+#ifndef TPV_MODEL_PAIRS_H
+#define TPV_MODEL_PAIRS_H
+
+#include "common/config/settings.h"
+
+/* Neighbours without NVLink differ among themselves by design, so their rate has its own name. */
+#define TPV_PAIR_RATE "pair_gbps"
+#define TPV_PCIE_PAIR_RATE "pcie_pair_gbps"
+
+/* Of one message. A round trip is two. */
+static inline size_t tpv_pair_bytes(const struct tpv_settings *settings)
+{
+    if (settings->backend == TPV_BACKEND_HOST)
+        return 4 * TPV_KIB;
+    return (settings->level == TPV_QUICK ? 4 : 16) * TPV_MIB;
+}
+
+/* A smaller delay in a round trip may be the scheduler's, and means nothing. */
+static inline double tpv_pair_margin(const struct tpv_settings *settings)
+{
+    return settings->backend == TPV_BACKEND_HOST ? 8e-3 : 250e-6;
+}
+
+#endif

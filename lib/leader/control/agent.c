@@ -1,0 +1,170 @@
+#include "leader/control/agent.h"
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+#include <poll.h>
+#include <string.h>
+
+/* Freeing a large GPU's memory takes a moment; a process that needs longer is stuck. */
+#define EXIT_SECONDS 10.0
+#define OVERDUE_SECONDS 1.0
+
+/* All agents together send the hub a bounded number of pulses a second. */
+static double pulse_interval(int job_size)
+{
+    return TPV_MAX(0.05, job_size / 8192.0);
+}
+
+double tpv_agent_heartbeat(int job_size)
+{
+    return TPV_MAX(0.5, pulse_interval(job_size));
+}
+
+void tpv_agent_open(struct tpv_agent *agent, const struct tpv_start *start, int job_size)
+{
+    *agent = (struct tpv_agent){ .start = *start, .job_size = job_size };
+    tpv_wire_open(&agent->hub, -1);
+    tpv_rank_process_start(&agent->child, start, NULL, &agent->failure);
+}
+
+void tpv_agent_close(struct tpv_agent *agent)
+{
+    const double limit = TPV_MIN(EXIT_SECONDS, agent->start.deadline - tpv_now());
+    struct tpv_gone gone;
+
+    tpv_rank_process_end(&agent->child, tpv_now() + TPV_MAX(limit, OVERDUE_SECONDS), &gone);
+    tpv_wire_close(&agent->hub);
+}
+
+static void report_failure(struct tpv_agent *agent)
+{
+    struct tpv_gone gone;
+
+    memset(&gone, 0, sizeof gone);
+    gone.how = agent->failure;
+    tpv_wire_put(&agent->hub, TPV_GONE, &gone, sizeof gone);
+}
+
+static void end_child(struct tpv_agent *agent, double seconds)
+{
+    struct tpv_gone gone;
+
+    if (!agent->child.pid)
+        return;
+    tpv_rank_process_end(&agent->child, tpv_now() + seconds, &gone);
+    tpv_wire_put(&agent->hub, TPV_GONE, &gone, sizeof gone);
+}
+
+static void respawn(struct tpv_agent *agent, const json_t *order)
+{
+    if (agent->child.pid)
+        return;
+    agent->start.retest = json_is_true(json_object_get(order, "retest"));
+    agent->start.settings.checks = (tpv_check_set)tpv_json_get_int(order, "checks");
+    tpv_gpu_from_json(&agent->start.gpu, json_object_get(order, "gpu"));
+    if (tpv_rank_process_start(&agent->child, &agent->start, json_object_get(order, "environment"),
+                               &agent->failure) < 0)
+        report_failure(agent);
+}
+
+static void be_welcome(struct tpv_agent *agent, double seconds)
+{
+    agent->welcome = true;
+    agent->start.deadline = tpv_now() + seconds;
+    if (!agent->child.pid)
+        report_failure(agent);
+}
+
+static void obey(struct tpv_agent *agent, const struct tpv_frame *frame)
+{
+    if (frame->type == TPV_PLAN || frame->type == TPV_MET) {
+        tpv_wire_put(&agent->child.wire, frame->type, frame->data, frame->bytes);
+        return;
+    }
+
+    json_t *order = tpv_frame_json(frame);
+    if (frame->type == TPV_WELCOME)
+        be_welcome(agent, tpv_json_get_number(order, "seconds"));
+    else if (frame->type == TPV_SPAWN)
+        respawn(agent, order);
+    else if (frame->type == TPV_STOP)
+        end_child(agent, tpv_json_get_number(order, "seconds"));
+    else if (frame->type == TPV_VERDICT && !agent->verdict)
+        agent->verdict = json_incref(order);
+    json_decref(order);
+}
+
+static void relay_child(struct tpv_agent *agent)
+{
+    struct tpv_frame frame;
+    size_t unread;
+
+    do {
+        unread = agent->child.wire.in.end - agent->child.wire.in.start;
+        tpv_wire_pump(&agent->child.wire);
+    } while (agent->child.wire.in.end - agent->child.wire.in.start > unread);
+    while (tpv_wire_take(&agent->child.wire, &frame)) {
+        agent->child.spoke = true;
+        tpv_wire_put(&agent->hub, frame.type, frame.data, frame.bytes);
+    }
+    if (agent->child.wire.broken || agent->child.ended)
+        end_child(agent, TPV_MIN(EXIT_SECONDS, agent->start.deadline - tpv_now()));
+}
+
+static void send_pulse(struct tpv_agent *agent)
+{
+    const double since = tpv_now() - agent->sent_at;
+    struct tpv_pulse pulse;
+
+    if (since < pulse_interval(agent->job_size))
+        return;
+    tpv_rank_process_pulse(&agent->child, &pulse);
+    if (pulse.progress == agent->sent.progress && pulse.stopped == agent->sent.stopped &&
+        pulse.starting == agent->sent.starting && since < tpv_agent_heartbeat(agent->job_size))
+        return;
+    tpv_wire_put(&agent->hub, TPV_PULSE, &pulse, sizeof pulse);
+    agent->sent = pulse;
+    agent->sent_at = tpv_now();
+}
+
+static void greet(struct tpv_agent *agent, const struct tpv_endpoint *hub)
+{
+    char address[TPV_ADDRESS_TEXT];
+
+    /* The leader's own agent is not on the network. */
+    if (!tpv_net_address_of_socket(agent->hub.fd, address))
+        tpv_text_copy(address, sizeof address, hub->address);
+    tpv_wire_put_json(&agent->hub, TPV_HELLO,
+                      json_pack("{s:[I,I], s:i, s:i, s:o, s:s}", "token", (json_int_t)hub->token[0],
+                                (json_int_t)hub->token[1], "protocol", TPV_PROTOCOL, "rank",
+                                agent->start.job_rank, "node", tpv_json_text(agent->start.node),
+                                "address", address));
+}
+
+json_t *tpv_agent_serve(struct tpv_agent *agent, int hub_fd, const struct tpv_endpoint *hub)
+{
+    tpv_wire_close(&agent->hub);
+    tpv_wire_open(&agent->hub, hub_fd);
+    greet(agent, hub);
+    while (!agent->verdict && !agent->hub.broken &&
+           tpv_now() < agent->start.deadline + OVERDUE_SECONDS) {
+        struct pollfd watched[] = {
+            { .fd = agent->hub.fd, .events = tpv_wire_events(&agent->hub) },
+            { .fd = agent->welcome ? agent->child.wire.fd : -1,
+              .events = tpv_wire_events(&agent->child.wire) },
+        };
+        struct tpv_frame frame;
+
+        poll(watched, TPV_COUNT(watched), tpv_poll_ms(tpv_now() + pulse_interval(agent->job_size)));
+        if (watched[1].revents || agent->child.ended)
+            relay_child(agent);
+        if (watched[0].revents)
+            tpv_wire_pump(&agent->hub);
+        while (tpv_wire_take(&agent->hub, &frame))
+            obey(agent, &frame);
+        if (agent->welcome)
+            send_pulse(agent);
+    }
+    return agent->verdict;
+}

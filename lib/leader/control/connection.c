@@ -1,0 +1,134 @@
+/* What the hub makes of each message from an agent or its rank. */
+#include "leader/control/hub.h"
+
+void tpv_connection_reset(struct tpv_hub *hub, struct tpv_connection *conn)
+{
+    json_decref(conn->now.records);
+    json_decref(conn->now.facts);
+    tpv_meetings_free(conn->meetings);
+    conn->meetings = NULL;
+    conn->now = (struct tpv_outcome){ .state = TPV_RANK_RUNNING };
+    conn->pulse = (struct tpv_pulse){ .starting = true, .permille = -1 };
+    conn->planned = conn->stopping = false;
+    conn->progressed = conn->heard = hub->clock;
+}
+
+void tpv_connection_settle(struct tpv_hub *hub, struct tpv_connection *conn,
+                           enum tpv_rank_state state, const struct tpv_error *error)
+{
+    const bool open = conn->now.state == TPV_RANK_RUNNING ||
+                      (conn->now.state == TPV_RANK_FINISHED && state == TPV_RANK_DIED);
+
+    if (!open || conn->stopping)
+        return;
+    conn->now.state = state;
+    conn->now.at = hub->clock;
+    if (error)
+        conn->now.error = *error;
+}
+
+static void note_pulse(struct tpv_hub *hub, struct tpv_connection *conn,
+                       const struct tpv_pulse *pulse)
+{
+    if (pulse->progress != conn->pulse.progress)
+        conn->progressed = hub->clock;
+    if (!conn->pulse.stopped)
+        conn->stopped_since = hub->clock;
+    conn->pulse = *pulse;
+    conn->pulse.check[TPV_TRACE_TEXT - 1] = '\0';
+    conn->pulse.step[TPV_TRACE_TEXT - 1] = '\0';
+    conn->pulse.call[TPV_TRACE_TEXT - 1] = '\0';
+}
+
+static void note_exit(struct tpv_hub *hub, struct tpv_connection *conn, struct tpv_gone *gone)
+{
+    gone->how.message[sizeof gone->how.message - 1] = '\0';
+    gone->how.remedy[sizeof gone->how.remedy - 1] = '\0';
+    note_pulse(hub, conn, &gone->last);
+    conn->alive = false;
+    conn->now.unkillable = gone->unkillable;
+
+    /* A process that could not be started has a cause of its own. */
+    if (gone->how.verdict != TPV_FAIL)
+        tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &gone->how);
+    else if (conn->now.state != TPV_RANK_FINISHED || !(gone->clean || gone->unkillable))
+        tpv_connection_settle(hub, conn, TPV_RANK_DIED, &gone->how);
+}
+
+static void answer_meeting(struct tpv_hub *hub, struct tpv_meeting *meeting)
+{
+    for (uint32_t i = 0; i < meeting->arrived; i++) {
+        struct tpv_connection *guest = hub->connections[meeting->guests[i]];
+
+        guest->now.meeting = false;
+        tpv_wire_put(&guest->wire, TPV_MET, meeting->result, tpv_meeting_result(&meeting->call));
+        tpv_hub_sent(hub, guest);
+    }
+    tpv_meetings_free(meeting);
+}
+
+static int meet(struct tpv_hub *hub, struct tpv_connection *conn, const struct tpv_frame *frame,
+                struct tpv_error *err)
+{
+    struct tpv_meeting_call call;
+    struct tpv_meeting *complete;
+
+    if (!tpv_frame_struct(frame, &call, sizeof call) || call.anchor >= (uint32_t)hub->capacity ||
+        !hub->connections[call.anchor] || call.size > (uint32_t)hub->capacity ||
+        frame->bytes != sizeof call + tpv_meeting_share(&call))
+        return tpv_fail_bug(err, "a rank made a malformed exchange");
+    conn->now.meeting = true;
+    if (tpv_meeting_join(&hub->connections[call.anchor]->meetings, &call, frame->data + sizeof call,
+                         conn->rank, &complete, err) < 0)
+        return -1;
+    if (complete)
+        answer_meeting(hub, complete);
+    return 0;
+}
+
+static void hear_json(struct tpv_hub *hub, struct tpv_connection *conn, uint32_t type, json_t *said)
+{
+    struct tpv_error error;
+
+    if (type == TPV_FACTS && !conn->now.facts) {
+        conn->now.facts = json_incref(said);
+    } else if (type == TPV_RECORD) {
+        if (!conn->now.records)
+            conn->now.records = json_object();
+        if (json_object_set(conn->now.records, tpv_json_get_text(said, "check"), said) < 0) {
+            tpv_error_set(&error, TPV_UNTESTED, "Give the job more host memory.",
+                          "the leader could not keep a result");
+            tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &error);
+        }
+    } else if (type == TPV_DONE && said && json_object_size(said) == 0) {
+        tpv_connection_settle(hub, conn, TPV_RANK_FINISHED, NULL);
+    } else if (type == TPV_DONE) {
+        tpv_error_from_json(&error, said);
+        tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &error);
+    }
+    json_decref(said);
+}
+
+void tpv_connection_hear(struct tpv_hub *hub, struct tpv_connection *conn,
+                         const struct tpv_frame *frame)
+{
+    struct tpv_error err;
+    struct tpv_pulse pulse;
+    struct tpv_gone gone;
+
+    if (!conn->alive)
+        return;
+    if (frame->type == TPV_PULSE) {
+        if (tpv_frame_struct(frame, &pulse, sizeof pulse))
+            note_pulse(hub, conn, &pulse);
+        return;
+    }
+
+    conn->progressed = hub->clock;
+    if (frame->type == TPV_GONE && tpv_frame_struct(frame, &gone, sizeof gone))
+        note_exit(hub, conn, &gone);
+    else if (frame->type != TPV_MEET)
+        hear_json(hub, conn, frame->type, tpv_frame_json(frame));
+    else if (!conn->stopping && meet(hub, conn, frame, &err) < 0)
+        tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &err);
+}

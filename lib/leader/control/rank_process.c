@@ -1,0 +1,268 @@
+#include "leader/control/rank_process.h"
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "leader/control/oom.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PROGRAM "tpv-rank"
+
+static char folder[PATH_MAX]; /* this library's */
+
+/* At load time: the loader's name for the library can be relative, and the caller may move. */
+__attribute__((constructor)) static void find_folder(void)
+{
+    Dl_info self;
+
+    if (dladdr(folder, &self) && realpath(self.dli_fname, folder))
+        *strrchr(folder, '/') = '\0';
+}
+
+/* The program lies beside this library once installed, and above it in a build tree. */
+static int find_program(char *path, size_t size, struct tpv_error *err)
+{
+    static const char *const places[] = { "tp-validate/" PROGRAM, "../" PROGRAM };
+
+    for (size_t i = 0; folder[0] && i < TPV_COUNT(places); i++) {
+        snprintf(path, size, "%s/%s", folder, places[i]);
+        if (access(path, X_OK) == 0)
+            return 0;
+    }
+    return tpv_fail(err, TPV_UNTESTED, "Install tp-validate again on this node.",
+                    "the program %s/%s is missing", folder, places[0]);
+}
+
+static bool is_changed(const char *variable, const json_t *changes)
+{
+    const size_t length = strcspn(variable, "=");
+
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        const char *change = json_string_value(json_array_get(changes, i));
+
+        if (change && strcspn(change, "=") == length && strncmp(change, variable, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static char **changed_environment(const json_t *changes)
+{
+    size_t inherited = 0, count = 0;
+
+    while (environ && environ[inherited])
+        inherited++;
+
+    char **variables = calloc(inherited + json_array_size(changes) + 1, sizeof *variables);
+    for (size_t i = 0; variables && i < inherited; i++)
+        if (!is_changed(environ[i], changes))
+            variables[count++] = environ[i];
+    for (size_t i = 0; variables && i < json_array_size(changes); i++) {
+        const char *change = json_string_value(json_array_get(changes, i));
+
+        if (change && strchr(change, '='))
+            variables[count++] = (char *)change;
+    }
+    return variables;
+}
+
+/* Moves a descriptor clear of those that the child's will be copied onto. */
+static int raised(int fd)
+{
+    if (fd < 0 || fd > TPV_PAGE_FD)
+        return fd;
+
+    const int higher = fcntl(fd, F_DUPFD_CLOEXEC, TPV_PAGE_FD + 1);
+    close(fd);
+    return higher;
+}
+
+/* Returns an error number. */
+static int spawn(struct tpv_rank_process *child, const char *program, int socket_fd, int page_fd,
+                 const json_t *changes)
+{
+    char name[32];
+    char *const argv[] = { name, NULL };
+    char **variables = changed_environment(changes);
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+
+    if (!variables)
+        return ENOMEM;
+    snprintf(name, sizeof name, PROGRAM "-%d", child->page->start.job_rank);
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, socket_fd, TPV_SOCKET_FD);
+    posix_spawn_file_actions_adddup2(&files, page_fd, TPV_PAGE_FD);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+
+    const int problem = posix_spawn(&child->pid, program, &files, &attributes, argv, variables);
+    posix_spawn_file_actions_destroy(&files);
+    posix_spawnattr_destroy(&attributes);
+    free(variables);
+    return problem;
+}
+
+/* Returns the page's descriptor, or -1. */
+static int share_page(struct tpv_rank_process *child, const struct tpv_start *start)
+{
+    const int fd = raised(memfd_create("tpv-page", MFD_CLOEXEC));
+    void *page = MAP_FAILED;
+
+    if (fd >= 0 && ftruncate(fd, sizeof *child->page) == 0)
+        page = mmap(NULL, sizeof *child->page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED) {
+        if (fd >= 0)
+            close(fd);
+        return -1;
+    }
+    child->page = page;
+    child->page->protocol = TPV_PROTOCOL;
+    child->page->size = sizeof *child->page;
+    child->page->now = tpv_now();
+    child->page->start = *start;
+    child->page->trace.permille = -1;
+    return fd;
+}
+
+static void forget(struct tpv_rank_process *child)
+{
+    if (child->page)
+        munmap(child->page, sizeof *child->page);
+    tpv_wire_close(&child->wire);
+    *child = (struct tpv_rank_process){ .wire = child->wire };
+}
+
+int tpv_rank_process_start(struct tpv_rank_process *child, const struct tpv_start *start,
+                           const json_t *changes, struct tpv_error *err)
+{
+    char program[TPV_MAX_PATH + 32];
+    int pair[2] = { -1, -1 }, problem;
+
+    *child = (struct tpv_rank_process){ .wire = { .fd = -1, .broken = true } };
+    if (find_program(program, sizeof program, err) < 0)
+        return -1;
+
+    child->oom_kills = tpv_oom_kills(start->settings.sysroot);
+
+    const int page_fd = share_page(child, start);
+    if (page_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
+        problem = errno;
+    } else {
+        tpv_wire_open(&child->wire, raised(pair[0]));
+        pair[1] = raised(pair[1]);
+        problem = spawn(child, program, pair[1], page_fd, changes);
+        close(pair[1]);
+    }
+    if (page_fd >= 0)
+        close(page_fd);
+    if (problem == 0)
+        return 0;
+    forget(child);
+    return tpv_fail(err, TPV_UNTESTED, "Check the job's limits on processes, files and memory.",
+                    "cannot start %s: %s", program, strerror(problem));
+}
+
+static void notice_changes(struct tpv_rank_process *child)
+{
+    while (!child->ended) {
+        int status = 0;
+        const pid_t changed = waitpid(child->pid, &status, WNOHANG | WUNTRACED | WCONTINUED);
+
+        if (changed == 0)
+            return;
+        /* Where the caller ignores SIGCHLD, a child that ends just disappears. */
+        child->vanished = changed < 0;
+        child->ended = child->vanished || WIFEXITED(status) || WIFSIGNALED(status);
+        child->stopped = changed > 0 && WIFSTOPPED(status);
+        child->status = status;
+    }
+}
+
+static void read_text(char *out, const char *shared)
+{
+    snprintf(out, TPV_TRACE_TEXT, "%.*s", TPV_TRACE_TEXT - 1, shared);
+}
+
+void tpv_rank_process_pulse(struct tpv_rank_process *child, struct tpv_pulse *out)
+{
+    memset(out, 0, sizeof *out);
+    out->permille = -1;
+    if (!child->pid)
+        return;
+
+    const struct tpv_trace *trace = &child->page->trace;
+    notice_changes(child);
+    out->progress = trace->progress;
+    out->collectives = trace->collectives;
+    out->permille = trace->permille;
+    out->starting = trace->starting > 0;
+    out->stopped = child->stopped;
+    read_text(out->check, trace->check);
+    read_text(out->step, trace->step);
+    for (int thread = 0; thread < TPV_TRACE_THREADS && !out->call[0]; thread++)
+        read_text(out->call, trace->call[thread]);
+}
+
+static void describe_end(const struct tpv_rank_process *child, struct tpv_gone *out)
+{
+    const struct tpv_start *start = &child->page->start;
+
+    out->unkillable = !child->ended;
+    out->clean = child->ended && child->status == 0;
+    if (!child->ended)
+        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process is stuck in the kernel");
+    else if (child->vanished)
+        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process ended");
+    else if (WIFSIGNALED(child->status) && WTERMSIG(child->status) == SIGKILL &&
+             tpv_oom_kills(start->settings.sysroot) > child->oom_kills)
+        (void)tpv_fail_as(
+            &out->how, TPV_ID_OUT_OF_MEMORY, TPV_UNTESTED,
+            "Give the job more host memory with --mem: validation has a process for each GPU.",
+            "a rank on %s was killed by signal 9 at the job's memory limit", start->node);
+    else if (WIFEXITED(child->status) && !child->spoke)
+        tpv_error_set(&out->how, TPV_UNTESTED,
+                      "Read the loader's complaint in the job's output, and build tp-validate for "
+                      "this node's system.",
+                      PROGRAM
+                      " could not be loaded: it exited with status %d before its first message",
+                      WEXITSTATUS(child->status));
+    else if (WIFSIGNALED(child->status))
+        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process was ended by signal %d (%s)",
+                      WTERMSIG(child->status), strsignal(WTERMSIG(child->status)));
+    else
+        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process exited with status %d",
+                      WEXITSTATUS(child->status));
+}
+
+void tpv_rank_process_end(struct tpv_rank_process *child, double deadline, struct tpv_gone *out)
+{
+    memset(out, 0, sizeof *out);
+    tpv_rank_process_pulse(child, &out->last);
+    if (!child->pid)
+        return;
+
+    /* A process that is already on its way out keeps its own exit status. */
+    if (!child->ended)
+        kill(child->pid, SIGKILL);
+    for (notice_changes(child); !child->ended && tpv_now() < deadline; notice_changes(child))
+        tpv_sleep(250e-6);
+    describe_end(child, out);
+    forget(child);
+}

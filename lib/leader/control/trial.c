@@ -1,0 +1,305 @@
+/* Runs trials, and decides when each is over. */
+#include "common/model/job.h"
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "leader/control/agent.h"
+#include "leader/control/hub.h"
+#include "leader/control/orders.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define TICK_SECONDS 0.02
+#define SLOW_START_FACTOR 3
+
+/* After one rank's mishap others soon follow, and the first to speak need not be the cause. */
+#define AFTERMATH_SECONDS 0.25
+
+/* Debuggers and Slurm's suspend stop a process for a moment. */
+#define STOPPED_SECONDS 5.0
+
+#define LONGEST_KILL_SECONDS 10.0
+#define SHORTEST_KILL_SECONDS 0.5
+
+struct watch {
+    struct tpv_job *job;
+    struct tpv_trial *trial;
+    double patience, deadline;
+    enum { STARTING, RUNNING, ENDING, OVER } phase;
+    double began;  /* on the hub's clock */
+    double ending; /* real time by which the processes must be gone */
+};
+
+/* What the ranks of a trial add up to. */
+struct tally {
+    int ready, finished, alive;
+    bool starting, broken;
+    double progressed, broke;
+};
+
+static struct tpv_connection *connection_of(const struct watch *watch, int index)
+{
+    return watch->job->hub->connections[watch->trial->ranks[index]];
+}
+
+static void notice_silence(const struct watch *watch, struct tpv_connection *conn)
+{
+    const struct tpv_job *job = watch->job;
+    struct tpv_hub *hub = job->hub;
+    struct tpv_error why;
+
+    if (!conn->alive)
+        return;
+    if (conn->pulse.stopped &&
+        hub->clock - conn->stopped_since > TPV_MIN(watch->patience / 2, STOPPED_SECONDS)) {
+        tpv_error_set(&why, TPV_FAIL, NULL, "its process was stopped by a signal");
+        tpv_connection_settle(hub, conn, TPV_RANK_STOPPED, &why);
+    }
+    /* An agent is busy, not silent, while it waits for its process to end. */
+    if (conn->now.state == TPV_RANK_RUNNING && !conn->stopping &&
+        hub->clock - conn->heard > TPV_MAX(job->patience / 2, 4 * tpv_agent_heartbeat(job->size)))
+        tpv_hub_hang_up(hub, conn);
+}
+
+static struct tally count_up(const struct watch *watch)
+{
+    struct tally tally = { .progressed = watch->began, .broke = watch->job->hub->clock };
+
+    for (int i = 0; i < watch->trial->size; i++) {
+        struct tpv_connection *conn = connection_of(watch, i);
+
+        notice_silence(watch, conn);
+        tally.ready += conn->now.facts != NULL;
+        tally.finished += conn->now.state == TPV_RANK_FINISHED;
+        tally.alive += conn->alive;
+        tally.starting |= conn->alive && (conn->pulse.starting || !conn->now.facts);
+        tally.progressed = TPV_MAX(tally.progressed, conn->progressed);
+        if (conn->now.state > TPV_RANK_FINISHED) {
+            tally.broken = true;
+            tally.broke = TPV_MIN(tally.broke, conn->now.at);
+        }
+    }
+    return tally;
+}
+
+static void end(struct watch *watch, enum tpv_ending ending)
+{
+    const double left = watch->job->hub->verdict_due - tpv_now();
+    const double seconds = TPV_MAX(TPV_MIN(left / 2, LONGEST_KILL_SECONDS), SHORTEST_KILL_SECONDS);
+
+    watch->trial->ending = ending;
+    watch->phase = ENDING;
+    watch->ending = tpv_now() + 1.5 * seconds;
+    for (int i = 0; i < watch->trial->size; i++)
+        tpv_order_stop(watch->job, watch->trial->ranks[i], seconds);
+}
+
+static void collect_outcomes(struct watch *watch)
+{
+    struct tpv_trial *trial = watch->trial;
+
+    for (int i = 0; i < trial->size; i++) {
+        struct tpv_connection *conn = connection_of(watch, i);
+        struct tpv_outcome *outcome = &trial->outcomes[i];
+
+        if (conn->alive && conn->stopping)
+            tpv_hub_hang_up(watch->job->hub, conn);
+        watch->job->members[conn->rank].reachable = conn->wire.fd >= 0;
+
+        *outcome = conn->now;
+        outcome->records = conn->now.records ? json_incref(conn->now.records) : json_object();
+        json_incref(outcome->facts);
+        outcome->at = TPV_MAX(outcome->at - watch->began, 0);
+        outcome->meeting |= outcome->facts && !conn->planned;
+        outcome->collectives = conn->pulse.collectives;
+        tpv_text_copy(outcome->check, sizeof outcome->check, conn->pulse.check);
+        tpv_text_copy(outcome->step, sizeof outcome->step, conn->pulse.step);
+        tpv_text_copy(outcome->call, sizeof outcome->call, conn->pulse.call);
+    }
+    trial->seconds = watch->job->hub->clock - watch->began;
+    watch->phase = OVER;
+}
+
+static void judge(struct watch *watch, const struct tally *tally)
+{
+    const double clock = watch->job->hub->clock;
+    const double patience = watch->patience * (tally->starting ? SLOW_START_FACTOR : 1);
+    const bool late = tpv_now() > watch->deadline;
+
+    if (tally->broken) {
+        if (tally->alive == 0 || late || clock - tally->broke > AFTERMATH_SECONDS)
+            end(watch, TPV_ENDING_BROKEN);
+    } else if (tally->finished == watch->trial->size) {
+        if (tally->alive == 0 || late || clock - tally->progressed > LONGEST_KILL_SECONDS)
+            end(watch, TPV_ENDING_FINISHED);
+    } else if (clock - tally->progressed > patience) {
+        end(watch, TPV_ENDING_HUNG);
+    } else if (late) {
+        end(watch, TPV_ENDING_TIMED_OUT);
+    }
+}
+
+static void step(struct watch *watch)
+{
+    const struct tally tally = count_up(watch);
+    struct tpv_error err;
+
+    if (watch->phase == STARTING && !tally.broken && tally.ready == watch->trial->size) {
+        /* A trial without checks is the startup: its processes live on for the first real one. */
+        if (!watch->trial->checks) {
+            collect_outcomes(watch);
+            return;
+        }
+        if (tpv_order_plans(watch->job, watch->trial, watch->deadline, &err) < 0)
+            tpv_connection_settle(watch->job->hub, connection_of(watch, 0), TPV_RANK_ERROR, &err);
+        watch->phase = RUNNING;
+        return;
+    }
+    if (watch->phase != ENDING)
+        judge(watch, &tally);
+    if (watch->phase == ENDING && (tally.alive == 0 || tpv_now() > watch->ending))
+        collect_outcomes(watch);
+}
+
+static void begin(struct watch *watch)
+{
+    struct tpv_hub *hub = watch->job->hub;
+    struct tpv_error why;
+
+    watch->trial->ending = TPV_ENDING_FINISHED;
+    watch->began = hub->clock;
+    for (int i = 0; i < watch->trial->size; i++) {
+        struct tpv_connection *conn = connection_of(watch, i);
+        const bool used = conn->planned || conn->stopping;
+
+        if (used && conn->wire.fd >= 0) {
+            tpv_order_spawn(watch->job, watch->trial, conn->rank);
+        } else if (used) {
+            tpv_connection_reset(hub, conn);
+            tpv_error_set(&why, TPV_FAIL, NULL, "its task is gone");
+            tpv_connection_settle(hub, conn, TPV_RANK_UNREACHABLE, &why);
+        }
+    }
+}
+
+static void show_progress(const struct watch *watch, double *shown)
+{
+    const struct tpv_progress *progress = &watch->job->hub->progress;
+    const struct tpv_pulse *pulse = &connection_of(watch, 0)->pulse;
+
+    if (progress->fn && watch->phase == RUNNING && pulse->permille >= 0 && tpv_now() > *shown + 1) {
+        progress->fn(progress->arg, pulse->check, pulse->permille / 1000.0);
+        *shown = tpv_now();
+    }
+}
+
+static void watch_all(struct tpv_job *job, struct watch *watches, int count)
+{
+    double shown = 0;
+
+    tpv_hub_poll(job->hub, 0);
+    for (int i = 0; i < count; i++)
+        begin(&watches[i]);
+    for (;;) {
+        int open = 0;
+
+        for (int i = 0; i < count; i++) {
+            if (watches[i].phase != OVER)
+                step(&watches[i]);
+            open += watches[i].phase != OVER;
+        }
+        if (open == 0)
+            return;
+        show_progress(&watches[0], &shown);
+        tpv_hub_poll(job->hub, TICK_SECONDS);
+    }
+}
+
+static int run_once(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
+                    double deadline, struct tpv_error *err)
+{
+    struct watch *watches = calloc((size_t)count + 1, sizeof *watches);
+    bool allocated = watches != NULL;
+
+    for (int i = 0; i < count; i++) {
+        trials[i].outcomes = calloc((size_t)trials[i].size, sizeof *trials[i].outcomes);
+        allocated = allocated && trials[i].outcomes;
+        if (allocated)
+            watches[i] = (struct watch){ .job = job,
+                                         .trial = &trials[i],
+                                         .patience = patience,
+                                         .deadline = TPV_MIN(deadline, job->deadline) };
+    }
+    if (allocated)
+        watch_all(job, watches, count);
+    for (int i = 0; !allocated && i < count; i++)
+        tpv_trial_clear(&trials[i]);
+    free(watches);
+    return allocated ? 0 : tpv_fail_memory(err);
+}
+
+static bool saw_fault(const struct tpv_trial *trial)
+{
+    const char *check;
+    json_t *record, *finding;
+    size_t k;
+
+    for (int i = 0; i < trial->size; i++)
+        json_object_foreach (trial->outcomes[i].records, check, record)
+            json_array_foreach (json_object_get(record, "findings"), k, finding)
+                if (tpv_verdict_from_name(tpv_json_get_text(finding, "verdict")) >= TPV_FAIL)
+                    return true;
+    return false;
+}
+
+/* Wrong data and faults stand, whatever else has happened. */
+static bool could_be_pause(const struct tpv_trial *trials, int count)
+{
+    bool unfinished = false;
+
+    for (const struct tpv_trial *trial = trials; trial < trials + count; trial++) {
+        if (tpv_trial_saw_wrong(trial, NULL) || saw_fault(trial))
+            return false;
+        unfinished |= trial->ending == TPV_ENDING_BROKEN || trial->ending == TPV_ENDING_HUNG;
+    }
+    return unfinished;
+}
+
+int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
+                   double deadline, struct tpv_error *err)
+{
+    for (;;) {
+        const double paused = tpv_clock_paused();
+
+        if (run_once(job, trials, count, patience, deadline, err) < 0)
+            return -1;
+        if (tpv_clock_paused() == paused || !could_be_pause(trials, count))
+            return 0;
+        for (int i = 0; i < count; i++)
+            tpv_trial_clear(&trials[i]);
+    }
+}
+
+void tpv_trial_clear(struct tpv_trial *trial)
+{
+    for (int i = 0; trial->outcomes && i < trial->size; i++) {
+        json_decref(trial->outcomes[i].records);
+        json_decref(trial->outcomes[i].facts);
+    }
+    free(trial->outcomes);
+    trial->outcomes = NULL;
+}
+
+bool tpv_trial_saw_wrong(const struct tpv_trial *trial, const char *check)
+{
+    for (int i = 0; trial->outcomes && i < trial->size; i++) {
+        const char *name;
+        json_t *record;
+
+        json_object_foreach (trial->outcomes[i].records, name, record)
+            if (tpv_json_get_int(record, "wrong") > 0 && (!check || strcmp(name, check) == 0))
+                return true;
+    }
+    return false;
+}

@@ -1,0 +1,320 @@
+#include "leader/diagnose/failure.h"
+
+#include "common/base/text.h"
+#include "common/model/names.h"
+#include "leader/diagnose/culprit.h"
+#include "leader/report/fold.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct failure {
+    struct tpv_retests retests;
+    const struct tpv_symptom *ending, *data;
+    const struct tpv_symptom *main; /* the one of them that findings are filed under */
+    int *laggards;                  /* few enough to be evidence, or none */
+    int nlaggards;
+    bool *blamed; /* for each rank of the job: a finding names it as broken */
+    char seen[1400];
+};
+
+void tpv_failure_recheck(struct tpv_job *job, const struct tpv_trial *first, const int *ranks,
+                         int count, tpv_check_set kinds, struct tpv_report *report)
+{
+    /* The startup has no checks. Where it hung, only xids can do without the driver. */
+    const tpv_check_set chosen =
+        first->checks ? first->checks
+                      : job->settings.checks & TPV_CHECK_BIT(tpv_catalog_find("xids"));
+    const tpv_check_set checks = chosen & kinds & tpv_catalog_of_level(TPV_QUICK);
+    struct tpv_trial trials[TPV_MAX_SUSPECTS];
+    struct tpv_error err;
+    int planned = 0;
+
+    for (int i = 0; i < count && planned < TPV_MAX_SUSPECTS; i++)
+        if (job->members[ranks[i]].reachable)
+            trials[planned++] = (struct tpv_trial){ &ranks[i], 1, .checks = checks };
+    if (!checks || !planned || !tpv_has_time(job) ||
+        tpv_trials_run(job, trials, planned, job->patience, job->deadline, &err) < 0)
+        return;
+    for (int i = 0; i < planned; i++) {
+        tpv_fold_findings(report, &trials[i]);
+        tpv_trial_clear(&trials[i]);
+    }
+}
+
+static void recheck(const struct failure *f, const int *ranks, int count)
+{
+    if (ranks && f->ending->kind != TPV_SYMPTOM_NONE)
+        tpv_failure_recheck(f->retests.job, f->retests.first, ranks, count,
+                            tpv_catalog_of_kind(TPV_PASSIVE) | tpv_catalog_of_kind(TPV_DEVICE),
+                            f->retests.report);
+}
+
+static bool can_probe(const struct tpv_symptom *symptom)
+{
+    return symptom->check >= 0 && tpv_catalog[symptom->check].kind != TPV_PASSIVE;
+}
+
+static void set_probe(struct failure *f, int check)
+{
+    f->retests.check = check;
+    f->retests.probe = TPV_CHECK_BIT(check);
+    if (check == f->main->check && can_probe(f->ending))
+        f->retests.probe |= TPV_CHECK_BIT(f->ending->check);
+}
+
+/* collectives works in a group of any size and shape, so it goes first unless it has passed. */
+static int first_probe(const struct failure *f)
+{
+    const int collectives = tpv_catalog_find("collectives");
+    const struct tpv_trial *first = f->retests.first;
+    const bool peer_checks_only = !(first->checks & tpv_catalog_of_kind(TPV_COLLECTIVE));
+
+    if (peer_checks_only || tpv_catalog[f->main->check].kind == TPV_DEVICE)
+        return f->main->check;
+    for (int i = 0; i < first->size; i++)
+        if (!json_object_get(first->outcomes[i].records, "collectives"))
+            return collectives;
+    return f->main->check;
+}
+
+/* The finding for what was seen and not pinned on anything. */
+static void report_open(const struct failure *f, const int *suspects, int nsuspects,
+                        const char *outcome, const char *setting, enum tpv_id id)
+{
+    const struct tpv_job *job = f->retests.job;
+    const bool fact = f->ending->kind == TPV_SYMPTOM_LOST && f->nlaggards;
+    struct tpv_name who = { "" };
+    char remedy[640];
+    const struct tpv_finding finding = {
+        .check = tpv_symptom_check(f->main),
+        .verdict = TPV_FAIL,
+        .ranks = f->laggards,
+        .nranks = fact ? f->nlaggards : 0,
+        .suspects = suspects,
+        .nsuspects = nsuspects,
+        .remedy = remedy,
+        .id = id,
+    };
+
+    snprintf(remedy, sizeof remedy, "%sValidate again with --seed=%" PRIu64 "%s.",
+             fact ? "Look for the cause in that node's logs, such as the out-of-memory killer. "
+                  : "",
+             job->settings.seed, tpv_has_time(job) ? "" : " and a longer --timeout");
+    if (setting[0])
+        tpv_text_append(remedy, sizeof remedy, " Retests pass %s.", setting);
+    if (nsuspects)
+        who = tpv_name_ranks(job, f->retests.report, suspects, nsuspects);
+    tpv_report_add(f->retests.report, &finding, "%s; %s%s%s", f->seen, outcome,
+                   nsuspects ? ". Suspected: " : "", who.text);
+}
+
+static void report_unrepeated(const struct failure *f, const char *outcome)
+{
+    const bool suspected = f->ending->kind != TPV_SYMPTOM_LOST;
+
+    report_open(f, f->laggards, suspected ? f->nlaggards : 0, outcome, "", TPV_ID_NONE);
+}
+
+static void report_unexplained(struct failure *f, const struct tpv_conclusion *found,
+                               const struct tpv_workaround *workaround)
+{
+    int suspects[TPV_MAX_SUSPECTS];
+
+    if (!found->intermittent && tpv_report_as_setup(&f->retests, found->unexplained, workaround))
+        return;
+    for (int i = 0; i < found->nsuspects; i++)
+        suspects[i] = f->retests.ranks[found->suspects[i]];
+    report_open(f, suspects, found->nsuspects,
+                found->intermittent ? "in retests it comes and goes"
+                : found->complete   ? "it repeats, but there are too few healthy ranks to tell "
+                                      "which part is at fault"
+                                    : "it repeats, but time ran out before it was traced",
+                workaround->setting, tpv_symptom_id(found->unexplained->note));
+    if (!f->nlaggards)
+        recheck(f, suspects, found->nsuspects);
+}
+
+/* Whether a rank that was lost in the first trial is no part of any culprit. */
+static bool loss_is_open(const struct failure *f, const struct tpv_conclusion *found)
+{
+    const struct tpv_symptom *symptom = found->culprits[0].sample->note;
+    int *ranks = calloc((size_t)f->retests.size, sizeof *ranks);
+    bool open = false;
+
+    for (int i = 0; ranks && i < found->count; i++) {
+        const int count = tpv_culprit_ranks(&f->retests, &found->culprits[i], ranks);
+
+        for (int k = 0; k < count; k++)
+            f->blamed[ranks[k]] = true;
+    }
+    for (int i = 0; i < f->nlaggards && f->ending->kind == TPV_SYMPTOM_LOST; i++)
+        open |= !f->blamed[f->laggards[i]];
+    free(ranks);
+    return open && symptom->kind != TPV_SYMPTOM_LOST;
+}
+
+/* Gives each culprit a workaround, and the unexplained failure the one after them. */
+static void find_workarounds(struct failure *f, const struct tpv_conclusion *found,
+                             struct tpv_workaround *workarounds)
+{
+    const struct tpv_group **groups = calloc(found->count + 1, sizeof(struct tpv_group *));
+    int count = 0;
+
+    if (groups && tpv_catalog[f->retests.check].kind == TPV_COLLECTIVE) {
+        for (; count < found->count; count++)
+            groups[count] = found->culprits[count].sample;
+        if (found->unexplained && !found->intermittent)
+            groups[count++] = found->unexplained;
+        tpv_workarounds_find(&f->retests, groups, count, workarounds);
+    }
+    free(groups);
+}
+
+static void report_conclusion(struct failure *f, const struct tpv_conclusion *found)
+{
+    struct tpv_workaround *workarounds = calloc(found->count + 1, sizeof *workarounds);
+
+    if (!workarounds) {
+        report_unrepeated(f, "memory ran out while it was being traced");
+        return;
+    }
+    find_workarounds(f, found, workarounds);
+    for (int i = 0; i < found->count; i++)
+        if (!tpv_report_as_setup(&f->retests, found->culprits[i].sample, &workarounds[i]))
+            tpv_report_culprit(&f->retests, &found->culprits[i], &workarounds[i], NULL);
+    if (found->unexplained)
+        report_unexplained(f, found, &workarounds[found->count]);
+    else if (!found->count || loss_is_open(f, found))
+        report_unrepeated(f, found->complete ? "it did not happen again in retests"
+                                             : "time ran out before it could be repeated");
+    free(workarounds);
+}
+
+static void locate(struct failure *f, int probe, struct tpv_conclusion *found)
+{
+    set_probe(f, probe);
+    for (int i = 0; i < f->nlaggards; i++) {
+        const int index = tpv_retests_index(&f->retests, f->laggards[i]);
+
+        if (index >= 0)
+            tpv_locator_hint(f->retests.locator, index);
+    }
+    tpv_retests_search(&f->retests);
+    tpv_locator_conclude(f->retests.locator, found);
+}
+
+static void search(struct failure *f)
+{
+    struct tpv_conclusion found;
+
+    locate(f, first_probe(f), &found);
+    if (f->retests.check != f->main->check && !found.count && !found.unexplained) {
+        tpv_retests_close(&f->retests);
+        if (tpv_retests_open(&f->retests, f->blamed))
+            locate(f, f->main->check, &found);
+    }
+    report_conclusion(f, &found);
+}
+
+/* One retest of all that is not known to be broken. */
+static bool rest_fails(struct tpv_retests *retests)
+{
+    int *all = calloc((size_t)retests->size, sizeof *all);
+    struct tpv_group rest = { all, .size = retests->size };
+
+    for (int i = 0; all && i < retests->size; i++)
+        all[i] = i;
+    if (all)
+        tpv_retests_run(retests, &rest, 1, NULL);
+    free(all);
+    return rest.result == TPV_GROUP_FAILED;
+}
+
+static bool lost_for_good(const struct failure *f)
+{
+    for (int i = 0; i < f->retests.first->size; i++)
+        if (f->retests.first->outcomes[i].state == TPV_RANK_UNREACHABLE)
+            return f->data->kind == TPV_SYMPTOM_NONE;
+    return false;
+}
+
+static void explain(struct failure *f)
+{
+    recheck(f, f->laggards, f->nlaggards);
+    f->blamed = tpv_list_broken(f->retests.job, f->retests.report);
+
+    const bool hardware = tpv_report_gravest(f->retests.report) == TPV_HARDWARE;
+    const bool can_retest = f->blamed && can_probe(f->main) && !lost_for_good(f) &&
+                            tpv_retests_open(&f->retests, f->blamed);
+
+    if (can_retest)
+        set_probe(f, f->main->check);
+    if (hardware && !(can_retest && rest_fails(&f->retests))) {
+        const struct tpv_finding finding = { tpv_symptom_check(f->main), TPV_FAIL,
+                                             .remedy = "Deal with that fault first." };
+
+        tpv_report_add(f->retests.report, &finding, "%s; the hardware fault is the likely cause",
+                       f->seen);
+    } else if (can_retest) {
+        search(f);
+    } else {
+        report_unrepeated(f, "it could not be retested");
+    }
+}
+
+static void tell_seen(struct failure *f)
+{
+    const struct tpv_symptom *symptoms[] = { f->data, f->ending };
+
+    for (size_t i = 0; i < TPV_COUNT(symptoms); i++) {
+        char clause[sizeof f->seen];
+
+        if (symptoms[i]->kind == TPV_SYMPTOM_NONE)
+            continue;
+        tpv_symptom_tell(symptoms[i], f->retests.job, f->retests.first, f->retests.report, clause,
+                         sizeof clause);
+        tpv_text_append(f->seen, sizeof f->seen, "%s%s", f->seen[0] ? ", and then " : "", clause);
+    }
+}
+
+static void find_laggards(struct failure *f)
+{
+    const struct tpv_trial *first = f->retests.first;
+
+    f->nlaggards = tpv_list_laggards(first, f->laggards);
+
+    /* Where most ranks gave up, it was on those that are left. */
+    if (f->ending->kind == TPV_SYMPTOM_ERROR && 2 * f->nlaggards > first->size) {
+        f->nlaggards = 0;
+        for (int i = 0; i < first->size; i++)
+            if (first->outcomes[i].state == TPV_RANK_RUNNING)
+                f->laggards[f->nlaggards++] = first->ranks[i];
+    }
+    if (f->ending->kind != TPV_SYMPTOM_LOST &&
+        (2 * f->nlaggards > first->size || f->nlaggards > TPV_MAX_SUSPECTS))
+        f->nlaggards = 0;
+}
+
+void tpv_failure_explain(struct tpv_job *job, const struct tpv_trial *first,
+                         const struct tpv_symptom *ending, const struct tpv_symptom *data,
+                         struct tpv_report *report)
+{
+    struct failure f = {
+        .retests = { .job = job, .report = report, .first = first },
+        .ending = ending,
+        .data = data,
+        .main = data->kind != TPV_SYMPTOM_NONE ? data : ending,
+        .laggards = calloc((size_t)first->size, sizeof(int)),
+    };
+
+    tell_seen(&f);
+    if (f.laggards && ending->kind != TPV_SYMPTOM_NONE)
+        find_laggards(&f);
+    explain(&f);
+    tpv_retests_close(&f.retests);
+    free(f.laggards);
+    free(f.blamed);
+}

@@ -1,0 +1,240 @@
+/* Compares the round trips of the pairs check, and traces the slow ones with the locator. */
+#include "leader/diagnose/stragglers.h"
+
+#include "common/base/text.h"
+#include "common/config/rules.h"
+#include "common/model/names.h"
+#include "common/model/pairs.h"
+#include "leader/diagnose/culprit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Slow links that share a rank are retested in turn, in at most this many rounds. */
+#define FIRST_RETESTS 3
+
+enum path { SELF, NVLINK, PCIE, NETWORK, PATHS };
+
+/* Of the straggler threshold. Healthy GPUs may have half as many NVLinks to one peer as to another,
+ * and a network is shared with other jobs. */
+static const double leniency[PATHS] = { 0.5, 0.5, 0.5, 0.8 };
+
+struct trip {
+    int a, b; /* ranks of the job, equal for a rank alone */
+    enum path path;
+    double seconds;
+    bool entered; /* in the locator's ledger */
+};
+
+struct norms {
+    double limit[PATHS]; /* 0 where the first trial had no such path */
+};
+
+static enum path path_of(const struct tpv_job *job, int a, int b, const char *rate)
+{
+    if (job->settings.backend == TPV_BACKEND_HOST)
+        return NETWORK; /* all go through the same sockets */
+    if (job->members[a].node != job->members[b].node)
+        return NETWORK;
+    return a == b ? SELF : strcmp(rate, TPV_PCIE_PAIR_RATE) == 0 ? PCIE : NVLINK;
+}
+
+/* Returns how many there are, and fills as many as there is room for. */
+static int list_trips(const struct tpv_job *job, const struct tpv_trial *trial, struct trip *out,
+                      int room)
+{
+    const double bytes = 2.0 * (double)tpv_pair_bytes(&job->settings);
+    int count = 0;
+
+    for (int i = 0; i < trial->size; i++) {
+        const json_t *record = json_object_get(trial->outcomes[i].records, "pairs");
+        json_t *link;
+        size_t k;
+
+        json_array_foreach (json_object_get(record, "links"), k, link) {
+            const int a = trial->ranks[i], b = (int)tpv_json_get_int(link, "peer");
+            const double gbps = tpv_json_get_number(link, "value");
+
+            if (gbps > 0 && b >= 0 && b < job->size && !job->members[a].short_of_cpus &&
+                !job->members[b].short_of_cpus && count++ < room)
+                out[count - 1] =
+                    (struct trip){ a, b, path_of(job, a, b, tpv_json_get_text(link, "name")),
+                                   bytes / gbps / 1e9, false };
+        }
+    }
+    return count;
+}
+
+static int compare_trips(const void *untyped_a, const void *untyped_b)
+{
+    const struct trip *a = untyped_a, *b = untyped_b;
+
+    if (a->path != b->path)
+        return (int)a->path - (int)b->path;
+    return (a->seconds > b->seconds) - (a->seconds < b->seconds);
+}
+
+/* In a small job one slow rank is in half of the links or more, so the norm is the best eighth. */
+static void find_norms(const struct tpv_settings *settings, struct trip *trips, int count,
+                       struct norms *norms)
+{
+    const double share = tpv_threshold(settings, TPV_THRESHOLD_STRAGGLER) / 100;
+
+    qsort(trips, (size_t)count, sizeof *trips, compare_trips);
+    for (int begin = 0, end = 0; begin < count; begin = end) {
+        const enum path path = trips[begin].path;
+
+        while (end < count && trips[end].path == path)
+            end++;
+
+        const double usual = trips[begin + (end - begin - 1) / 8].seconds;
+        norms->limit[path] =
+            TPV_MAX(usual / (share * leniency[path]), usual + tpv_pair_margin(settings));
+    }
+}
+
+static bool is_slow(const struct norms *norms, const struct trip *trip)
+{
+    return norms->limit[trip->path] > 0 && trip->seconds > norms->limit[trip->path];
+}
+
+static enum tpv_group_result judge(const struct tpv_retests *retests, const struct tpv_trial *trial,
+                                   struct tpv_symptom *symptom)
+{
+    const struct norms *norms = retests->standard;
+    struct trip trips[3];
+    const int count = list_trips(retests->job, trial, trips, TPV_COUNT(trips));
+
+    for (const struct trip *trip = trips; trip < trips + TPV_MIN(count, 3); trip++) {
+        if ((trip->a == trip->b) != (trial->size == 1) || norms->limit[trip->path] <= 0)
+            continue;
+        *symptom = (struct tpv_symptom){ TPV_SYMPTOM_SLOW, .check = retests->check };
+        snprintf(symptom->detail, sizeof symptom->detail,
+                 "a round trip of %s takes %.3g ms, where its peers set a limit of %.3g ms",
+                 TPV_SIZE(tpv_pair_bytes(&retests->job->settings)), 1e3 * trip->seconds,
+                 1e3 * norms->limit[trip->path]);
+        return is_slow(norms, trip) ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;
+    }
+    return TPV_GROUP_UNKNOWN;
+}
+
+/* Makes a round of the slow or of the other trips that are not in the ledger yet. */
+static struct tpv_round *enter(struct tpv_retests *retests, struct trip *trips, int count,
+                               bool slow)
+{
+    struct tpv_round *round = tpv_locator_blank(retests->locator);
+
+    for (struct trip *trip = trips; round && trip < trips + count; trip++) {
+        const int a = tpv_retests_index(retests, trip->a), b = tpv_retests_index(retests, trip->b);
+        const int ranks[] = { TPV_MIN(a, b), TPV_MAX(a, b) };
+
+        if (!trip->entered && ranks[0] >= 0 && is_slow(retests->standard, trip) == slow)
+            trip->entered = tpv_locator_add(retests->locator, ranks, a == b ? 1 : 2) != NULL;
+    }
+    return round && round->count ? round : NULL;
+}
+
+/* Fast trips clear their ranks. Slow ones count only once they are slow again. */
+static bool slowness_repeats(struct tpv_retests *retests, struct trip *trips, int count)
+{
+    struct tpv_round *round;
+    bool repeats = false;
+
+    while ((round = enter(retests, trips, count, false))) {
+        for (int i = 0; i < round->count; i++)
+            round->groups[i].result = TPV_GROUP_PASSED;
+        tpv_locator_record(retests->locator);
+    }
+    for (int retest = 0; retest < FIRST_RETESTS && (round = enter(retests, trips, count, true)) &&
+                         tpv_retests_run(retests, round->groups, round->count, NULL);
+         retest++) {
+        for (int i = 0; i < round->count; i++)
+            repeats |= round->groups[i].result == TPV_GROUP_FAILED;
+        tpv_locator_record(retests->locator);
+    }
+    return repeats;
+}
+
+static const char *excuse_for(const struct tpv_retests *retests, const struct tpv_culprit *culprit,
+                              const struct norms *norms)
+{
+    const struct tpv_job *job = retests->job;
+    const struct tpv_member *a = &job->members[retests->ranks[culprit->a]];
+    const struct tpv_member *b = &job->members[retests->ranks[culprit->b]];
+    const json_t *handicap = json_object_get(a->facts, "handicap");
+
+    if (!handicap)
+        handicap = json_object_get(b->facts, "handicap");
+    if (handicap)
+        return json_string_value(handicap);
+    for (int rank = 0; rank < job->size; rank++)
+        if (strcmp(job->members[rank].gpu.name, a->gpu.name) != 0)
+            return "the job's GPUs are of several models";
+    if (!culprit->sample->spans && norms->limit[PCIE] > 0)
+        return "paths over PCIe differ by design";
+    return NULL;
+}
+
+static void report_unconfirmed(const struct tpv_retests *retests,
+                               const struct tpv_conclusion *found)
+{
+    const struct tpv_symptom *symptom = found->unexplained->note;
+    const struct tpv_group *group = found->unexplained;
+    const int ranks[] = { retests->ranks[group->ranks[0]],
+                          retests->ranks[group->ranks[group->size - 1]] };
+    const struct tpv_finding finding = {
+        .check = "pairs",
+        .verdict = symptom->kind == TPV_SYMPTOM_SLOW ? TPV_WARN : TPV_FAIL,
+        .suspects = ranks,
+        .nsuspects = group->size,
+        .remedy = "Validate again when the machine is quiet.",
+    };
+
+    tpv_report_add(retests->report, &finding, "%s %s in a retest%s, but no part stands out",
+                   tpv_name_ranks(retests->job, retests->report, ranks, group->size).text,
+                   symptom->kind == TPV_SYMPTOM_SLOW ? "stayed slow" : "failed",
+                   tpv_symptom_particulars(symptom).text);
+}
+
+static void trace(struct tpv_retests *retests, struct trip *trips, int count)
+{
+    const struct tpv_workaround no_workaround = { TPV_WORKAROUND_UNTRIED, "" };
+    struct tpv_conclusion found;
+
+    tpv_locator_pairs_only(retests->locator);
+    if (!slowness_repeats(retests, trips, count))
+        return;
+    tpv_retests_search(retests);
+    tpv_locator_conclude(retests->locator, &found);
+    for (int i = 0; i < found.count; i++)
+        tpv_report_culprit(retests, &found.culprits[i], &no_workaround,
+                           excuse_for(retests, &found.culprits[i], retests->standard));
+    if (found.unexplained && !found.intermittent)
+        report_unconfirmed(retests, &found);
+}
+
+void tpv_find_slow_links(struct tpv_job *job, const struct tpv_trial *first,
+                         struct tpv_report *report)
+{
+    const int check = tpv_catalog_find("pairs"), count = list_trips(job, first, NULL, 0);
+    struct norms norms = { 0 };
+    struct tpv_retests retests = {
+        job, report, first, check, TPV_CHECK_BIT(check), judge, .standard = &norms,
+    };
+    struct trip *trips = calloc((size_t)count + 1, sizeof *trips);
+    bool *broken = tpv_list_broken(job, report);
+    bool any_slow = false;
+
+    if (trips && broken && !tpv_rule_waived(&job->settings, TPV_RULE_STRAGGLER)) {
+        list_trips(job, first, trips, count);
+        find_norms(&job->settings, trips, count, &norms);
+        for (int i = 0; i < count; i++)
+            any_slow |= is_slow(&norms, &trips[i]);
+    }
+    if (any_slow && tpv_retests_open(&retests, broken))
+        trace(&retests, trips, count);
+    tpv_retests_close(&retests);
+    free(broken);
+    free(trips);
+}

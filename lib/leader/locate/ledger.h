@@ -1,0 +1,129 @@
+/* Inside the locator: what was tested (ledger.c), what would explain it (theory.c), what to test
+ * next (plan.c and pairings.c), and what is proven (conclude.c). */
+#ifndef TPV_LOCATE_LEDGER_H
+#define TPV_LOCATE_LEDGER_H
+
+#include "leader/locate/locator.h"
+
+/* Failing with this many unrelated partners cannot be the work of three other faults. */
+#define TPV_WITNESSES 4
+#define TPV_MAX_PARTNERS 16
+
+/* A group is searched by three ways of halving it, and then run whole twice more. */
+#define TPV_HALVINGS 3
+#define TPV_REPEATS 2
+
+struct tpv_standing {
+    bool hinted;
+    bool paired;  /* it passed in company */
+    bool crossed; /* it passed with ranks of another node */
+    int alone_runs, alone_failures, alone_passes;
+    bool suspect;        /* of a GPU theory */
+    bool uplink_suspect; /* of an UPLINK theory */
+};
+
+/* A culprit that no pass has refuted. */
+struct tpv_theory {
+    struct tpv_culprit culprit;
+    int failures;                   /* that nothing else explains */
+    int pair_runs;                  /* pairs that put it to the test */
+    int witnesses;                  /* distinct failed pairs whose other parts are known good */
+    int unrelated;                  /* witnesses, counting each other node once */
+    int partners[TPV_MAX_PARTNERS]; /* of a, in pairs */
+    int npartners;
+    int controls;  /* passes of the groups most like those that it fails */
+    double chance; /* that a wider, intermittent fault would look like this one */
+};
+
+struct tpv_locator {
+    int size, nodes;
+    int *node_of;
+    int *by_node;    /* ranks, node after node */
+    int *node_start; /* into by_node; nodes + 1 entries */
+    bool pairs_only;
+    int hints;
+
+    struct tpv_round *rounds;
+    int recorded; /* rounds[recorded] is being planned */
+    struct tpv_standing *standing;
+    struct tpv_group **failed;
+    int nfailed, failed_room;
+    int passes, spanning_passes;            /* of groups of two or more */
+    int pairings, crossings, lonely_rounds; /* rounds of each sort so far */
+
+    struct tpv_theory *theories; /* room for size */
+    int ntheories;
+    int doubts;                      /* failures that passes have contradicted */
+    const struct tpv_group *network; /* a failure across nodes, while nothing passes there */
+
+    struct tpv_culprit *culprits; /* room for twice size */
+    int *list, *marks;            /* scratch, size each */
+};
+
+static inline int tpv_node_size(const struct tpv_locator *loc, int node)
+{
+    return loc->node_start[node + 1] - loc->node_start[node];
+}
+
+static inline const int *tpv_node_ranks(const struct tpv_locator *loc, int node)
+{
+    return loc->by_node + loc->node_start[node];
+}
+
+static inline struct tpv_group *tpv_group_of(const struct tpv_round *round, int rank)
+{
+    return round->group_of[rank] ? &round->groups[round->group_of[rank] - 1] : 0;
+}
+
+/* Whether the round being planned has room for the rank. */
+static inline bool tpv_is_free(const struct tpv_locator *loc, int rank)
+{
+    return !loc->rounds[loc->recorded].group_of[rank];
+}
+
+static inline bool tpv_is_suspect(const struct tpv_locator *loc, int rank, bool across)
+{
+    return loc->standing[rank].suspect || (across && loc->standing[rank].uplink_suspect);
+}
+
+static inline bool tpv_has_two_ends(const struct tpv_culprit *culprit)
+{
+    return culprit->kind == TPV_CULPRIT_LINK || culprit->kind == TPV_CULPRIT_NODE_LINK;
+}
+
+/* Walks over the recorded groups that a culprit would make fail. Start it as { loc, culprit }. */
+struct tpv_walk {
+    const struct tpv_locator *loc;
+    struct tpv_culprit culprit;
+    int round, index;
+};
+struct tpv_group *tpv_walk_next(struct tpv_walk *walk);
+
+/* Whether these ranks have run as a group, or passed within a larger one. */
+bool tpv_ledger_covers(const struct tpv_locator *loc, const int *ranks, int size);
+bool tpv_ledger_add_pair(struct tpv_locator *loc, int a, int b);
+
+/* Forms the theories anew from the whole ledger. */
+void tpv_theories_form(struct tpv_locator *loc);
+bool tpv_theory_is_proven(const struct tpv_locator *loc, const struct tpv_theory *theory);
+bool tpv_theory_is_firm(const struct tpv_theory *theory);
+bool tpv_theory_wants_partner(const struct tpv_locator *loc, const struct tpv_theory *theory);
+bool tpv_theory_wants_pair(const struct tpv_locator *loc, const struct tpv_theory *theory);
+
+/* How much a pair with this partner would add to a theory about one rank; the first adds most. */
+enum tpv_novelty { TPV_FIRST_NEIGHBOUR, TPV_UNRELATED, TPV_UNTRIED, TPV_TRIED, TPV_UNFIT };
+
+/* The best novelty to be had, and if partner is not NULL, a free rank that has it, or -1. */
+enum tpv_novelty tpv_partner_find(const struct tpv_locator *loc, const struct tpv_theory *theory,
+                                  int *partner);
+
+/* Each fills the round with pairs of free ranks that are under no suspicion. */
+void tpv_pair_within_nodes(struct tpv_locator *loc);
+void tpv_pair_across_nodes(struct tpv_locator *loc, int turn);
+
+/* While no pair has passed: other pairings, and each rank alone. */
+void tpv_plan_blind(struct tpv_locator *loc);
+bool tpv_pairings_are_done(const struct tpv_locator *loc);
+bool tpv_crossings_are_done(const struct tpv_locator *loc);
+
+#endif

@@ -1,0 +1,295 @@
+/* What to test next. */
+#include "leader/locate/ledger.h"
+
+#include "common/base/util.h"
+
+#include <string.h>
+
+/* After this many contradictions, searching larger groups only finds more of them. */
+#define MAX_DOUBTS 8
+
+/* After this many, failures strike all over the job, and no part stands out. */
+#define HOPELESS_DOUBTS 48
+
+/* Sweeps try every choice of ends for this many links. */
+#define SWEPT_LINKS 3
+
+static bool add_partnered(struct tpv_locator *loc, const struct tpv_theory *theory)
+{
+    int partner = -1;
+
+    if (!tpv_is_free(loc, theory->culprit.a))
+        return false;
+    tpv_partner_find(loc, theory, &partner);
+    return partner >= 0 && tpv_ledger_add_pair(loc, theory->culprit.a, partner);
+}
+
+/* A rank that fails alone needs one partner and not several, so that is tried early. */
+static void probe_rank(struct tpv_locator *loc, const struct tpv_theory *theory)
+{
+    const struct tpv_standing *standing = &loc->standing[theory->culprit.a];
+    const bool wants_alone = theory->culprit.kind == TPV_CULPRIT_GPU && !standing->alone_runs;
+    const bool alone_first = wants_alone && (standing->hinted || theory->witnesses);
+
+    if (!alone_first && tpv_theory_wants_partner(loc, theory) && add_partnered(loc, theory))
+        return;
+    if (wants_alone)
+        tpv_locator_add(loc, &theory->culprit.a, 1);
+}
+
+static void repeat_link(struct tpv_locator *loc, const struct tpv_culprit *link)
+{
+    const int near = loc->node_of[link->a], far = loc->node_of[link->b];
+
+    if (link->kind == TPV_CULPRIT_LINK) {
+        tpv_ledger_add_pair(loc, link->a, link->b);
+        return;
+    }
+    for (int i = 0; i < tpv_node_size(loc, near); i++) {
+        const int a = tpv_node_ranks(loc, near)[(i + loc->recorded) % tpv_node_size(loc, near)];
+        const int turn = loc->recorded + loc->recorded / 2;
+        const int b = tpv_node_ranks(loc, far)[(i + turn) % tpv_node_size(loc, far)];
+
+        if (!tpv_is_suspect(loc, a, true) && !tpv_is_suspect(loc, b, true))
+            tpv_ledger_add_pair(loc, a, b);
+    }
+}
+
+/* Gives one end of a link another partner, with which it should pass. */
+static void control_end(struct tpv_locator *loc, const struct tpv_culprit *link, int end, int far)
+{
+    const bool spans = loc->node_of[end] != loc->node_of[far];
+    const int count = link->kind == TPV_CULPRIT_LINK ? 1 : tpv_node_size(loc, loc->node_of[end]);
+    struct tpv_theory search = {
+        .culprit.kind = spans ? TPV_CULPRIT_UPLINK : TPV_CULPRIT_GPU,
+        .partners = { far },
+        .npartners = 1,
+    };
+
+    /* The ends of other links are avoided too, since pairs with them might fail. */
+    for (int i = 0; i < loc->ntheories && search.npartners + 2 <= TPV_MAX_PARTNERS; i++) {
+        const struct tpv_culprit *other = &loc->theories[i].culprit;
+
+        if (other != link && tpv_has_two_ends(other)) {
+            search.partners[search.npartners++] = other->a;
+            search.partners[search.npartners++] = other->b;
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        search.culprit.a = count == 1 ? end : tpv_node_ranks(loc, loc->node_of[end])[i];
+        if (!tpv_is_suspect(loc, search.culprit.a, spans))
+            add_partnered(loc, &search);
+    }
+}
+
+static void probe_link(struct tpv_locator *loc, const struct tpv_theory *theory, bool control)
+{
+    const struct tpv_culprit *link = &theory->culprit;
+
+    if (control) {
+        /* The ends take turns to choose first, since there may be only one partner. */
+        const int first = loc->recorded / 2 % 2 ? link->a : link->b;
+        const int second = link->a + link->b - first;
+
+        control_end(loc, link, first, second);
+        control_end(loc, link, second, first);
+    } else {
+        repeat_link(loc, link);
+    }
+}
+
+static void plan_probes(struct tpv_locator *loc)
+{
+    for (int i = 0; i < loc->ntheories; i++) {
+        const struct tpv_theory *theory = &loc->theories[i];
+
+        if (!tpv_has_two_ends(&theory->culprit))
+            probe_rank(loc, theory);
+        else if (tpv_theory_wants_pair(loc, theory))
+            probe_link(loc, theory, theory->controls < 2 && loc->recorded % 2);
+    }
+}
+
+struct span {
+    const int *ranks;
+    int size;
+};
+
+static void add_part(struct tpv_locator *loc, struct tpv_group *whole, struct span first,
+                     struct span second)
+{
+    const bool joined = whole->step > 0 && whole->step < TPV_HALVINGS;
+
+    if (first.size + second.size < 2 || (joined && (!first.size || !second.size)))
+        return;
+    memcpy(loc->list, first.ranks, first.size * sizeof(int));
+    memcpy(loc->list + first.size, second.ranks, second.size * sizeof(int));
+
+    struct tpv_group *part = tpv_locator_add(loc, loc->list, first.size + second.size);
+    part->parent = whole;
+    part->cut = first.size;
+    part->step = joined; /* its halves have passed, within those of the whole */
+}
+
+/* The three ways to join four quarters two by two bring every pair of ranks together. */
+static void halve(struct tpv_locator *loc, struct tpv_group *group)
+{
+    static const int ways[TPV_HALVINGS][4] = { { 0, 1, 2, 3 }, { 0, 2, 1, 3 }, { 0, 3, 1, 2 } };
+    const int cut = group->cut;
+    const int bounds[] = { 0, (cut + 1) / 2, cut, (cut + group->size + 1) / 2, group->size };
+    struct span quarters[4];
+
+    for (int i = 0; i < 4; i++) {
+        const int quarter = ways[group->step][i];
+
+        quarters[i] =
+            (struct span){ group->ranks + bounds[quarter], bounds[quarter + 1] - bounds[quarter] };
+    }
+    add_part(loc, group, quarters[0], quarters[1]);
+    add_part(loc, group, quarters[2], quarters[3]);
+}
+
+static bool needs_search(const struct tpv_locator *loc, const struct tpv_group *group)
+{
+    if (group->size <= 2 || group->reasons || group->narrowed || group->repeats < 0 ||
+        group->step == TPV_HALVINGS + TPV_REPEATS || (group->spans && loc->network))
+        return false;
+    for (int i = 0; i < group->size; i++)
+        if (!tpv_is_free(loc, group->ranks[i]))
+            return false;
+    return true;
+}
+
+static void plan_searches(struct tpv_locator *loc)
+{
+    for (int i = loc->nfailed - 1; i >= 0; i--) {
+        struct tpv_group *group = loc->failed[i];
+
+        if (!needs_search(loc, group))
+            continue;
+        if (group->step < TPV_HALVINGS)
+            halve(loc, group);
+        else
+            tpv_locator_add(loc, group->ranks, group->size)->parent = group;
+        group->step++;
+    }
+}
+
+/* Marks the ranks to leave out so that no theory applies; choice has a bit for each link, which
+ * picks the end. Returns the number of choices. */
+static int mark_left_out(struct tpv_locator *loc, bool across, int choice)
+{
+    int links = 0;
+
+    memset(loc->marks, 0, loc->size * sizeof(int));
+    for (int i = 0; i < loc->ntheories; i++) {
+        const struct tpv_culprit *culprit = &loc->theories[i].culprit;
+        int end = culprit->a;
+
+        if (!across && (culprit->kind == TPV_CULPRIT_UPLINK ||
+                        loc->node_of[culprit->a] != loc->node_of[culprit->b]))
+            continue;
+        if (tpv_has_two_ends(culprit) && choice >> links++ % SWEPT_LINKS & 1)
+            end = culprit->b;
+        loc->marks[end] = 1;
+        if (culprit->kind == TPV_CULPRIT_NODE_LINK)
+            for (int k = 0; k < tpv_node_size(loc, loc->node_of[end]); k++)
+                loc->marks[tpv_node_ranks(loc, loc->node_of[end])[k]] = 1;
+    }
+    return 1 << TPV_MIN(links, SWEPT_LINKS);
+}
+
+static bool sweep_ranks(struct tpv_locator *loc, const int *ranks, int size)
+{
+    int count = 0;
+
+    for (int i = 0; i < size; i++)
+        if (!loc->marks[ranks[i]])
+            loc->list[count++] = ranks[i];
+    return count >= 2 && !tpv_ledger_covers(loc, loc->list, count) &&
+           tpv_locator_add(loc, loc->list, count);
+}
+
+/* Tests all that is left when the theories are taken out, as one group or node by node. A failure
+ * shows a fault that has not been found yet. */
+static bool sweep(struct tpv_locator *loc, bool across)
+{
+    bool planned = false;
+
+    for (int choice = 0, choices = 1; choice < choices && !planned; choice++) {
+        choices = mark_left_out(loc, across, choice);
+        if (across)
+            planned = sweep_ranks(loc, loc->by_node, loc->size);
+        for (int node = 0; !across && node < loc->nodes; node++)
+            planned |= sweep_ranks(loc, tpv_node_ranks(loc, node), tpv_node_size(loc, node));
+    }
+    return planned;
+}
+
+static void plan_sweeps(struct tpv_locator *loc)
+{
+    /* With nothing to go on, a link inside a node is the likeliest fault, and the fastest found. */
+    if (!loc->ntheories && sweep(loc, false))
+        return;
+    if (loc->network || !sweep(loc, true))
+        sweep(loc, false);
+}
+
+/* Repeats the failures and their controls, in about equal numbers. */
+static void plan_firming(struct tpv_locator *loc)
+{
+    bool wants_controls = false;
+
+    for (int i = 0; i < loc->ntheories; i++) {
+        const struct tpv_theory *theory = &loc->theories[i];
+        const bool control = theory->failures > theory->controls;
+
+        if (tpv_theory_is_firm(theory) || !tpv_theory_is_proven(loc, theory))
+            continue;
+        if (tpv_has_two_ends(&theory->culprit)) {
+            probe_link(loc, theory, control);
+            continue;
+        }
+        wants_controls = true;
+        if (loc->standing[theory->culprit.a].alone_failures)
+            tpv_locator_add(loc, &theory->culprit.a, 1);
+        else if (!control)
+            add_partnered(loc, theory);
+    }
+    if (wants_controls && loc->spanning_passes)
+        tpv_pair_across_nodes(loc, loc->recorded);
+    if (wants_controls)
+        tpv_pair_within_nodes(loc);
+    loc->rounds[loc->recorded].optional = true;
+}
+
+static void plan_informed(struct tpv_locator *loc, const struct tpv_round *round)
+{
+    const bool searching = !loc->pairs_only && loc->doubts < MAX_DOUBTS;
+
+    while (loc->passes && !round->count && !tpv_crossings_are_done(loc))
+        tpv_pair_across_nodes(loc, loc->crossings++);
+    plan_probes(loc);
+    if (searching)
+        plan_searches(loc);
+    if (searching && round->used == round->count)
+        plan_sweeps(loc);
+    if (!round->count)
+        plan_firming(loc);
+}
+
+struct tpv_round *tpv_locator_plan(struct tpv_locator *loc)
+{
+    struct tpv_round *round = tpv_locator_blank(loc);
+    const bool follow_hints = !loc->recorded && loc->hints && loc->size - loc->hints >= 2;
+
+    if (!round || loc->doubts >= HOPELESS_DOUBTS)
+        return NULL;
+    if (!loc->recorded)
+        tpv_theories_form(loc);
+    if (loc->passes || follow_hints)
+        plan_informed(loc, round);
+    else
+        tpv_plan_blind(loc);
+    return round->count ? round : NULL;
+}

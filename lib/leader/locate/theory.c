@@ -1,0 +1,264 @@
+/* Each failed single or pair is put down to the widest fault that no pass has refuted. */
+#include "leader/locate/ledger.h"
+
+#include "common/base/util.h"
+
+#include <math.h>
+
+/* A theory is firm once an intermittent fault is this unlikely to have mimicked it. */
+#define FIRM_CHANCE 1e-7
+
+static void propose(struct tpv_locator *loc, enum tpv_culprit_kind kind, int a, int b)
+{
+    struct tpv_walk walk = { loc, { kind, a, b, NULL }, 0, 0 };
+
+    if (loc->ntheories == loc->size)
+        return;
+    loc->theories[loc->ntheories++] = (struct tpv_theory){ .culprit = walk.culprit };
+    loc->standing[a].suspect |= kind == TPV_CULPRIT_GPU;
+    loc->standing[a].uplink_suspect |= kind == TPV_CULPRIT_UPLINK;
+    for (struct tpv_group *group; (group = tpv_walk_next(&walk));)
+        group->reasons += group->result == TPV_GROUP_FAILED;
+}
+
+static bool is_refuted(const struct tpv_locator *loc, enum tpv_culprit_kind kind, int a, int b)
+{
+    struct tpv_walk walk = { loc, { kind, a, b, NULL }, 0, 0 };
+
+    for (const struct tpv_group *group; (group = tpv_walk_next(&walk));)
+        if (group->result == TPV_GROUP_PASSED)
+            return true;
+    return false;
+}
+
+static void propose_gpus(struct tpv_locator *loc, const struct tpv_group *group)
+{
+    for (int i = 0; i < group->size; i++)
+        if (!loc->standing[group->ranks[i]].paired)
+            propose(loc, TPV_CULPRIT_GPU, group->ranks[i], group->ranks[i]);
+}
+
+static void propose_uplinks(struct tpv_locator *loc, const struct tpv_group *pair)
+{
+    for (int i = 0; i < 2 && pair->spans && loc->spanning_passes; i++)
+        if (!loc->standing[pair->ranks[i]].crossed)
+            propose(loc, TPV_CULPRIT_UPLINK, pair->ranks[i], pair->ranks[i]);
+}
+
+static int pairs_between(const struct tpv_locator *loc, int a, int b)
+{
+    return tpv_node_size(loc, loc->node_of[a]) * tpv_node_size(loc, loc->node_of[b]);
+}
+
+static void propose_link(struct tpv_locator *loc, const struct tpv_group *pair)
+{
+    const int a = pair->ranks[0], b = pair->ranks[1];
+
+    if (pair->spans && !loc->spanning_passes)
+        loc->network = pair;
+    else if (pair->spans && pairs_between(loc, a, b) > 1 &&
+             !is_refuted(loc, TPV_CULPRIT_NODE_LINK, a, b))
+        propose(loc, TPV_CULPRIT_NODE_LINK, a, b);
+    else if (!is_refuted(loc, TPV_CULPRIT_LINK, a, b))
+        propose(loc, TPV_CULPRIT_LINK, a, b);
+}
+
+static void explain_each(struct tpv_locator *loc, int size,
+                         void (*explain)(struct tpv_locator *, const struct tpv_group *))
+{
+    for (int i = 0; i < loc->nfailed; i++)
+        if (loc->failed[i]->size == size && !loc->failed[i]->reasons)
+            explain(loc, loc->failed[i]);
+}
+
+static bool is_listed(const int *list, int count, int value)
+{
+    for (int i = 0; i < count; i++)
+        if (list[i] == value)
+            return true;
+    return false;
+}
+
+/* The partner's own health must be known for the same sort of traffic, unless the suspect also
+ * fails without any. */
+static bool is_witness(const struct tpv_locator *loc, int suspect, int partner, bool spans)
+{
+    if (spans && !loc->standing[suspect].alone_failures)
+        return loc->standing[partner].crossed;
+    return loc->standing[partner].paired;
+}
+
+struct witness_list {
+    int pairs[TPV_MAX_PARTNERS];
+    int nodes[TPV_MAX_PARTNERS];
+};
+
+static void count_pair(const struct tpv_locator *loc, struct tpv_theory *theory,
+                       const struct tpv_group *pair, struct witness_list *heard)
+{
+    const int a = theory->culprit.a;
+    const int other = pair->ranks[0] == a ? pair->ranks[1] : pair->ranks[0];
+    const int key = (int)((unsigned)pair->ranks[0] << 16 | (unsigned)pair->ranks[1]);
+    const bool two_ends = tpv_has_two_ends(&theory->culprit);
+
+    theory->pair_runs++;
+    if (!two_ends && theory->npartners < TPV_MAX_PARTNERS &&
+        !is_listed(theory->partners, theory->npartners, other))
+        theory->partners[theory->npartners++] = other;
+    if (pair->reasons != 1 || theory->witnesses == TPV_MAX_PARTNERS ||
+        is_listed(heard->pairs, theory->witnesses, key) ||
+        !(two_ends || is_witness(loc, a, other, pair->spans)))
+        return;
+    theory->unrelated +=
+        !pair->spans || !is_listed(heard->nodes, theory->witnesses, loc->node_of[other]);
+    heard->pairs[theory->witnesses] = key;
+    heard->nodes[theory->witnesses++] = loc->node_of[other];
+}
+
+static void gather_evidence(const struct tpv_locator *loc, struct tpv_theory *theory)
+{
+    struct tpv_walk walk = { loc, theory->culprit, 0, 0 };
+    struct witness_list heard = { 0 };
+    const struct tpv_group **sample = &theory->culprit.sample;
+
+    for (const struct tpv_group *group; (group = tpv_walk_next(&walk));) {
+        if (group->size == 2)
+            count_pair(loc, theory, group, &heard);
+        if (group->reasons != 1)
+            continue;
+        theory->failures++;
+        if (!*sample || ((*sample)->size != 2 && group->size == 2))
+            *sample = group;
+    }
+}
+
+static double log_likelihood(double failures, double passes)
+{
+    const double runs = failures + passes;
+
+    return failures > 0 && passes > 0
+               ? failures * log(failures / runs) + passes * log(passes / runs)
+               : 0;
+}
+
+/* Of a rival that strikes at random, at the rate that suits it best, giving just these failures
+ * on top of the stray ones that it has to explain anyway. */
+static double chance_of(int failures, int strays, int passes)
+{
+    return exp(log_likelihood(failures + strays, passes) - log_likelihood(strays, passes));
+}
+
+/* A link's rival is an intermittent fault in one of its ends. */
+static void weigh_against_end(const struct tpv_locator *loc, struct tpv_theory *theory, int end)
+{
+    const struct tpv_culprit *link = &theory->culprit;
+    struct tpv_walk walk = { loc, { TPV_CULPRIT_GPU, end, end, NULL }, 0, 0 };
+    int passes = 0, strays = 0;
+
+    if (loc->node_of[link->a] != loc->node_of[link->b])
+        walk.culprit.kind =
+            link->kind == TPV_CULPRIT_LINK ? TPV_CULPRIT_UPLINK : TPV_CULPRIT_NODE_UPLINK;
+    for (const struct tpv_group *group; (group = tpv_walk_next(&walk));) {
+        passes += group->result == TPV_GROUP_PASSED && group->size > 1;
+        strays += group->result == TPV_GROUP_FAILED && !group->reasons;
+    }
+    theory->controls = end == link->a ? passes : TPV_MIN(theory->controls, passes);
+    theory->chance = fmax(theory->chance, chance_of(theory->failures, strays, passes));
+}
+
+static void weigh(const struct tpv_locator *loc, struct tpv_theory *theory)
+{
+    gather_evidence(loc, theory);
+    if (tpv_has_two_ends(&theory->culprit)) {
+        weigh_against_end(loc, theory, theory->culprit.a);
+        weigh_against_end(loc, theory, theory->culprit.b);
+        return;
+    }
+    /* A rank's rival is intermittent software, which could have picked any rank. Once that is
+     * known to be about, the failures behind other theories may be its work too. */
+    const int strays = loc->doubts ? loc->nfailed - theory->failures : 0;
+
+    theory->controls = theory->culprit.kind == TPV_CULPRIT_GPU ? loc->passes : loc->spanning_passes;
+    theory->chance = loc->size * chance_of(theory->failures, strays, theory->controls);
+}
+
+static void forget(struct tpv_locator *loc)
+{
+    for (int i = 0; i < loc->ntheories; i++) {
+        struct tpv_standing *standing = &loc->standing[loc->theories[i].culprit.a];
+
+        standing->suspect = standing->uplink_suspect = false;
+    }
+    for (int i = 0; i < loc->nfailed; i++)
+        loc->failed[i]->reasons = 0;
+    loc->ntheories = loc->doubts = 0;
+    loc->network = NULL;
+}
+
+void tpv_theories_form(struct tpv_locator *loc)
+{
+    forget(loc);
+    for (int rank = 0; loc->hints && rank < loc->size; rank++)
+        if (loc->standing[rank].hinted && !loc->standing[rank].paired)
+            propose(loc, TPV_CULPRIT_GPU, rank, rank);
+    if (!loc->passes)
+        return;
+    explain_each(loc, 1, propose_gpus);
+    explain_each(loc, 2, propose_gpus);
+    explain_each(loc, 2, propose_uplinks);
+    explain_each(loc, 2, propose_link);
+    for (int i = 0; i < loc->nfailed; i++) {
+        const struct tpv_group *group = loc->failed[i];
+
+        if (!group->reasons && !(group->spans && loc->network))
+            loc->doubts += group->size <= 2 || group->repeats < 0;
+    }
+    for (int i = 0; i < loc->ntheories; i++)
+        weigh(loc, &loc->theories[i]);
+}
+
+bool tpv_theory_wants_partner(const struct tpv_locator *loc, const struct tpv_theory *theory)
+{
+    const bool fails_alone = loc->standing[theory->culprit.a].alone_failures;
+
+    if ((fails_alone && theory->witnesses) || theory->npartners == TPV_MAX_PARTNERS)
+        return false;
+    switch (tpv_partner_find(loc, theory, NULL)) {
+    case TPV_FIRST_NEIGHBOUR:
+        return true;
+    case TPV_UNRELATED:
+        return theory->unrelated < TPV_WITNESSES;
+    case TPV_UNTRIED:
+        return theory->witnesses < TPV_WITNESSES;
+    default:
+        return false;
+    }
+}
+
+static bool link_is_proven(const struct tpv_locator *loc, const struct tpv_theory *theory)
+{
+    const struct tpv_culprit *link = &theory->culprit;
+    const int pairs = link->kind == TPV_CULPRIT_LINK ? 1 : pairs_between(loc, link->a, link->b);
+
+    return theory->witnesses >= TPV_MIN(pairs, TPV_WITNESSES) && theory->pair_runs >= 2 &&
+           theory->failures >= 3 && theory->controls >= 2;
+}
+
+bool tpv_theory_wants_pair(const struct tpv_locator *loc, const struct tpv_theory *theory)
+{
+    return !link_is_proven(loc, theory) && theory->pair_runs < 2 * TPV_MAX_PARTNERS;
+}
+
+bool tpv_theory_is_proven(const struct tpv_locator *loc, const struct tpv_theory *theory)
+{
+    if (tpv_has_two_ends(&theory->culprit))
+        return link_is_proven(loc, theory);
+    if (loc->standing[theory->culprit.a].alone_failures)
+        return theory->witnesses >= 1 && theory->failures >= 2;
+    return theory->witnesses >= 2 && !tpv_theory_wants_partner(loc, theory);
+}
+
+bool tpv_theory_is_firm(const struct tpv_theory *theory)
+{
+    return theory->chance <= FIRM_CHANCE;
+}

@@ -1,0 +1,52 @@
+#include "rank/checks/collectives/floor.h"
+
+#include "common/config/rules.h"
+#include "rank/health/survey.h"
+
+#include <stdlib.h>
+
+#define LARGE_BYTES (256 * TPV_MIB)
+
+/* The slowest hop of a ring through the node's GPUs; 0 where any has no NVLink. */
+static int ring_ceiling(struct tpv_run *run, double *gbps, struct tpv_error *err)
+{
+    struct tpv_gpu *gpus = calloc((size_t)run->size, sizeof *gpus);
+    int rc = gpus ? tpv_team_gather(&run->team, &run->gpu, gpus, sizeof *gpus, err)
+                  : tpv_fail_memory(err);
+
+    if (rc == 0) {
+        const struct tpv_gpu *next = &gpus[(run->rank + 1) % run->size];
+        int64_t negated = -(int64_t)tpv_survey_nvlink_gbps(run->settings, &run->gpu, next);
+
+        rc = tpv_team_max(&run->team, &negated, 1, err);
+        *gbps = (double)-negated;
+    }
+    free(gpus);
+    return rc;
+}
+
+int tpv_sweep_apply_floor(struct tpv_run *run, size_t bytes, double bus_gbps,
+                          struct tpv_result *res, struct tpv_error *err)
+{
+    const double percent = tpv_threshold(run->settings, TPV_THRESHOLD_BUS_BANDWIDTH);
+    double ceiling = 0;
+
+    if (run->size < 2 || run->nodes > 1 || run->retest || bytes < LARGE_BYTES)
+        return 0;
+    if (ring_ceiling(run, &ceiling, err) < 0)
+        return -1;
+    if (bus_gbps >= ceiling * percent / 100)
+        return 0;
+    if (run->short_of_cpus)
+        tpv_result_note(res, TPV_SHORT_OF_CPUS);
+    else if (tpv_rule_waived(run->settings, TPV_RULE_BUS_BANDWIDTH))
+        tpv_result_note(res, "waived: %s", tpv_rule_name(TPV_RULE_BUS_BANDWIDTH));
+    else
+        tpv_result_finding(res, TPV_WARN, TPV_SCOPE_NODE,
+                           "Look for NCCL_* settings that turn NVLink off or limit its channels, "
+                           "and for a slow link in the report of --verbose.",
+                           "a large all-reduce reaches a bus bandwidth of %.0f GB/s, under %.0f%% "
+                           "of its NVLinks' %.0f GB/s",
+                           bus_gbps, percent, ceiling);
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* gpu-compute: every SM gets exact products right. */
+#include "rank/checks/check.h"
+#include "rank/checks/device/sm_test.h"
+
+/* Blocks cannot be sent to an SM. A few for each reach them all on an idle GPU; failing that, more
+ * are launched. */
+static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    const int sms = run->dev->sm_count;
+    struct tpv_sm_outcome outcome = { 0 };
+
+    for (int waves = 4; waves <= TPV_SM_MOST_WAVES && outcome.reached < sms && !outcome.wrong;
+         waves *= 4)
+        if (tpv_sm_test(run, run->seed, waves, &outcome, res, err) < 0)
+            return -1;
+    if (outcome.reached == 0)
+        return tpv_fail(err, TPV_FAIL, "Reset the GPU and test it again.",
+                        "a kernel ended without an error, but none of its blocks ran");
+    res->cases += (unsigned)outcome.units;
+    tpv_result_metric(res, "tested_sms", outcome.reached, TPV_FOLD_MIN);
+    if (outcome.reached < sms && !outcome.wrong)
+        tpv_result_finding(res, TPV_WARN, TPV_SCOPE_GPU,
+                           "Test it again without MPS, and with no other process on the GPU.",
+                           "only %d of its %d SMs could be reached", outcome.reached, sms);
+    return 0;
+}
+
+const struct tpv_check tpv_check_gpu_compute = { .scratch = tpv_sm_test_scratch, .run = run_check };

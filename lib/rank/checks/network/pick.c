@@ -1,0 +1,55 @@
+#include "rank/checks/network/pick.h"
+
+#include "common/base/util.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* A list holds prefixes, or after a leading '=' whole names. A '^' in front of that negates it. */
+static bool matches(const char *name, const char *list)
+{
+    const bool negated = *list == '^', exact = list[negated] == '=';
+    bool found = false;
+
+    for (list += negated + exact; *list; list += strspn(list, ",")) {
+        const size_t length = strcspn(list, ",:");
+
+        found |= length && strncmp(name, list, length) == 0 && (!exact || !name[length]);
+        list += strcspn(list, ",");
+    }
+    return found != negated;
+}
+
+static bool is_usable(const struct ifaddrs *one, const char *family)
+{
+    if (!one->ifa_addr || !(one->ifa_flags & IFF_RUNNING))
+        return false;
+    if (one->ifa_addr->sa_family == AF_INET)
+        return strcmp(family, "AF_INET6") != 0;
+    return one->ifa_addr->sa_family == AF_INET6 && strcmp(family, "AF_INET") != 0 &&
+           !IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)(void *)one->ifa_addr)->sin6_addr);
+}
+
+static const struct ifaddrs *first_match(const struct ifaddrs *all, const char *list,
+                                         const char *family)
+{
+    while (all && !(is_usable(all, family) && matches(all->ifa_name, list)))
+        all = all->ifa_next;
+    return all;
+}
+
+const struct ifaddrs *tpv_pick_interface(const struct ifaddrs *all, const char *wanted,
+                                         const char *family)
+{
+    static const char *const defaults[] = { "ib", "^docker,lo,virbr", "docker", "lo", "virbr" };
+    const struct ifaddrs *found = NULL;
+
+    /* NCCL ignores a value of one letter. */
+    if (strlen(wanted) > 1)
+        return first_match(all, wanted, family);
+    for (size_t i = 0; !found && i < TPV_COUNT(defaults); i++)
+        found = first_match(all, defaults[i], family);
+    return found;
+}

@@ -1,0 +1,60 @@
+/* Turns readings into findings, with the site's waivers and thresholds. Nothing here reads the
+ * machine. */
+#ifndef TPV_RANK_HEALTH_JUDGE_H
+#define TPV_RANK_HEALTH_JUDGE_H
+
+#include "common/config/rules.h"
+#include "common/model/result.h"
+#include "rank/health/snapshot.h"
+
+struct tpv_judge {
+    const struct tpv_settings *settings;
+    struct tpv_result *res;
+    enum tpv_scope scope;
+    bool peers;                     /* the job has other GPUs on this node */
+    bool loaded;                    /* the GPU has been put to work */
+    const struct tpv_gpu *unranked; /* the GPU, if it is not the rank's own */
+
+    bool counted[TPV_RULE_COUNT];
+    enum tpv_verdict found[TPV_RULE_COUNT], earlier[TPV_RULE_COUNT];
+};
+
+/* Counts the rule as a case, once. */
+void tpv_judge_count(struct tpv_judge *judge, enum tpv_rule rule);
+
+/* The same where the reading is known, and only then true. Otherwise it notes why not. */
+bool tpv_judge_has(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_reading reading);
+
+/* A finding; or a note, if the rule is waived. */
+void tpv_judge_find(struct tpv_judge *judge, enum tpv_rule rule, enum tpv_verdict verdict,
+                    const char *remedy, const char *format, ...) TPV_PRINTF(5);
+
+/* A finding that no rule governs. */
+void tpv_judge_error(struct tpv_judge *judge, const struct tpv_error *error);
+
+/* Begins a second look, in which a rule speaks only if it has something graver to say. */
+void tpv_judge_again(struct tpv_judge *judge);
+
+/* The threshold, noted if the site has set it. */
+double tpv_judge_threshold(struct tpv_judge *judge, enum tpv_threshold threshold);
+
+/* 0 unless both are known, and where the counter was cleared in between. */
+uint64_t tpv_growth(struct tpv_reading before, struct tpv_reading after);
+
+/* What one snapshot shows, and what only the difference between two does. */
+void tpv_judge_state(struct tpv_judge *judge, const struct tpv_snapshot *now);
+void tpv_judge_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
+                      const struct tpv_snapshot *after);
+
+/* Their parts for PCIe, NVLink and the fabric. */
+void tpv_judge_links(struct tpv_judge *judge, const struct tpv_snapshot *now);
+void tpv_judge_link_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
+                           const struct tpv_snapshot *after);
+
+/* Whether a counter has moved that is judged by its rate. */
+bool tpv_rated_errors_grew(const struct tpv_snapshot *before, const struct tpv_snapshot *after);
+
+/* Whether the card still shows the damage that an old Xid told of. */
+bool tpv_snapshot_ailing(const struct tpv_snapshot *now);
+
+#endif

@@ -1,0 +1,160 @@
+/* The rules for a card's recovery action, memory and clocks. */
+#include "rank/health/judge.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { ACTION_NONE, ACTION_RESET, ACTION_REBOOT, ACTION_DRAIN_PEERS, ACTION_DRAIN_AND_RESET };
+
+static bool needs_recovery(struct tpv_reading action)
+{
+    return action.value == ACTION_RESET || action.value == ACTION_REBOOT ||
+           action.value == ACTION_DRAIN_AND_RESET;
+}
+
+static void judge_recovery(struct tpv_judge *judge, struct tpv_reading action)
+{
+    static const struct {
+        const char *what, *remedy;
+    } actions[] = {
+        [ACTION_RESET] = { "a GPU reset", "Reset the GPU." },
+        [ACTION_REBOOT] = { "a node reboot", "Reboot the node." },
+        [ACTION_DRAIN_PEERS] = { "a pause in peer traffic",
+                                 "Stop work that uses peer access, and check again." },
+        [ACTION_DRAIN_AND_RESET] = { "a drain and reset",
+                                     "Stop all work on the GPU and reset it." },
+    };
+    const enum tpv_rule rule = TPV_RULE_RECOVERY_ACTION;
+
+    if (!tpv_judge_has(judge, rule, action) || action.value == ACTION_NONE)
+        return;
+    if (action.value < TPV_COUNT(actions))
+        tpv_judge_find(judge, rule, needs_recovery(action) ? TPV_HARDWARE : TPV_WARN,
+                       actions[action.value].remedy, "the driver's recovery action is %s",
+                       actions[action.value].what);
+    else
+        tpv_judge_find(judge, rule, TPV_WARN, "See what nvidia-smi -q says.",
+                       "the driver asks for the unknown recovery action %" PRIu64, action.value);
+}
+
+static void judge_flag(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_reading flag,
+                       const char *remedy, const char *message)
+{
+    if (tpv_judge_has(judge, rule, flag) && flag.value)
+        tpv_judge_find(judge, rule, TPV_HARDWARE, remedy, "%s", message);
+}
+
+static void judge_total(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_reading total,
+                        enum tpv_threshold threshold, const char *what)
+{
+    if (!tpv_judge_has(judge, rule, total))
+        return;
+
+    const double limit = tpv_judge_threshold(judge, threshold);
+    if (total.value > 0 && (double)total.value >= limit)
+        tpv_judge_find(judge, rule, TPV_HARDWARE, "Replace the GPU.",
+                       "%" PRIu64 " %s, and the limit is %g", total.value, what, limit);
+}
+
+static void judge_memory(struct tpv_judge *judge, const struct tpv_memory_state *memory)
+{
+    if (tpv_judge_has(judge, TPV_RULE_ECC, memory->uncorrected) && memory->uncorrected.value)
+        tpv_judge_find(judge, TPV_RULE_ECC, TPV_HARDWARE,
+                       "Reset the GPU, and replace it if the errors return.",
+                       "%" PRIu64 " uncorrected ECC error%s since the driver loaded",
+                       memory->uncorrected.value, memory->uncorrected.value == 1 ? "" : "s");
+    judge_flag(judge, TPV_RULE_SRAM, memory->sram_threshold,
+               "Run NVIDIA's field diagnostic, and replace the GPU.",
+               "uncorrectable SRAM errors have exceeded their threshold");
+    judge_flag(judge, TPV_RULE_REMAP_FAILURE, memory->remap_failure, "Replace the GPU.",
+               "a row remap has failed");
+    judge_total(judge, TPV_RULE_REMAP_FAILURE, memory->remapped_rows, TPV_THRESHOLD_REMAPPED_ROWS,
+                "rows are remapped for uncorrectable errors");
+    judge_flag(judge, TPV_RULE_REMAP_PENDING, memory->remap_pending,
+               "Reset the GPU, which completes the remap.", "a row remap is pending");
+    judge_flag(judge, TPV_RULE_REPAIR, memory->repair_pending,
+               "Reset the GPU, which completes the repair.", "a channel or TPC repair is pending");
+    judge_flag(judge, TPV_RULE_REPAIR, memory->unrepairable, "Replace the GPU.",
+               "the GPU has unrepairable memory");
+    judge_total(judge, TPV_RULE_RETIRED_PAGES, memory->retired_pages, TPV_THRESHOLD_RETIRED_PAGES,
+                "memory pages are retired");
+    judge_flag(judge, TPV_RULE_RETIRED_PAGES, memory->retirement_pending, "Reboot the node.",
+               "a page retirement is pending");
+}
+
+static const char *slowdown_cause(uint64_t reasons)
+{
+    if (reasons & TPV_CLOCKS_BRAKE)
+        return reasons & TPV_CLOCKS_THERMAL ? "power brake and thermal slowdown" : "power brake";
+    return reasons & TPV_CLOCKS_THERMAL ? "thermal slowdown" : "slowdown";
+}
+
+static const char *slowdown_remedy(uint64_t reasons, bool whole_node)
+{
+    static const char *const remedies[][2] = {
+        { "Check the GPU's cooling and power supply.",
+          "Check the chassis: its cooling and power delivery." },
+        { "Check the GPU's cooling.", "Check the cooling of the chassis." },
+        { "Check the GPU's power supply and cabling.",
+          "Check the node's power delivery: the power supplies and cabling of the chassis." },
+    };
+    const uint64_t cause = reasons & (TPV_CLOCKS_THERMAL | TPV_CLOCKS_BRAKE);
+
+    return remedies[cause == TPV_CLOCKS_BRAKE ? 2 : cause == TPV_CLOCKS_THERMAL][whole_node];
+}
+
+static void judge_clocks(struct tpv_judge *judge, const struct tpv_clock_state *clocks)
+{
+    const enum tpv_rule rule = TPV_RULE_SLOWDOWN;
+    const uint64_t reasons = clocks->reasons.value;
+    char where[48] = "";
+
+    if (!tpv_judge_has(judge, rule, clocks->reasons))
+        return;
+    if (clocks->alike)
+        snprintf(where, sizeof where, ", on all %d GPUs of the node", clocks->alike);
+    if (clocks->held)
+        tpv_judge_find(judge, rule, TPV_HARDWARE, slowdown_remedy(clocks->held, clocks->alike),
+                       "a hardware %s holds the clocks down%s", slowdown_cause(clocks->held),
+                       where);
+    else if (reasons & TPV_CLOCKS_HARDWARE)
+        tpv_judge_find(judge, rule, TPV_WARN, slowdown_remedy(reasons, false),
+                       "a hardware %s was active for a moment", slowdown_cause(reasons));
+    else if (reasons & TPV_CLOCKS_SOFT_THERMAL)
+        tpv_judge_find(judge, rule, TPV_WARN, slowdown_remedy(TPV_CLOCKS_THERMAL, false),
+                       "a software thermal slowdown is lowering the clocks");
+}
+
+void tpv_judge_state(struct tpv_judge *judge, const struct tpv_snapshot *now)
+{
+    judge_recovery(judge, now->recovery_action);
+    judge_memory(judge, &now->memory);
+    judge_clocks(judge, &now->clocks);
+    tpv_judge_links(judge, now);
+}
+
+void tpv_judge_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
+                      const struct tpv_snapshot *after)
+{
+    const uint64_t thermal = tpv_growth(before->clocks.thermal_ns, after->clocks.thermal_ns);
+    const uint64_t brake = tpv_growth(before->clocks.brake_ns, after->clocks.brake_ns);
+    const uint64_t reasons = (thermal ? TPV_CLOCKS_THERMAL : 0) | (brake ? TPV_CLOCKS_BRAKE : 0);
+
+    if (reasons && judge->found[TPV_RULE_SLOWDOWN] == TPV_PASS)
+        tpv_judge_find(judge, TPV_RULE_SLOWDOWN, TPV_WARN, slowdown_remedy(reasons, false),
+                       "a hardware %s was active for %.3g s of the run", slowdown_cause(reasons),
+                       (double)TPV_MAX(thermal, brake) / 1e9);
+    tpv_judge_link_growth(judge, before, after);
+}
+
+bool tpv_snapshot_ailing(const struct tpv_snapshot *now)
+{
+    const struct tpv_memory_state *memory = &now->memory;
+    const enum tpv_answer trouble = now->trouble.answer;
+
+    return trouble == TPV_UNEXPECTED || trouble >= TPV_LOST ||
+           needs_recovery(now->recovery_action) || memory->uncorrected.answer == TPV_UNEXPECTED ||
+           memory->uncorrected.value || memory->remap_pending.value ||
+           memory->remap_failure.value || memory->retirement_pending.value ||
+           memory->repair_pending.value || memory->unrepairable.value;
+}

@@ -1,0 +1,205 @@
+/* The rules for RDMA ports. Many nodes have ports without a cable, so a port that is down is a
+ * fault only where the site or the job has named it. */
+#include "rank/health/ports.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SATURATED 255
+
+static const char check_cable[] = "Check the cable, the optics and the switch port.";
+static const char start_manager[] = "Start the subnet manager, and read its log.";
+
+/* An item of a list such as "mlx5_0:400,mlx5_1:400" or "mlx5_0:1,mlx5". */
+struct item {
+    char name[64];
+    double number; /* 0 if there is none */
+};
+
+static bool next_item(const char **list, struct item *item)
+{
+    const char *text = *list + strspn(*list, ",");
+    const size_t length = strcspn(text, ":,");
+
+    snprintf(item->name, sizeof item->name, "%.*s", (int)TPV_MIN(length, sizeof item->name), text);
+    item->number = text[length] == ':' ? strtod(text + length + 1, NULL) : 0;
+    *list = text + strcspn(text, ",");
+    return *text != '\0';
+}
+
+static bool on_nccl_list(const char *list, const struct tpv_port *port, bool exact)
+{
+    struct item item;
+
+    while (next_item(&list, &item))
+        if (strncmp(item.name, port->device, exact ? sizeof item.name : strlen(item.name)) == 0 &&
+            (item.number == 0 || item.number == port->number))
+            return true;
+    return false;
+}
+
+static bool selected(const struct tpv_port_use *use, const struct tpv_port *port)
+{
+    const bool excludes = *use->selected == '^';
+    const char *list = use->selected + excludes;
+    const bool exact = *list == '=';
+
+    return !list[exact] || on_nccl_list(list + exact, port, exact) != excludes;
+}
+
+static bool named_by_job(const struct tpv_port_use *use, const struct tpv_port *port)
+{
+    return use->rdma && *use->selected != '^' &&
+           on_nccl_list(use->selected + (*use->selected == '='), port, true);
+}
+
+static bool declared(const struct tpv_port_use *use, const struct tpv_port *port)
+{
+    struct item item;
+
+    for (const char *list = use->declared; next_item(&list, &item);)
+        if (strcmp(item.name, port->device) == 0)
+            return true;
+    return false;
+}
+
+/* A name stands for its adapter's best port, since the second of two often has no cable. */
+static const struct tpv_port *best_port(const struct tpv_ports *now, const char *device)
+{
+    const struct tpv_port *best = NULL;
+
+    for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++)
+        if (strcmp(p->device, device) == 0 &&
+            (!best || p->state > best->state || (p->state == best->state && p->gbps > best->gbps)))
+            best = p;
+    return best;
+}
+
+static bool awaits_manager(const struct tpv_port *port)
+{
+    return port->state == TPV_PORT_INIT || port->state == TPV_PORT_ARMED;
+}
+
+static void find_unmanaged(struct tpv_judge *judge, const struct tpv_port *port,
+                           enum tpv_verdict verdict)
+{
+    tpv_judge_find(judge, TPV_RULE_IB_PORT, verdict, start_manager,
+                   "%s port %u has a link, but no subnet manager has activated it", port->device,
+                   port->number);
+}
+
+static void judge_relied_on(struct tpv_judge *judge, const struct tpv_port *port, double gbps)
+{
+    if (awaits_manager(port))
+        find_unmanaged(judge, port, TPV_SETUP);
+    else if (port->state == TPV_PORT_DOWN)
+        tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_HARDWARE, check_cable,
+                       "%s port %u is down (%s)", port->device, port->number, port->physical);
+    else if (port->state < TPV_PORT_DOWN)
+        tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_UNTESTED, "See what ibstat says.",
+                       "the state of %s port %u cannot be read", port->device, port->number);
+    else if (port->gbps > 0 && port->gbps < gbps)
+        tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_HARDWARE, check_cable,
+                       "%s port %u runs at %g Gb/s, but the site expects %g", port->device,
+                       port->number, port->gbps, gbps);
+}
+
+static void judge_declared(struct tpv_judge *judge, const char *declared_ports,
+                           const struct tpv_ports *now)
+{
+    int present = 0, expected = 0;
+    struct item item;
+
+    for (const char *list = declared_ports; next_item(&list, &item); expected++)
+        present += best_port(now, item.name) != NULL;
+    if (expected > 0)
+        tpv_result_note(judge->res, "the site expects %d port%s", expected,
+                        expected == 1 ? "" : "s");
+
+    /* A mistyped name, a renamed adapter or a driver not loaded must not drain every node. */
+    const bool lost = present > 0 && now->count < expected;
+    for (const char *list = declared_ports; next_item(&list, &item);) {
+        const struct tpv_port *port = best_port(now, item.name);
+
+        if (port)
+            judge_relied_on(judge, port, item.number);
+        else
+            tpv_judge_find(judge, TPV_RULE_IB_PORT, lost ? TPV_HARDWARE : TPV_SETUP,
+                           "Compare expect-ports with ibstat -l. If an adapter is gone, check its "
+                           "driver and its seating.",
+                           "the site expects the adapter %s, which the node lacks", item.name);
+    }
+}
+
+bool tpv_ports_usable(const struct tpv_port_use *use, const struct tpv_ports *now)
+{
+    for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++)
+        if (p->state == TPV_PORT_ACTIVE && selected(use, p))
+            return true;
+    return false;
+}
+
+/* Whether a job on this node would send over the port. */
+static bool in_service(const struct tpv_port_use *use, const struct tpv_port *port)
+{
+    if (*use->declared)
+        return declared(use, port) || named_by_job(use, port);
+    return selected(use, port);
+}
+
+void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,
+                     const struct tpv_ports *now)
+{
+    tpv_judge_count(judge, TPV_RULE_IB_PORT);
+    judge_declared(judge, use->declared, now);
+    for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++) {
+        if (declared(use, p))
+            continue;
+        if (named_by_job(use, p) && p == best_port(now, p->device))
+            judge_relied_on(judge, p, 0);
+        else if (awaits_manager(p) && in_service(use, p))
+            find_unmanaged(judge, p,
+                           use->rdma && !tpv_ports_usable(use, now) ? TPV_SETUP : TPV_WARN);
+        else if (p->state != TPV_PORT_ACTIVE)
+            tpv_result_note(judge->res, "%s port %u is not in use", p->device, p->number);
+    }
+}
+
+static void judge_counters(struct tpv_judge *judge, const struct tpv_port *was,
+                           const struct tpv_port *is)
+{
+    const enum tpv_rule rule = TPV_RULE_IB_COUNTERS;
+
+    if (tpv_judge_has(judge, rule, was->counters[TPV_PORT_LINK_DOWNED]) &&
+        was->counters[TPV_PORT_LINK_DOWNED].value == SATURATED)
+        tpv_judge_find(judge, rule, TPV_WARN,
+                       "Check the cable and the optics, then clear the counters with perfquery -R.",
+                       "link_downed of %s port %u stands at %d, where it stops counting",
+                       is->device, is->number, SATURATED);
+    for (int i = 0; i < TPV_PORT_COUNTERS; i++) {
+        const uint64_t growth = tpv_growth(was->counters[i], is->counters[i]);
+
+        if (growth)
+            tpv_judge_find(judge, rule, i == TPV_PORT_LINK_DOWNED ? TPV_HARDWARE : TPV_WARN,
+                           check_cable, "%s of %s port %u grew by %" PRIu64 " during the run",
+                           tpv_port_counter_names[i], is->device, is->number, growth);
+    }
+}
+
+void tpv_judge_port_growth(struct tpv_judge *judge, const struct tpv_port_use *use,
+                           const struct tpv_ports *before, const struct tpv_ports *after)
+{
+    for (int i = 0; i < before->count; i++) {
+        const struct tpv_port *was = &before->ports[i], *is = &after->ports[i];
+
+        if (was->state != TPV_PORT_ACTIVE || !in_service(use, was))
+            continue;
+        if (is->state == TPV_PORT_DOWN)
+            tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_HARDWARE, check_cable,
+                           "%s port %u went down during the run", is->device, is->number);
+        else
+            judge_counters(judge, was, is);
+    }
+}

@@ -1,0 +1,92 @@
+#include "rank/health/ports.h"
+
+#include "common/base/sysfs.h"
+#include "common/base/text.h"
+#include "common/base/trace.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PORT_FILE "%s/sys/class/infiniband/%s/ports/%u/"
+
+const char *const tpv_port_counter_names[TPV_PORT_COUNTERS] = {
+    "link_downed",     "link_error_recovery",         "symbol_error",
+    "port_rcv_errors", "local_link_integrity_errors",
+};
+
+struct tpv_port_use tpv_port_use(const struct tpv_settings *settings, int nodes)
+{
+    const char *selected = getenv("NCCL_IB_HCA"), *off = getenv("NCCL_IB_DISABLE");
+    const char *net = getenv("NCCL_NET");
+
+    return (struct tpv_port_use){
+        .declared = settings->expect_ports,
+        .selected = selected ? selected : "",
+        .rdma = nodes > 1 && !(off && strtol(off, NULL, 0) != 0) &&
+                !(net && strcasecmp(net, "Socket") == 0),
+    };
+}
+
+static void read_state(const char *sysroot, struct tpv_port *port)
+{
+    char text[64];
+
+    tpv_file_text(text, sizeof text, PORT_FILE "state", sysroot, port->device, port->number);
+    port->state = (unsigned)strtoul(text, NULL, 10);
+    tpv_file_text(text, sizeof text, PORT_FILE "phys_state", sysroot, port->device, port->number);
+    tpv_text_copy(port->physical, sizeof port->physical, text + strspn(text, "0123456789: "));
+    tpv_file_text(text, sizeof text, PORT_FILE "rate", sysroot, port->device, port->number);
+    port->gbps = strtod(text, NULL);
+}
+
+static void read_counters(const char *sysroot, struct tpv_port *port)
+{
+    for (int i = 0; i < TPV_PORT_COUNTERS; i++) {
+        uint64_t value;
+        char text[32];
+
+        tpv_file_text(text, sizeof text, PORT_FILE "counters/%s", sysroot, port->device,
+                      port->number, tpv_port_counter_names[i]);
+        port->counters[i] = tpv_number(text, 10, &value) ? (struct tpv_reading){ TPV_KNOWN, value }
+                                                         : (struct tpv_reading){ 0 };
+    }
+}
+
+void tpv_ports_collect(const char *sysroot, struct tpv_ports *out)
+{
+    const size_t prefix = strlen(sysroot) + strlen("/sys/class/infiniband/");
+    glob_t found;
+
+    tpv_trace_enter("a read of /sys/class/infiniband");
+    tpv_file_list(&found, sysroot, "/sys/class/infiniband/*/ports/[0-9]*");
+    for (out->count = 0; (size_t)out->count < TPV_MIN(found.gl_pathc, TPV_MAX_PORTS);
+         out->count++) {
+        const char *device = found.gl_pathv[out->count] + prefix;
+        struct tpv_port *port = &out->ports[out->count];
+
+        *port =
+            (struct tpv_port){ .number = (unsigned)strtoul(strrchr(device, '/') + 1, NULL, 10) };
+        snprintf(port->device, sizeof port->device, "%.*s", (int)strcspn(device, "/"), device);
+        read_state(sysroot, port);
+    }
+    globfree(&found);
+    tpv_trace_leave();
+}
+
+void tpv_ports_count(const char *sysroot, struct tpv_ports *ports)
+{
+    tpv_trace_enter("a read of /sys/class/infiniband");
+    for (int i = 0; i < ports->count; i++)
+        if (ports->ports[i].state == TPV_PORT_ACTIVE)
+            read_counters(sysroot, &ports->ports[i]);
+    tpv_trace_leave();
+}
+
+void tpv_ports_recount(const char *sysroot, const struct tpv_ports *before, struct tpv_ports *out)
+{
+    *out = *before;
+    tpv_ports_count(sysroot, out);
+    for (int i = 0; i < out->count; i++)
+        read_state(sysroot, &out->ports[i]);
+}

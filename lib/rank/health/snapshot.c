@@ -1,0 +1,137 @@
+#include "rank/health/snapshot.h"
+
+#include "common/base/sysfs.h"
+#include "common/base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+/* What NVML gives for a GPU that the driver cannot start. */
+#define NVML_UNKNOWN_ERROR 999
+
+int tpv_trouble_explain(const struct tpv_trouble *trouble, struct tpv_error *err)
+{
+    const char *call = trouble->call;
+
+    switch (trouble->answer) {
+    case TPV_LOST:
+        return tpv_fail(err, TPV_HARDWARE, "Reboot the node, and reseat the GPU if it recurs.",
+                        "the GPU is lost: it has fallen off the bus (%s)", call);
+    case TPV_NEEDS_RESET:
+        return tpv_fail(err, TPV_HARDWARE, "Reset the GPU.",
+                        "the GPU requires a reset before it can be used (%s)", call);
+    case TPV_UNPOWERED:
+        return tpv_fail(err, TPV_HARDWARE, "Check the GPU's power cables.",
+                        "the GPU has insufficient power (%s)", call);
+    case TPV_BLOCKED:
+    case TPV_DENIED:
+        return tpv_fail(err, TPV_SETUP,
+                        "Request GPUs for the job, and check its cgroup and /dev/nvidia*.",
+                        "the operating system blocks access to the GPU (%s)", call);
+    case TPV_MISSING:
+        return tpv_fail(err, TPV_UNTESTED, "Update the NVIDIA driver.", "NVML lacks %s", call);
+    default:
+        return tpv_fail_as(err,
+                           trouble->code == NVML_UNKNOWN_ERROR ? TPV_ID_DRIVER_ERROR : TPV_ID_NONE,
+                           TPV_UNTESTED, "See what nvidia-smi and the kernel log say.",
+                           "%s fails with NVML error %d", call, trouble->code);
+    }
+}
+
+/* CUDA gives an instance's UUID as bare bytes, so the prefix in front of it proves nothing. */
+static bool same_uuid(const char *a, const char *b)
+{
+    return strlen(a) > 4 && strlen(b) > 4 && strcasecmp(a + 4, b + 4) == 0;
+}
+
+const struct tpv_instance *tpv_inventory_instance(const struct tpv_inventory *inventory,
+                                                  const char *uuid)
+{
+    for (int i = 0; i < inventory->ninstances; i++)
+        if (same_uuid(inventory->instances[i].uuid, uuid))
+            return &inventory->instances[i];
+    return NULL;
+}
+
+static const struct tpv_card *card_at(const struct tpv_inventory *inventory, const char *pci)
+{
+    for (int i = 0; *pci && i < inventory->count; i++)
+        if (strcasecmp(inventory->cards[i].gpu.pci, pci) == 0)
+            return &inventory->cards[i];
+    return NULL;
+}
+
+const struct tpv_card *tpv_inventory_card(const struct tpv_inventory *inventory,
+                                          const struct tpv_gpu *gpu)
+{
+    const struct tpv_instance *instance = tpv_inventory_instance(inventory, gpu->uuid);
+
+    if (instance)
+        return &inventory->cards[instance->card];
+    for (int i = 0; i < inventory->count; i++)
+        if (same_uuid(inventory->cards[i].gpu.uuid, gpu->uuid))
+            return &inventory->cards[i];
+    return card_at(inventory, gpu->pci);
+}
+
+bool tpv_card_hidden(const struct tpv_card *card)
+{
+    return card->trouble.answer == TPV_DENIED || card->trouble.answer == TPV_BLOCKED;
+}
+
+static void name_from_module(struct tpv_card *card, const char *folder)
+{
+    char text[2048], value[96];
+    uint64_t minor;
+
+    tpv_text_copy(card->gpu.pci, sizeof card->gpu.pci, strrchr(folder, '/') + 1);
+    if (!tpv_file_text(text, sizeof text, "%s/information", folder))
+        return;
+    tpv_file_field(text, "Model:", card->gpu.name, sizeof card->gpu.name);
+    /* The module prints question marks for what it has forgotten. */
+    if (tpv_file_field(text, "GPU UUID:", value, sizeof value) && !strchr(value, '?'))
+        tpv_text_copy(card->gpu.uuid, sizeof card->gpu.uuid, value);
+    if (tpv_file_field(text, "Device Minor:", value, sizeof value) && tpv_number(value, 10, &minor))
+        card->minor = (int)minor;
+}
+
+void tpv_inventory_name_silent(struct tpv_inventory *inventory, const char *sysroot)
+{
+    glob_t found;
+    bool aligned = true;
+
+    tpv_file_list(&found, sysroot, "/proc/driver/nvidia/gpus/*");
+    /* Both lists are in bus order, but a cgroup shortens only NVML's. */
+    for (int i = 0; i < inventory->count && aligned; i++) {
+        const char *pci = inventory->cards[i].gpu.pci;
+
+        aligned = found.gl_pathc == (size_t)inventory->count &&
+                  (!*pci || strcasecmp(pci, strrchr(found.gl_pathv[i], '/') + 1) == 0);
+    }
+    for (int i = 0; i < inventory->count && aligned; i++)
+        if (!*inventory->cards[i].gpu.pci)
+            name_from_module(&inventory->cards[i], found.gl_pathv[i]);
+    globfree(&found);
+}
+
+void tpv_inventory_of_module(struct tpv_inventory *inventory, const char *sysroot)
+{
+    glob_t found;
+
+    tpv_file_list(&found, sysroot, "/proc/driver/nvidia/gpus/*");
+    inventory->count = (int)TPV_MIN(found.gl_pathc, TPV_MAX_NODE_GPUS);
+    inventory->ninstances = 0;
+    for (int i = 0; i < inventory->count; i++) {
+        inventory->cards[i] = (struct tpv_card){ .minor = -1 };
+        name_from_module(&inventory->cards[i], found.gl_pathv[i]);
+    }
+    globfree(&found);
+}
+
+double tpv_pcie_gts(unsigned generation)
+{
+    static const double rates[] = { 0, 2.5, 5, 8, 16, 32, 64, 128 };
+
+    return generation < TPV_COUNT(rates) ? rates[generation] : 0;
+}

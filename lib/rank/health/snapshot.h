@@ -1,0 +1,186 @@
+/* What NVML says of the node's cards, as plain data, and the calls that collect it. */
+#ifndef TPV_RANK_HEALTH_SNAPSHOT_H
+#define TPV_RANK_HEALTH_SNAPSHOT_H
+
+#include "rank/health/survey.h"
+
+#define TPV_MAX_INSTANCES 448
+#define TPV_MAX_NVLINKS 64
+#define TPV_MAX_OCCUPANTS 256
+
+/* From TPV_BLOCKED on, an answer concerns the whole card, and nothing more is asked of it. */
+enum tpv_answer {
+    TPV_UNSUPPORTED, /* the card has no such thing */
+    TPV_KNOWN,
+    TPV_MISSING, /* the driver lacks the call */
+    TPV_DENIED,
+    TPV_UNEXPECTED,
+    TPV_BLOCKED,
+    TPV_LOST,
+    TPV_NEEDS_RESET,
+    TPV_UNPOWERED,
+};
+
+struct tpv_reading {
+    enum tpv_answer answer;
+    uint64_t value; /* 0 unless known */
+};
+
+static inline bool tpv_known(struct tpv_reading reading)
+{
+    return reading.answer == TPV_KNOWN;
+}
+
+/* Why a card cannot be asked. There is no trouble while call is NULL. */
+struct tpv_trouble {
+    enum tpv_answer answer;
+    const char *call;
+    int code;
+};
+
+/* Says what the trouble means for a card that the job relies on. Returns -1. */
+int tpv_trouble_explain(const struct tpv_trouble *trouble, struct tpv_error *err);
+
+struct tpv_card {
+    struct tpv_gpu gpu; /* parts may be empty where the card is in trouble */
+    int minor;          /* the N of /dev/nvidiaN, or -1 */
+    bool mig;
+    struct tpv_trouble trouble;
+    void *handle;
+};
+
+struct tpv_instance {
+    char uuid[64];
+    int card;
+    void *handle;
+};
+
+/* The cards in NVML's order, and their MIG instances. */
+struct tpv_inventory {
+    int count, ninstances;
+    struct tpv_card cards[TPV_MAX_NODE_GPUS];
+    struct tpv_instance instances[TPV_MAX_INSTANCES];
+};
+
+/* Taken once in a process. NULL where the driver is unusable. */
+const struct tpv_inventory *tpv_inventory(const struct tpv_settings *settings,
+                                          struct tpv_error *err);
+
+/* The card that is this GPU or holds it as a MIG instance, and that instance; or NULL. */
+const struct tpv_card *tpv_inventory_card(const struct tpv_inventory *inventory,
+                                          const struct tpv_gpu *gpu);
+const struct tpv_instance *tpv_inventory_instance(const struct tpv_inventory *inventory,
+                                                  const char *uuid);
+
+/* Another job's card, which a cgroup or the device file's mode keeps from this process. */
+bool tpv_card_hidden(const struct tpv_card *card);
+
+/* Names the cards that NVML could not, from the kernel module's own list. */
+void tpv_inventory_name_silent(struct tpv_inventory *inventory, const char *sysroot);
+
+/* That list alone, for when NVML does not answer. Its cards have no handles. */
+void tpv_inventory_of_module(struct tpv_inventory *inventory, const char *sysroot);
+
+#define TPV_CLOCKS_PINNED 0x2U
+#define TPV_CLOCKS_SLOWDOWN 0x8U
+#define TPV_CLOCKS_SOFT_THERMAL 0x20U
+#define TPV_CLOCKS_THERMAL 0x40U
+#define TPV_CLOCKS_BRAKE 0x80U
+#define TPV_CLOCKS_HARDWARE (TPV_CLOCKS_SLOWDOWN | TPV_CLOCKS_THERMAL | TPV_CLOCKS_BRAKE)
+
+struct tpv_memory_state {
+    struct tpv_reading uncorrected, sram_threshold;
+    struct tpv_reading remapped_rows, remap_pending, remap_failure;
+    struct tpv_reading repair_pending, unrepairable;
+    struct tpv_reading retired_pages, retirement_pending;
+};
+
+struct tpv_clock_state {
+    struct tpv_reading reasons; /* of the first sample */
+    uint64_t held;              /* the hardware's bits, if some were set in every sample */
+    int alike;                  /* how many cards the node has, if all of several share them */
+    struct tpv_reading thermal_ns, brake_ns;
+};
+
+struct tpv_pcie_state {
+    struct tpv_reading generation, max_generation, width, max_width, replays;
+    bool slot_hidden; /* lanes are missing, and a hypervisor hides how many the slot has */
+};
+
+struct tpv_nvlink {
+    struct tpv_reading up; /* active or asleep */
+    struct tpv_reading replays, recoveries, crc_errors;
+};
+
+struct tpv_nvlink_state {
+    struct tpv_reading count;
+    int up, down;       /* the rest could not be read */
+    int switched_peers; /* how many a card of this model has up to a switch, if that is more */
+    bool switched;      /* its links lead to a switch */
+    bool beside_mig;    /* another card is divided, which turns off the links that end there */
+    struct tpv_nvlink links[TPV_MAX_NVLINKS];
+};
+
+enum { TPV_FABRIC_NONE, TPV_FABRIC_NOT_STARTED, TPV_FABRIC_STARTING, TPV_FABRIC_COMPLETED };
+enum { TPV_FABRIC_DEGRADED, TPV_FABRIC_REROUTING, TPV_FABRIC_UNHEALTHY, TPV_FABRIC_TIMED_OUT };
+
+struct tpv_fabric_state {
+    struct tpv_reading state, health;
+    int status;
+};
+
+/* Each flag has two bits, of which 1 means true, and both 0 and 2 do not. */
+static inline bool tpv_fabric_flag(const struct tpv_fabric_state *fabric, int flag)
+{
+    return (fabric->health.value >> (2 * flag) & 3) == 1;
+}
+
+static inline bool tpv_fabric_recovering(const struct tpv_fabric_state *fabric)
+{
+    return tpv_fabric_flag(fabric, TPV_FABRIC_REROUTING) ||
+           tpv_fabric_flag(fabric, TPV_FABRIC_TIMED_OUT);
+}
+
+struct tpv_snapshot {
+    double taken;
+    struct tpv_trouble trouble;
+    bool mig;
+    struct tpv_reading recovery_action;
+    struct tpv_memory_state memory;
+    struct tpv_clock_state clocks;
+    struct tpv_pcie_state pcie;
+    struct tpv_nvlink_state nvlink;
+    struct tpv_fabric_state fabric;
+};
+
+/* Waits only where a reading is suspect. */
+void tpv_collect_snapshot(const struct tpv_inventory *inventory, const struct tpv_card *card,
+                          struct tpv_snapshot *out);
+
+/* One way, in GB/s, over the links that reach peer, or with NULL over all that are up. */
+double tpv_collect_nvlink_gbps(const struct tpv_card *card, const struct tpv_card *peer);
+void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
+                          struct tpv_ceilings *out);
+bool tpv_collect_sample(const struct tpv_card *card, struct tpv_load_sample *out);
+
+struct tpv_occupant {
+    unsigned pid;
+    uint64_t bytes; /* 0 if unknown */
+};
+
+/* The compute processes on a card's or an instance's handle: their number, or 0 if unknown. */
+int tpv_collect_occupants(void *handle, struct tpv_occupant out[TPV_MAX_OCCUPANTS]);
+
+/* Xids as NVML announces them, which needs no access to the kernel log. NULL if it will not. */
+struct tpv_xid_listener;
+struct tpv_xid_listener *tpv_xid_listen(const struct tpv_card *card);
+bool tpv_xid_heard(struct tpv_xid_listener *listener, unsigned *xid);
+void tpv_xid_stop(struct tpv_xid_listener *listener);
+
+/* Lowers the maximum width to the slot's, for which the driver does not always allow. */
+void tpv_pcie_allow_for_slot(const char *sysroot, const char *pci, struct tpv_pcie_state *pcie);
+
+/* The transfer rate of one lane, in GT/s; 0 for generation 0. */
+double tpv_pcie_gts(unsigned generation);
+
+#endif

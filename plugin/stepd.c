@@ -1,0 +1,163 @@
+/* The plugin in slurmstepd: in the validating step, in the user's steps, and before a batch script.
+ */
+#include "plugin/hooks.h"
+
+#include "common/base/clock.h"
+#include "common/base/notices.h"
+#include "common/base/text.h"
+#include "common/handoff/hold.h"
+#include "common/handoff/marker.h"
+#include "plugin/batch.h"
+#include "plugin/gate.h"
+#include "plugin/hosts.h"
+#include "plugin/job_items.h"
+#include "plugin/step_log.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* As long as a prolog goes on trying to take a job off its node. */
+#define BARRED_SECONDS 600
+
+static char step_gpus[4096];
+static int hold_socket = -1;
+
+static struct {
+    int marker; /* -1 unless the prolog has barred the job */
+    char why[512];
+} bar = { .marker = -1 };
+
+/* Under SlurmdParameters=contain_spank the later hooks of slurmstepd run in clones that keep their
+ * descriptors to themselves. So whatever the tasks need is opened here. */
+void tpv_step_init(spank_t spank, const struct tpv_site *site)
+{
+    const struct tpv_marker barred =
+        tpv_marker(site->state, TPV_MARKER_BARRED, tpv_job_number(spank, S_JOB_ID));
+
+    bar.marker = tpv_marker_open(&barred, bar.why, sizeof bar.why);
+    if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
+        tpv_step_log_open(spank);
+}
+
+void tpv_step_user_init(spank_t spank)
+{
+    tpv_step_log_note(spank);
+    if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
+        tpv_text_copy(step_gpus, sizeof step_gpus, tpv_job_variable(spank, "CUDA_VISIBLE_DEVICES"));
+}
+
+static bool is_batch(spank_t spank)
+{
+    return tpv_job_number(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
+}
+
+/* This comes before any plugin's task_init, and so before a container is entered. */
+void tpv_step_task_init_privileged(spank_t spank, const struct tpv_site *site,
+                                   struct tpv_user_options *user)
+{
+    if (is_batch(spank))
+        tpv_batch_prepare(spank, site, user);
+    else if (tpv_job_variable(spank, TPV_ENV_HOLD))
+        hold_socket = tpv_hold_socket();
+    else if (tpv_job_variable(spank, TPV_ENV_ATTEMPT) || tpv_job_variable(spank, TPV_ENV_STOP))
+        tpv_notices_ignore(NULL);
+}
+
+static const char *text_of(spank_t spank, const char *variable)
+{
+    const char *value = tpv_job_variable(spank, variable);
+
+    return value ? value : "";
+}
+
+/* The prolog could not wait for Slurm, or must not fail. Slurm's order ends this task, unless the
+ * prolog learns that the job may run after all. */
+static void wait_while_barred(void)
+{
+    struct stat marker;
+
+    for (int waited = 0; fstat(bar.marker, &marker) == 0 && marker.st_nlink > 0; waited++) {
+        if (waited == 0)
+            dprintf(STDERR_FILENO, "tp-validate keeps the job off this node: %s\n", bar.why);
+        if (waited == BARRED_SECONDS)
+            _exit(tpv_verdict_status(TPV_HARDWARE));
+        tpv_sleep(1);
+    }
+}
+
+static void equip_validator(spank_t spank)
+{
+    const int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    char text[16];
+
+    if (tpv_job_number(spank, S_TASK_ID) == 0)
+        dprintf(STDOUT_FILENO, TPV_TAG "%s 0 " TPV_SAY_STARTED " \n", text_of(spank, TPV_ENV_KEY));
+    tpv_step_log_lend(spank);
+
+    /* What a task prolog prints is for the user's own tasks. */
+    snprintf(text, sizeof text, "%d", fcntl(STDOUT_FILENO, F_DUPFD, STDERR_FILENO + 1));
+    if (text[0] != '-' && spank_setenv(spank, TPV_ENV_OUT_FD, text, 1) == ESPANK_SUCCESS)
+        dup2(nothing, STDOUT_FILENO);
+
+    /* With --gpu-bind=none Slurm 22.05 unsets it, which shows a task other jobs' GPUs too. */
+    if (step_gpus[0])
+        spank_setenv(spank, "CUDA_VISIBLE_DEVICES", step_gpus, 0);
+}
+
+static void release_held_tasks(spank_t spank)
+{
+    const char *key = text_of(spank, TPV_ENV_HOLD_KEY), *node = text_of(spank, "SLURMD_NODENAME");
+    char *nodes;
+    const int status = (int)strtol(text_of(spank, TPV_ENV_RELEASE), &nodes, 10);
+
+    if (tpv_hosts_include(nodes, node) && tpv_hold_release(key, node, status, TPV_LAUNCH_SECONDS))
+        dprintf(STDOUT_FILENO, TPV_TAG "%s 0 " TPV_SAY_RELEASED " %s\n", key, node);
+}
+
+/* slurmstepd's own handlers are still in place, and would swallow a signal that ends the job. */
+static void wait_for_verdict(spank_t spank)
+{
+    static const int endings[] = { SIGINT, SIGTERM, SIGQUIT };
+    struct tpv_notices notices;
+    int status;
+
+    for (size_t i = 0; i < TPV_COUNT(endings); i++)
+        signal(endings[i], SIG_DFL);
+    tpv_notices_ignore(&notices);
+    if (!tpv_hold_wait(hold_socket, text_of(spank, TPV_ENV_HOLD_KEY),
+                       text_of(spank, "SLURMD_NODENAME"),
+                       (int)tpv_job_number(spank, S_JOB_LOCAL_TASK_COUNT),
+                       strtod(text_of(spank, TPV_ENV_HOLD), NULL), &status)) {
+        dprintf(STDERR_FILENO, "tp-validate never heard the verdict on this node\n");
+        status = tpv_verdict_status(TPV_UNTESTED);
+    }
+    if (status != TPV_START_PROGRAM)
+        _exit(status);
+    spank_unsetenv(spank, TPV_ENV_HOLD);
+    spank_unsetenv(spank, TPV_ENV_HOLD_KEY);
+    tpv_notices_restore(&notices);
+}
+
+void tpv_step_task_init(spank_t spank)
+{
+    const char *stop = tpv_job_variable(spank, TPV_ENV_STOP);
+
+    /* proctrack/linuxproc signals no process that is called slurmstepd, not even to end it. */
+    if (stop || bar.marker >= 0 || is_batch(spank) || tpv_job_variable(spank, TPV_ENV_HOLD))
+        prctl(PR_SET_NAME, "tpv-gate");
+    wait_while_barred();
+    if (is_batch(spank)) {
+        tpv_batch_start(spank);
+    } else if (stop) {
+        release_held_tasks(spank);
+        _exit((int)strtol(stop, NULL, 10));
+    } else if (tpv_job_variable(spank, TPV_ENV_HOLD)) {
+        wait_for_verdict(spank);
+    } else if (tpv_job_variable(spank, TPV_ENV_ATTEMPT)) {
+        equip_validator(spank);
+    }
+}

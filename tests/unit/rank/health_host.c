@@ -1,0 +1,231 @@
+/* The infiniband and host-setup checks on made-up machines. */
+#include "common/base/text.h"
+#include "rank/health/host.h"
+#include "tests/support/harness.h"
+#include "tests/support/health_tree.h"
+
+#include <sys/resource.h>
+
+#define PORT "sys/class/infiniband/%s/ports/1/%s"
+#define BRIDGE "sys/devices/pci0000:00/0000:00:01.0"
+
+static const struct tpv_check *examined;
+static const char *changed_file, *changed_text;
+static bool dma_buf;
+static char said[4096];
+
+static void put_port(const char *device, const char *state, const char *rate)
+{
+    put(state, PORT, device, "state");
+    put(*state == '1' ? "2: Polling\n" : "5: LinkUp\n", PORT, device, "phys_state");
+    put(rate, PORT, device, "rate");
+    put("3\n", PORT, device, "counters/link_downed");
+    put("70\n", PORT, device, "counters/symbol_error");
+}
+
+static void put_ports(void)
+{
+    put_port("mlx5_0", "4: ACTIVE\n", "400 Gb/sec (4X NDR)\n");
+    put_port("mlx5_1", "1: DOWN\n", "10 Gb/sec (4X SDR)\n");
+    put_port("mlx5_10", "4: ACTIVE", "200 Gb/sec (4X HDR)");
+}
+
+static int run_then_change(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    snprintf(run->gpu.pci, sizeof run->gpu.pci, "0000:%x:00.0", 0x1a + 0x10 * run->gpu_index);
+    run->dev->dma_buf = dma_buf;
+
+    /* The harness's own back end would not ask NVML. */
+    run->settings = &settings;
+    const int rc = examined->run(run, res, err);
+    if (run->rank == 0 && changed_file)
+        put(changed_text, PORT, "mlx5_0", changed_file);
+    return rc;
+}
+
+/* The gravest finding of the first of two ranks, whose messages and detail are left in `said`. */
+static enum tpv_verdict examine(const struct tpv_check *check, int nodes)
+{
+    const struct harness harness = { .ranks = 2, .per_node = 2 / nodes };
+    const struct tpv_check wrapper = { .run = run_then_change, .finish = check->finish };
+    enum tpv_verdict gravest = TPV_PASS;
+    struct tpv_result results[2];
+    struct tpv_error err;
+    json_t *finding;
+    size_t i;
+
+    examined = check;
+    ck_assert_msg(harness_run(&harness, &wrapper, results, &err) == 0, "%s", err.message);
+    tpv_text_copy(said, sizeof said, results[0].detail);
+    json_array_foreach (results[0].findings, i, finding) {
+        const enum tpv_verdict verdict =
+            tpv_verdict_from_name(tpv_json_get_text(finding, "verdict"));
+
+        gravest = TPV_MAX(gravest, verdict);
+        tpv_text_append(said, sizeof said, "; %s", tpv_json_get_text(finding, "message"));
+    }
+    tpv_result_clear(&results[0]);
+    tpv_result_clear(&results[1]);
+    return gravest;
+}
+
+static const struct {
+    const char *declared, *selected;
+    int nodes;
+    const char *file, *text; /* of mlx5_0, from the middle of the run */
+    enum tpv_verdict verdict;
+    const char *words;
+} port_cases[] = {
+    { "", "", 2, NULL, NULL, TPV_PASS, "mlx5_1 port 1 is not in use" },
+    { "", "mlx5", 2, NULL, NULL, TPV_PASS, "" },
+    { "", "^mlx5_1", 2, NULL, NULL, TPV_PASS, "" },
+    { "", "mlx5_0,mlx5_1", 1, NULL, NULL, TPV_PASS, "" },
+    { "", "=mlx5_0:1,mlx5_1:1", 2, NULL, NULL, TPV_HARDWARE, "mlx5_1 port 1 is down (Polling)" },
+    { "mlx5_0:400,mlx5_10:200", "", 1, NULL, NULL, TPV_PASS, "the site expects 2 ports" },
+    { "mlx5_1:400", "", 1, NULL, NULL, TPV_HARDWARE, "is down" },
+    { "mlx5_10:400", "", 1, NULL, NULL, TPV_HARDWARE, "200 Gb/s, but the site expects 400" },
+    { "mlx5_0:400,mlx_10:200", "", 1, NULL, NULL, TPV_SETUP, "mlx_10" },
+    { "mlx5_0:1,mlx5_10:1,mlx5_2:1,mlx5_3:1", "", 1, NULL, NULL, TPV_HARDWARE, "mlx5_3" },
+    { "", "", 1, "counters/link_downed", "4", TPV_HARDWARE, "link_downed of mlx5_0 port 1 grew" },
+    { "", "", 1, "state", "1: DOWN", TPV_HARDWARE, "went down" },
+    { "", "", 1, "counters/symbol_error", "75", TPV_WARN, "grew by 5" },
+    { "", "", 1, "counters/link_downed", "0", TPV_PASS, "" },
+    { "", "", 1, "counters/port_xmit_wait", "999999", TPV_PASS, "" },
+    { "", "^mlx5_0", 2, "counters/link_downed", "4", TPV_PASS, "" },
+    { "mlx5_10:200", "", 1, "counters/link_downed", "4", TPV_PASS, "" },
+};
+
+START_TEST(ports_are_judged_by_who_relies_on_them)
+{
+    put_ports();
+    tpv_text_copy(settings.expect_ports, sizeof settings.expect_ports, port_cases[_i].declared);
+    setenv("NCCL_IB_HCA", port_cases[_i].selected, 1);
+    changed_file = port_cases[_i].file;
+    changed_text = port_cases[_i].text;
+    ck_assert_int_eq(examine(&tpv_check_infiniband, port_cases[_i].nodes), port_cases[_i].verdict);
+    ASSERT_HOLDS(said, port_cases[_i].words);
+}
+END_TEST
+
+START_TEST(a_missing_subnet_manager_or_driver_is_not_hardware)
+{
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 2), TPV_PASS);
+    strcpy(settings.expect_ports, "mlx5_0:400");
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 1), TPV_SETUP);
+    put_port("mlx5_0", "2: INIT\n", "400\n");
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 1), TPV_SETUP);
+    ASSERT_HOLDS(said, "subnet manager");
+    settings.expect_ports[0] = '\0';
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 2), TPV_SETUP);
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 1), TPV_WARN);
+}
+END_TEST
+
+static void allow_locking(void)
+{
+    put("Name:\ttest\nCapEff:\t0000000000004000\n", "proc/self/status");
+}
+
+START_TEST(gpudirect_needs_a_module_or_dma_buf)
+{
+    put_ports();
+    allow_locking();
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_WARN);
+    ASSERT_HOLDS(said, "GPUDirect");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_PASS);
+    dma_buf = true;
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+    dma_buf = false;
+    put("580.65.06\n", "sys/module/nvidia_peermem/version");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+}
+END_TEST
+
+START_TEST(locked_memory_matters_only_with_rdma)
+{
+    ck_assert_int_eq(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 32768, 32768 }), 0);
+    dma_buf = true;
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+    put_ports();
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_WARN);
+    ASSERT_HOLDS(said, "limited to 32 KiB");
+    setenv("NCCL_IB_DISABLE", "1", 1);
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+    unsetenv("NCCL_IB_DISABLE");
+    allow_locking();
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+}
+END_TEST
+
+START_TEST(small_shared_memory_warns_unless_nccl_avoids_it)
+{
+    struct tpv_host_state host;
+
+    put("", "dev/shm/file");
+    strcpy(settings.thresholds, "shared-memory-mib:0");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_PASS);
+    strcpy(settings.thresholds, "shared-memory-mib:1e15");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_WARN);
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+
+    put("560.28.03\n", "sys/module/nvidia/version");
+    tpv_host_collect(&settings, 1, 22400, &host);
+    ck_assert(host.cumem_host);
+    tpv_host_collect(&settings, 1, 22300, &host);
+    ck_assert(!host.cumem_host);
+}
+END_TEST
+
+/* A bridge above the first GPU, whose second extended capability is ACS. */
+static void put_bridge(unsigned char control, const char *iommu)
+{
+    const unsigned char config[4096] = {
+        [0x100] = 0x01, [0x102] = 0x81, [0x103] = 0x14, [0x148] = 0x0d, [0x14e] = control,
+    };
+
+    put_bytes(BRIDGE "/config", config, sizeof config);
+    put(iommu, BRIDGE "/0000:1a:00.0/iommu_group/type");
+    unlink(place("sys/bus/pci/devices/0000:1a:00.0"));
+    ck_assert_int_eq(
+        symlink("../../../../" BRIDGE "/0000:1a:00.0", place("sys/bus/pci/devices/0000:1a:00.0")),
+        0);
+}
+
+START_TEST(acs_and_iommu_warn_between_pcie_peers_on_bare_metal)
+{
+    scenario("* count 2\n* field.91 0");
+    put_bridge(0x01, "identity\n");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_PASS);
+    put_bridge(0x01, "DMA-FQ\n");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_WARN);
+    ASSERT_HOLDS(said, "IOMMU translation");
+    put_bridge(0x1d, "identity\n");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_WARN);
+    ASSERT_HOLDS(said, "bridge 0000:00:01.0 (control 0x001d)");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+    put("flags\t: fpu hypervisor lahf_lm\n", "proc/cpuinfo");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_PASS);
+}
+END_TEST
+
+START_TEST(acs_does_not_concern_peers_on_nvlink)
+{
+    scenario("* count 2");
+    put_bridge(0x1d, "DMA\n");
+    /* A build without NVML cannot know of the links. */
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1),
+                     access(settings.nvml_library, R_OK) == 0 ? TPV_PASS : TPV_WARN);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, tree_setup, tree_teardown);
+    tcase_add_loop_test(tests, ports_are_judged_by_who_relies_on_them, 0, TPV_COUNT(port_cases));
+    tcase_add_test(tests, a_missing_subnet_manager_or_driver_is_not_hardware);
+    tcase_add_test(tests, gpudirect_needs_a_module_or_dma_buf);
+    tcase_add_test(tests, locked_memory_matters_only_with_rdma);
+    tcase_add_test(tests, small_shared_memory_warns_unless_nccl_avoids_it);
+    tcase_add_test(tests, acs_and_iommu_warn_between_pcie_peers_on_bare_metal);
+    tcase_add_test(tests, acs_does_not_concern_peers_on_nvlink);
+}
