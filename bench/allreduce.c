@@ -6,6 +6,7 @@
 #include "rank/checks/verify.h"
 
 #include <getopt.h>
+#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

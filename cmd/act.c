@@ -158,7 +158,7 @@ static _Noreturn void act_apart(struct action *a, int lines)
     dup2(lines, STDERR_FILENO);
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
-    tpv_child_close_from(STDERR_FILENO + 1);
+    tpv_close_from(STDERR_FILENO + 1);
     _exit(act(a));
 }
 
@@ -196,7 +196,6 @@ int tpv_act(const struct tpv_settings *settings, const struct tpv_fault *fault, 
     if (drains && a.job && tpv_marker_leave(&bar, fault->message) < 0)
         log_action("failed", "cannot bar the job in %s: %s", bar.folder, strerror(errno));
 
-    signal(SIGCHLD, SIG_DFL);
     const pid_t child = by_hand || pipe2(lines, O_CLOEXEC) < 0 ? -1 : fork();
     if (child < 0) {
         a.slurm.deadline = deadline;

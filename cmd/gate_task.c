@@ -3,7 +3,7 @@
 #include "cmd/plugin_link.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/config/config.h"
+#include "common/catalog/findings.h"
 #include "common/handoff/hold.h"
 #include "common/handoff/protocol.h"
 
@@ -35,8 +35,9 @@ static void say_progress(void *unused, const char *check, double done)
     tpv_say(TPV_SAY_PROGRESS, text);
 }
 
-static void say_assembled(void)
+static void say_assembled(void *unused)
 {
+    (void)unused;
     tpv_say(TPV_SAY_ASSEMBLED, "");
 }
 
@@ -59,8 +60,8 @@ static bool finding_is(tpv_report *report, size_t index, const char *field, cons
 static bool has_stalled(tpv_report *report)
 {
     for (size_t i = 0; i < tpv_report_findings(report); i++)
-        if (finding_is(report, i, "check", "bootstrap") ||
-            finding_is(report, i, "id", tpv_id_name(TPV_ID_BOOTSTRAP)))
+        if (tpv_ids[tpv_id_from_name(tpv_report_finding(report, i, "id"))].traits &
+            TPV_TRAIT_RETRIED)
             return tpv_report_status(report) != 0;
     return false;
 }
@@ -148,10 +149,10 @@ int tpv_gate_task_run(tpv_config *config, int argc, const char *const argv[])
         dup2(out, STDOUT_FILENO);
     tpv_clock_skip_pauses();
     if (getenv(TPV_ENV_NO_PMIX))
-        tpv_config_set_launcher(config, &tpv_launcher_srun);
-    tpv_config_set_occasion(config, TPV_WHEN_BEFORE, 0);
+        tpv_config_set_bootstrap(config, tpv_srun_bootstrap());
+    tpv_config_set_occasion(config, "before", 0);
     tpv_config_on_progress(config, say_progress, NULL);
-    tpv_config_on_assembly(config, say_assembled);
+    tpv_config_on_assembly(config, say_assembled, NULL);
     if (tpv_config_parse(config, argc, argv) == 0)
         report = tpv_validate(config);
     if (report)

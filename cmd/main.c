@@ -1,16 +1,17 @@
 /* The tp-validate command: arguments in, exit status out. */
+#include "cmd/about.h"
+#include "cmd/findings.h"
 #include "cmd/gate_task.h"
 #include "cmd/node_test.h"
 #include "common/base/notices.h"
-#include "common/catalog/checks.h"
 #include "common/catalog/verdict.h"
-#include "common/config/help.h"
 #include "common/config/options.h"
 #include "common/handoff/progress.h"
 #include "common/handoff/protocol.h"
 #include "tpvalidate.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,41 +25,6 @@ struct arguments {
 static struct tpv_meter meter;
 
 TPV_VOCABULARY(switched_off, "off", "no", "false", "0")
-
-static bool has_flag(struct arguments args, const char *flag)
-{
-    for (int i = 0; i < args.count; i++)
-        if (strcmp(args.list[i], flag) == 0)
-            return true;
-    return false;
-}
-
-static void list_checks(void)
-{
-    static const char *const kinds[] = { [TPV_PASSIVE] = "passive",
-                                         [TPV_DEVICE] = "device",
-                                         [TPV_PEER] = "peer",
-                                         [TPV_COLLECTIVE] = "collective" };
-
-    for (const struct tpv_catalog_entry *check = tpv_catalog;
-         check < tpv_catalog + tpv_catalog_size; check++)
-        printf("%-20s %-8s %-10s %s\n", check->name, tpv_level_name(check->level),
-               kinds[check->kind], check->summary);
-}
-
-/* Returns false where the arguments ask for a validation. */
-static bool inform(struct arguments args)
-{
-    if (has_flag(args, "--help") || has_flag(args, "-h"))
-        tpv_config_help(stdout);
-    else if (has_flag(args, "--version"))
-        printf("tp-validate %s\n", tpv_version());
-    else if (has_flag(args, "--list"))
-        list_checks();
-    else
-        return false;
-    return true;
-}
 
 static bool is_prolog(tpv_config *config)
 {
@@ -147,18 +113,24 @@ int main(int argc, char **argv)
 {
     const struct arguments args = { argc - 1, (const char *const *)argv + 1 };
 
-    if (inform(args))
+    if (tpv_about(args.list))
         return fflush(stdout) != 0;
 
     tpv_notices_ignore(NULL);
+    signal(SIGCHLD, SIG_DFL); /* were it ignored, no child would have a status */
 
     tpv_config *config = tpv_config_new();
     if (!config) {
         fputs(TPV_LOG_PREFIX "out of host memory\n", stderr);
         return is_meant_for_a_node(args) ? 0 : tpv_verdict_status(TPV_UNTESTED);
     }
-    const int status = getenv(TPV_ENV_ATTEMPT) ? tpv_gate_task_run(config, args.count, args.list)
-                                               : run(config, args);
+    int status;
+    if (args.count > 0 && strcmp(args.list[0], "findings") == 0)
+        status = tpv_findings_run(config, args.count - 1, args.list + 1);
+    else if (getenv(TPV_ENV_ATTEMPT))
+        status = tpv_gate_task_run(config, args.count, args.list);
+    else
+        status = run(config, args);
     tpv_config_free(config);
     return status;
 }

@@ -3,6 +3,8 @@
 #include "cmd/act.h"
 #include "common/base/clock.h"
 #include "common/base/sysfs.h"
+#include "common/base/text.h"
+#include "common/config/numbers.h"
 #include "common/handoff/protocol.h"
 #include "common/handoff/relay.h"
 #include "common/slurmctl/script_limit.h"
@@ -29,7 +31,7 @@
 #define BOOT_SECONDS 600.0 /* within which drivers and Fabric Manager may still be starting */
 
 static struct {
-    struct tpv_settings settings;
+    struct tpv_settings settings; /* only those that read_settings names */
     double began, test_by, end_by;
     atomic_bool tested;
 } node;
@@ -66,8 +68,8 @@ static void *end_if_late(void *unused)
     tpv_sleep(node.end_by - tpv_now());
     if (atomic_exchange(&node.tested, true))
         return unused;
-    tpv_error_set(&why, TPV_UNTESTED, "Raise PrologEpilogTimeout, or choose a lower level.",
-                  "the test had not ended when slurmd's time limit came near");
+    tpv_error_set_with(&why, TPV_ID_TIMEOUT, "Raise PrologEpilogTimeout, or choose a lower level.",
+                       "the test had not ended when slurmd's time limit came near");
     tpv_untested_lines(lines, sizeof lines, tpv_prolog_job(TPV_WHEN_PROLOG), &node.settings, 0,
                        tpv_now() - node.began, &why);
     dprintf(STDOUT_FILENO, "%s", lines);
@@ -106,28 +108,37 @@ static void await_health_check(void)
 
 static tpv_report *test(tpv_config *config)
 {
-    tpv_config_set_occasion(config, node.settings.when, TPV_MAX(node.test_by - tpv_now(), 1e-3));
+    tpv_config_set_occasion(config, tpv_when_word(node.settings.when),
+                            TPV_MAX(node.test_by - tpv_now(), 1e-3));
     return tpv_validate(config);
 }
 
-static unsigned traits_of(tpv_report *report, size_t finding)
+static enum tpv_id id_of(tpv_report *report, size_t finding)
 {
-    return tpv_id_traits(tpv_id_from_name(tpv_report_finding(report, finding, "id")));
+    return tpv_id_from_name(tpv_report_finding(report, finding, "id"));
 }
 
-/* The gravest finding with one of those traits, or -1. */
-static long find(tpv_report *report, unsigned traits)
+static enum tpv_verdict verdict_of(tpv_report *report, size_t finding)
+{
+    return tpv_verdict_from_name(tpv_report_finding(report, finding, "verdict"));
+}
+
+/* The gravest finding that drains on that condition, or -1. */
+static long find(tpv_report *report, enum tpv_drains drains)
 {
     for (size_t i = 0; i < tpv_report_findings(report); i++)
-        if (traits_of(report, i) & traits)
+        if (tpv_ids[id_of(report, i)].drains == drains)
             return (long)i;
     return -1;
 }
 
-static bool is_proved_faulty(tpv_report *report)
+/* The gravest finding that proves the node faulty at once, or -1. */
+static long find_proof(tpv_report *report)
 {
-    return tpv_report_status(report) == tpv_verdict_status(TPV_HARDWARE) ||
-           find(report, TPV_CORRUPTS) >= 0;
+    for (size_t i = 0; i < tpv_report_findings(report); i++)
+        if (tpv_id_proves_fault(id_of(report, i), verdict_of(report, i)))
+            return (long)i;
+    return -1;
 }
 
 static bool has_just_booted(void)
@@ -140,7 +151,14 @@ static bool has_just_booted(void)
 
 static bool may_pass_by_itself(tpv_report *report)
 {
-    return find(report, TPV_UNDER_WAY | (has_just_booted() ? TPV_BOOTING : 0)) >= 0;
+    for (size_t i = 0; i < tpv_report_findings(report); i++) {
+        const unsigned traits = tpv_ids[id_of(report, i)].traits;
+
+        if (((traits & TPV_TRAIT_UNDER_WAY) && verdict_of(report, i) == TPV_UNTESTED) ||
+            ((traits & TPV_TRAIT_BOOTING) && has_just_booted()))
+            return true;
+    }
+    return false;
 }
 
 /* GPUs count as unusable only if a second test finds them so too. What may pass by itself is given
@@ -159,33 +177,49 @@ static bool stays_unusable(tpv_config *config, tpv_report **report)
         /* One that is merely untested, as for lack of time, tells less than the first. */
         tpv_report *next = test(config);
         if (!next || (tpv_report_status(next) == tpv_verdict_status(TPV_UNTESTED) &&
-                      find(next, TPV_UNUSABLE) < 0)) {
+                      find(next, TPV_DRAINS_IF_LASTING) < 0)) {
             tpv_report_free(next);
             return false;
         }
         tpv_report_free(*report);
         *report = next;
-    } while (!is_proved_faulty(*report) && may_pass_by_itself(*report) && tpv_now() < patience);
-    return find(*report, TPV_UNUSABLE) >= 0;
+    } while (find_proof(*report) < 0 && may_pass_by_itself(*report) && tpv_now() < patience);
+    return find(*report, TPV_DRAINS_IF_LASTING) >= 0;
 }
 
-/* The one place that decides what drains a node. Returns false where there is no fault to tell of.
- */
-static bool judge(tpv_config *config, tpv_report **report, struct tpv_fault *fault)
+/* Applies the column of findings.def that says what drains a node. Returns false where there is no
+ * fault to tell of. */
+static bool find_fault(tpv_config *config, tpv_report **report, struct tpv_fault *fault)
 {
-    const bool unusable = !is_proved_faulty(*report) && find(*report, TPV_UNUSABLE) >= 0 &&
+    const bool unusable = find_proof(*report) < 0 && find(*report, TPV_DRAINS_IF_LASTING) >= 0 &&
                           stays_unusable(config, report);
     const enum tpv_verdict verdict = tpv_verdict_from_name(tpv_report_verdict(*report));
-    const long corrupt = find(*report, TPV_CORRUPTS), dead = find(*report, TPV_UNUSABLE);
-    const long cause = verdict == TPV_HARDWARE ? 0 : corrupt >= 0 ? corrupt : TPV_MAX(dead, 0);
+    const long corrupt = find(*report, TPV_DRAINS_ALWAYS),
+               dead = find(*report, TPV_DRAINS_IF_LASTING);
+    const long proof = find_proof(*report), cause = proof >= 0 ? proof : TPV_MAX(dead, 0);
 
     *fault = (struct tpv_fault){
         .message = tpv_report_finding(*report, (size_t)cause, "message"),
-        .drains = is_proved_faulty(*report) || unusable,
+        .drains = proof >= 0 || unusable,
         .corrupts = corrupt >= 0,
-        .only_with_gpus = !is_proved_faulty(*report) && !is_for_a_job(),
+        .only_with_gpus = proof < 0 && !is_for_a_job(),
     };
     return fault->message && (verdict >= TPV_FAIL || dead >= 0);
+}
+
+/* From the text in which the library gives them, which always parses. */
+static void read_settings(tpv_config *config, struct tpv_settings *out)
+{
+    struct tpv_refusal unused;
+
+    out->when = tpv_node_occasion();
+    out->level = (enum tpv_level)tpv_word_find(tpv_level_word, tpv_config_get(config, "level"));
+    out->backend =
+        (enum tpv_backend)tpv_word_find(tpv_backend_word, tpv_config_get(config, "backend"));
+    out->drain = strcmp(tpv_config_get(config, "drain"), "on") == 0;
+    out->max_drained = (int)strtol(tpv_config_get(config, "max-drained"), NULL, 10);
+    tpv_parse_duration(tpv_config_get(config, "timeout"), &out->timeout, &unused);
+    tpv_text_copy(out->sysroot, sizeof out->sysroot, tpv_config_get(config, "sysroot"));
 }
 
 int tpv_node_test_run(tpv_config *config,
@@ -193,9 +227,8 @@ int tpv_node_test_run(tpv_config *config,
 {
     struct tpv_fault fault;
 
-    tpv_config_set_occasion(config, tpv_node_occasion(), 0);
-    if (tpv_config_settle(config, &node.settings) < 0 ||
-        (is_for_a_job() && !is_set("SLURM_JOB_GPUS") && !is_set("CUDA_VISIBLE_DEVICES")))
+    read_settings(config, &node.settings);
+    if (is_for_a_job() && !is_set("SLURM_JOB_GPUS") && !is_set("CUDA_VISIBLE_DEVICES"))
         return 0;
 
     /* A log that cannot be written must not end the command: Slurm would drain the node. */
@@ -206,7 +239,7 @@ int tpv_node_test_run(tpv_config *config,
     await_health_check();
 
     tpv_report *report = test(config);
-    const bool faulty = report && judge(config, &report, &fault);
+    const bool faulty = report && find_fault(config, &report, &fault);
     if (atomic_exchange(&node.tested, true))
         pause(); /* the watchdog is ending the process */
     if (report)

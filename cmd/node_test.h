@@ -2,7 +2,8 @@
 #ifndef TPV_CMD_NODE_TEST_H
 #define TPV_CMD_NODE_TEST_H
 
-#include "common/config/config.h"
+#include "common/config/settings.h"
+#include "tpvalidate.h"
 
 /* What slurmd, or our script, says that this run is. */
 enum tpv_when tpv_node_occasion(void);

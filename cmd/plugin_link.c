@@ -6,14 +6,11 @@
 #include "common/handoff/protocol.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define READ_THE_LOG "Read the slurmd logs of the job's nodes."
 
 static char (*node_names)[TPV_MAX_NAME];
 static int *node_of_rank, known_ranks;
@@ -83,18 +80,21 @@ const char *tpv_await(const char *kind, double deadline)
 }
 
 /* srun holds its input back until every node has started its tasks. */
-static int learn_nodes(int size, double deadline, struct tpv_error *err)
+static int learn_nodes(void *bootstrap, double seconds)
 {
+    const int size = ((const tpv_bootstrap *)bootstrap)->size;
+    const double deadline = tpv_now() + seconds;
+
     node_of_rank = calloc((size_t)size, sizeof *node_of_rank);
     node_names = calloc((size_t)size, sizeof *node_names);
     if (!node_of_rank || !node_names)
-        return tpv_fail_memory(err);
+        return -1;
     for (int node = 0; known_ranks < size && node < size; node++) {
         const char *text = tpv_await(TPV_TELL_NODE, deadline);
         char *name;
 
         if (!text)
-            return tpv_fail(err, TPV_FAIL, READ_THE_LOG, "not every node has started its tasks");
+            return -1;
         for (long ranks = strtol(text, &name, 10); ranks > 0 && known_ranks < size; ranks--)
             node_of_rank[known_ranks++] = node;
         tpv_text_copy(node_names[node], sizeof *node_names, name + strspn(name, " "));
@@ -102,48 +102,31 @@ static int learn_nodes(int size, double deadline, struct tpv_error *err)
     return 0;
 }
 
-static int join(struct tpv_place *out, double deadline, struct tpv_error *err)
+static const char *node_of(void *unused, int rank)
 {
-    *out = (struct tpv_place){ number_in("SLURM_PROCID"), number_in("SLURM_STEP_NUM_TASKS"),
-                               number_in("SLURM_LOCALID") };
-    if (out->rank < 0 || out->rank >= out->size || out->local_rank < 0)
-        return tpv_fail(err, TPV_UNTESTED, "Have the task prolog leave Slurm's variables alone.",
-                        "SLURM_PROCID, SLURM_LOCALID or SLURM_STEP_NUM_TASKS is missing or wrong");
-    return learn_nodes(out->size, deadline, err);
+    (void)unused;
+    return rank < known_ranks ? node_names[node_of_rank[rank]] : NULL;
 }
 
-static void node_of(int rank, char *out, size_t size)
+static int publish(void *unused, const char *line)
 {
-    tpv_text_copy(out, size, rank < known_ranks ? node_names[node_of_rank[rank]] : "");
-}
-
-static int publish(const struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
-{
-    char text[TPV_ADDRESS_TEXT + 64];
-
-    (void)deadline, (void)err;
-    snprintf(text, sizeof text, "%" PRIx32 " %" PRIx64 " %" PRIx64 " %s", leader->port,
-             leader->token[0], leader->token[1], leader->address);
-    tpv_say(TPV_SAY_ADDRESS, text);
+    (void)unused;
+    tpv_say(TPV_SAY_ADDRESS, line);
     return 0;
 }
 
-static int lookup(struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
+static const char *lookup(void *unused, double seconds)
 {
-    const char *text = tpv_await(TPV_TELL_ADDRESS, deadline);
-    char *rest;
-
-    if (!text)
-        return tpv_fail(err, TPV_FAIL, READ_THE_LOG, "srun never delivered its address");
-    leader->port = (uint32_t)strtoul(text, &rest, 16);
-    leader->token[0] = strtoull(rest, &rest, 16);
-    leader->token[1] = strtoull(rest, &rest, 16);
-    tpv_text_copy(leader->address, sizeof leader->address, rest + strspn(rest, " "));
-    return 0;
+    (void)unused;
+    return tpv_await(TPV_TELL_ADDRESS, tpv_now() + seconds);
 }
 
-static void leave(void)
+const tpv_bootstrap *tpv_srun_bootstrap(void)
 {
-}
+    static tpv_bootstrap srun = { "srun", 0, 0, 0, &srun, learn_nodes, node_of, publish, lookup };
 
-const struct tpv_launcher tpv_launcher_srun = { "srun", join, node_of, publish, lookup, leave };
+    srun.rank = number_in("SLURM_PROCID");
+    srun.size = number_in("SLURM_STEP_NUM_TASKS");
+    srun.local_rank = number_in("SLURM_LOCALID");
+    return &srun;
+}

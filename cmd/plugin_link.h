@@ -2,7 +2,7 @@
 #ifndef TPV_CMD_PLUGIN_LINK_H
 #define TPV_CMD_PLUGIN_LINK_H
 
-#include "leader/control/launcher.h"
+#include "tpvalidate.h"
 
 /* Sends each line of the text to the plugin. */
 void tpv_say(const char *kind, const char *text);
@@ -12,6 +12,6 @@ void tpv_say(const char *kind, const char *text);
 const char *tpv_await(const char *kind, double deadline);
 
 /* For a Slurm without PMIx: the leader's address goes through srun's output and input. */
-extern const struct tpv_launcher tpv_launcher_srun;
+const tpv_bootstrap *tpv_srun_bootstrap(void);
 
 #endif

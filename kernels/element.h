@@ -28,18 +28,37 @@
 enum tpv_dtype { TPV_F32, TPV_F16, TPV_BF16, TPV_I32, TPV_I64, TPV_U8 };
 enum tpv_reduction { TPV_SUM, TPV_PROD, TPV_MINIMUM, TPV_MAXIMUM };
 
+/* These switches have no default, so that a new type fails to compile until each knows it. */
 TPV_FN size_t tpv_dtype_size(enum tpv_dtype type)
 {
-    if (type == TPV_F16 || type == TPV_BF16)
+    switch (type) {
+    case TPV_U8:
+        return 1;
+    case TPV_F16:
+    case TPV_BF16:
         return 2;
-    if (type == TPV_I64)
-        return 8;
-    return type == TPV_U8 ? 1 : 4;
+    case TPV_F32:
+    case TPV_I32:
+        return 4;
+    case TPV_I64:
+        break;
+    }
+    return 8;
 }
 
 TPV_FN int tpv_dtype_is_float(enum tpv_dtype type)
 {
-    return type == TPV_F32 || type == TPV_F16 || type == TPV_BF16;
+    switch (type) {
+    case TPV_F32:
+    case TPV_F16:
+    case TPV_BF16:
+        return 1;
+    case TPV_I32:
+    case TPV_I64:
+    case TPV_U8:
+        break;
+    }
+    return 0;
 }
 
 /* SplitMix64 as a counter hash, so that any rank can compute any other rank's data. */
@@ -124,16 +143,36 @@ TPV_FN float tpv_f16_value(uint16_t bits)
 /* The bits of a floating-point type for a value, and back. */
 TPV_FN uint64_t tpv_encode(enum tpv_dtype type, float value)
 {
-    if (type == TPV_F32)
+    switch (type) {
+    case TPV_F32:
         return tpv_f32_bits(value);
-    return type == TPV_F16 ? tpv_f16_bits(value) : tpv_bf16_bits(value);
+    case TPV_F16:
+        return tpv_f16_bits(value);
+    case TPV_BF16:
+        return tpv_bf16_bits(value);
+    case TPV_I32:
+    case TPV_I64:
+    case TPV_U8:
+        break;
+    }
+    return 0;
 }
 
 TPV_FN float tpv_decode(enum tpv_dtype type, uint64_t bits)
 {
-    if (type == TPV_F16)
+    switch (type) {
+    case TPV_F32:
+        return tpv_f32_value((uint32_t)bits);
+    case TPV_F16:
         return tpv_f16_value((uint16_t)bits);
-    return tpv_f32_value((uint32_t)(type == TPV_BF16 ? bits << 16 : bits));
+    case TPV_BF16:
+        return tpv_f32_value((uint32_t)(bits << 16));
+    case TPV_I32:
+    case TPV_I64:
+    case TPV_U8:
+        break;
+    }
+    return 0;
 }
 
 TPV_FN uint64_t tpv_load_bits(const void *data, enum tpv_dtype type, uint64_t index)

@@ -43,6 +43,29 @@ const char *tpv_config_error(const tpv_config *config);
 void tpv_config_on_progress(tpv_config *config,
                             void (*fn)(void *arg, const char *check, double done), void *arg);
 
+/* Has the leader call fn once all tasks have arrived. From then on none is inside PMIx. */
+void tpv_config_on_assembly(tpv_config *config, void (*fn)(void *arg), void *arg);
+
+/* Gives the report's `when`: "command", the default, "before", "prolog", "epilog" or "health".
+ * seconds, unless 0, is all the time that the caller has. Unlike a shorter timeout it does not make
+ * a rank count as hung any sooner. Returns 0, or -1. */
+int tpv_config_set_occasion(tpv_config *config, const char *when, double seconds);
+
+/* How the tasks of a launcher without PMIx find each other: rank 0 publishes one line of text, and
+ * every other task looks it up. That line admits to the run, so keep it from other users. */
+typedef struct tpv_bootstrap {
+    const char *name; /* the report's `bootstrap` */
+    int rank, size, local_rank;
+    void *arg;
+    int (*join)(void *arg, double seconds);           /* optional, and called first; 0, or -1 */
+    const char *(*node_of)(void *arg, int rank);      /* NULL where it is not known */
+    int (*publish)(void *arg, const char *line);      /* 0, or -1 */
+    const char *(*lookup)(void *arg, double seconds); /* NULL where none came in that time */
+} tpv_bootstrap;
+
+/* bootstrap must last until tpv_validate returns. */
+void tpv_config_set_bootstrap(tpv_config *config, const tpv_bootstrap *bootstrap);
+
 /* Runs the checks and returns within the timeout, with all GPU memory released. Under a PMIx
  * launcher every task calls it, and is one rank; elsewhere it starts the ranks itself. A sick job
  * still gives a report: NULL means that config was refused (see tpv_config_error). */
@@ -63,8 +86,8 @@ int tpv_report_is_leader(const tpv_report *report);
 int tpv_report_is_node_leader(const tpv_report *report);
 
 /* Findings, gravest first. field is "id", "check", "verdict", "message", "remedy", or one of the
- * comma-separated lists "ranks", "nodes" and "gpus". The text lasts as long as the report.
- * NULL past the last finding, or for an unknown field. */
+ * comma-separated lists "ranks", "nodes", "gpus" and "adapters". The text lasts as long as the
+ * report. NULL past the last finding, or for an unknown field. */
 size_t tpv_report_findings(const tpv_report *report);
 const char *tpv_report_finding(tpv_report *report, size_t index, const char *field);
 

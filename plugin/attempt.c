@@ -71,7 +71,7 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tp
 
     const int result = tpv_sibling_start(&sibling, &gate->validator, err);
     if (result < 0)
-        gate->validator.pid = 0;
+        gate->validator.process.pid = 0;
     tpv_strings_clear(&variables);
     tpv_strings_clear(&program);
     return result;
@@ -162,7 +162,7 @@ static void stop(struct tpv_gate *gate)
 {
     tpv_child_stop(&gate->validator, GRACE_SECONDS);
     tpv_meter_clear(&gate->listener.meter);
-    gate->validator.pid = 0;
+    gate->validator.process.pid = 0;
 }
 
 void tpv_attempt_finish(struct tpv_gate *gate, bool start_program)
@@ -171,7 +171,7 @@ void tpv_attempt_finish(struct tpv_gate *gate, bool start_program)
     char buffer[4096];
     ssize_t got;
 
-    if (!gate->validator.pid)
+    if (!gate->validator.process.pid)
         return;
     if (start_program)
         tell(gate, TPV_TELL_RELEASE, "");
@@ -198,7 +198,7 @@ static int run(struct tpv_gate *gate, struct attempt *attempt, struct tpv_error 
         gate->overcommit = attempt->way.overcommit;
     if (!has_answered(&gate->listener))
         stop(gate);
-    attempt->status = gate->validator.status;
+    attempt->status = tpv_child_status(&gate->validator);
     return 0;
 }
 
@@ -210,22 +210,24 @@ static int explain(const struct tpv_gate *gate, const struct attempt *attempt, c
     const struct tpv_listener *listener = &gate->listener;
 
     if (gate->launch && gate->launch->is_over())
-        return tpv_fail(err, TPV_UNTESTED, "Read what srun says of it.",
-                        "the user's step ended before the verdict");
+        return tpv_fail_with(err, TPV_ID_NO_VERDICT, "Read what srun says of it.",
+                             "the user's step ended before the verdict");
     if (tpv_signal_caught())
-        return tpv_fail(err, TPV_UNTESTED, "", "validation was interrupted by signal %d (%s)",
-                        tpv_signal_caught(), strsignal(tpv_signal_caught()));
+        return tpv_fail_with(err, TPV_ID_NO_VERDICT, "",
+                             "validation was interrupted by signal %d (%s)", tpv_signal_caught(),
+                             strsignal(tpv_signal_caught()));
     if (attempt->timed_out)
-        return tpv_fail(err, TPV_UNTESTED, see_logs, "the validating step %s, and was ended",
-                        listener->started ? "gave no verdict within the timeout" : "never started");
+        return tpv_fail_with(
+            err, TPV_ID_NO_VERDICT, see_logs, "the validating step %s, and was ended",
+            listener->started ? "gave no verdict within the timeout" : "never started");
     if (!listener->started)
-        return tpv_fail(
-            err, TPV_UNTESTED,
+        return tpv_fail_with(
+            err, TPV_ID_NO_VERDICT,
             "If a cli_filter refuses the step, the site can let it pass by its name, tp-validate.",
             "srun did not start the validating step: %s", *refusal ? refusal : listener->complaint);
-    return tpv_fail(err, TPV_UNTESTED, see_logs,
-                    "the validating step ended with status %d and no verdict%s%s", attempt->status,
-                    *listener->complaint ? ": " : "", listener->complaint);
+    return tpv_fail_with(err, TPV_ID_NO_VERDICT, see_logs,
+                         "the validating step ended with status %d and no verdict%s%s",
+                         attempt->status, *listener->complaint ? ": " : "", listener->complaint);
 }
 
 int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)

@@ -39,9 +39,7 @@ static bool is_heterogeneous(const struct tpv_gate *gate)
 
 static int fail_heterogeneous(struct tpv_error *err)
 {
-    return tpv_fail(err, TPV_UNTESTED,
-                    "Validate each component as a job of its own, or add "
-                    "--tp-validate-args=--on-untested=continue.",
+    return tpv_fail(err, TPV_ID_HETEROGENEOUS_JOB,
                     "a heterogeneous job cannot be validated as one step");
 }
 
@@ -54,7 +52,7 @@ void tpv_gate_forestall(const struct tpv_settings *settings)
     tpv_untested_lines(text, sizeof text, 0, settings, 0, 0, &why);
     setenv(TPV_ENV_NOTE, text, 1);
     snprintf(text, sizeof text, "%d", tpv_verdict_status(TPV_UNTESTED));
-    if (settings->on_untested == TPV_ACTION_STOP)
+    if (settings->on_untested == TPV_ACTION_STOP && !tpv_is_waived(&settings->waivers, why.id))
         setenv(TPV_ENV_STOP, text, 1);
 }
 
@@ -63,8 +61,9 @@ static int validate(struct tpv_gate *gate, struct tpv_error *err)
     if (is_heterogeneous(gate))
         return fail_heterogeneous(err);
     if (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(22, 5, 0) && gate->shape.gpus)
-        return tpv_fail(err, TPV_UNTESTED, "Upgrade Slurm, or run `srun --mpi=pmix tp-validate`.",
-                        "before release 22.05 Slurm does not let two steps share GPUs");
+        return tpv_fail_with(err, TPV_ID_SLURM_SILENT,
+                             "Upgrade Slurm, or run `srun --mpi=pmix tp-validate`.",
+                             "before release 22.05 Slurm does not let two steps share GPUs");
     if (tpv_steps_survey(&gate->job, gate->subject, &gate->shape, &gate->step, err) < 0 ||
         tpv_memory_check(gate, err) < 0)
         return -1;
@@ -75,6 +74,8 @@ static void declare_untested(struct tpv_gate *gate, const struct tpv_error *why)
 {
     struct tpv_listener *listener = &gate->listener;
 
+    if (tpv_is_waived(&gate->request.settings.waivers, why->id))
+        gate->request.settings.on_untested = TPV_ACTION_CONTINUE;
     listener->verdict = TPV_UNTESTED;
     tpv_untested_lines(listener->lines, sizeof listener->lines, gate->subject->job,
                        &gate->request.settings, gate->shape.total, tpv_now() - gate->began, why);

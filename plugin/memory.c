@@ -55,8 +55,8 @@ int tpv_memory_check(const struct tpv_gate *gate, struct tpv_error *err)
     const double need = ranks * need_of_a_rank(settings, how);
     if (how == NONE || memory >= need)
         return 0;
-    (void)tpv_fail_as(
-        err, TPV_ID_OUT_OF_MEMORY, TPV_UNTESTED, "",
+    (void)tpv_fail_with(
+        err, TPV_ID_OUT_OF_MEMORY, "",
         "the job has %.0f MiB of host memory on a node, and its validation needs %.0f", memory,
         need);
     snprintf(err->remedy, sizeof err->remedy,

@@ -86,7 +86,7 @@ static bool hear_out(struct delivery *d, struct tpv_child *srun)
             deadline = TPV_MIN(deadline, tpv_now() + NOTE_SECONDS);
     }
     tpv_child_stop(srun, 1);
-    return srun->ended && srun->status == 0;
+    return tpv_child_status(srun) == 0;
 }
 
 /* A step with one task on each node concerned, which the plugin there ends before it runs anything.

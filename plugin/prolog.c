@@ -70,12 +70,12 @@ static int run(const struct tpv_strings *argv, const struct tpv_site *site,
             : tpv_child_run(&command, TPV_MIN(LONGEST_RUN(settings->timeout), left), &output);
     const char *said = output ? output : "";
 
-    if (strstr(said, " verdict="))
+    if (tpv_has_summary(said))
         tpv_relay_own(said, job, tpv_log_line);
     else
-        status = tpv_fail(err, TPV_UNTESTED, "Run it by hand on this node.",
-                          "%s gave no verdict (%s): %.400s", argv->list[0],
-                          status < 0 ? strerror(errno) : "it ended", said);
+        status = tpv_fail_with(err, TPV_ID_NO_VERDICT, "Run it by hand on this node.",
+                               "%s gave no verdict (%s): %.400s", argv->list[0],
+                               status < 0 ? strerror(errno) : "it ended", said);
     free(output);
     tpv_strings_clear(&env);
     return status;

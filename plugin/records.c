@@ -147,9 +147,10 @@ static void *inquire(void *(*ask)(const struct question *), unsigned job, unsign
     }
     free(question);
     if (!answer)
-        tpv_error_set(err, TPV_UNTESTED,
-                      "See whether slurmctld is up and answers, and whether the job still runs.",
-                      "Slurm did not describe the job: %s", slurm_strerror(error));
+        tpv_error_set_with(
+            err, TPV_ID_SLURM_SILENT,
+            "See whether slurmctld is up and answers, and whether the job still runs.",
+            "Slurm did not describe the job: %s", slurm_strerror(error));
     return answer;
 }
 
@@ -174,8 +175,8 @@ int tpv_job_record_load(struct tpv_job_record *job, unsigned id, struct tpv_erro
         return 0;
     }
     slurm_free_job_info_msg(jobs);
-    return tpv_fail(err, TPV_UNTESTED, "See whether the job still runs.",
-                    "Slurm does not list job %u", id);
+    return tpv_fail_with(err, TPV_ID_SLURM_SILENT, "See whether the job still runs.",
+                         "Slurm does not list job %u", id);
 }
 
 void tpv_job_record_clear(struct tpv_job_record *job)

@@ -24,7 +24,7 @@ int tpv_options_parse(const struct tpv_strings *options, tpv_config **config,
         return tpv_fail_memory(err);
     if (tpv_config_parse(*config, options->count, options->list) < 0 ||
         tpv_config_settle(*config, settings) < 0)
-        return tpv_fail(err, TPV_SETUP, "", "%s", tpv_config_error(*config));
+        return tpv_fail_with(err, TPV_ID_BAD_OPTION, "", "%s", tpv_config_error(*config));
     return 0;
 }
 
@@ -61,8 +61,8 @@ static int gather_options(struct tpv_strings *options, const struct tpv_site *si
     const char *level = user->level ? user->level : site->default_level;
 
     if (level && *level && !tpv_is_level(level))
-        return tpv_fail(err, TPV_SETUP, "Choose quick, standard, deep or off.",
-                        "--tp-validate has no level '%.64s'", level);
+        return tpv_fail_with(err, TPV_ID_BAD_OPTION, "Choose quick, standard, deep or off.",
+                             "--tp-validate has no level '%.64s'", level);
     if (site->config && !is_set("TP_VALIDATE_CONFIG"))
         tpv_strings_add(options, "--config=%s", site->config);
     if (level && *level && (user->level || !is_set("TP_VALIDATE_LEVEL")))
@@ -85,8 +85,9 @@ static int adapt(struct tpv_request *request, const tpv_config *config, bool by_
                  struct tpv_error *err)
 {
     if (request->settings.prolog)
-        return tpv_fail(err, TPV_SETUP, "Leave it out: a job's own validation drains no node.",
-                        "--prolog is for a node's prolog, and not for a job");
+        return tpv_fail_with(err, TPV_ID_BAD_OPTION,
+                             "Leave it out: a job's own validation drains no node.",
+                             "--prolog is for a node's prolog, and not for a job");
     if (!by_user && !tpv_config_given(config, "on-untested"))
         request->settings.on_untested = TPV_ACTION_CONTINUE;
     request->has_on_fail = tpv_config_given(config, "on-fail");

@@ -58,8 +58,9 @@ static int count_another(const struct tpv_gate *gate, struct tpv_error *err)
     const int requeues = count_requeues(job, &own);
 
     if (requeues >= most)
-        return tpv_fail(err, TPV_FAIL, "", "it has been requeued %d times, and max-requeues is %d",
-                        requeues, most);
+        return tpv_fail_with(err, TPV_ID_ERROR, "",
+                             "it has been requeued %d times, and max-requeues is %d", requeues,
+                             most);
     if (asprintf(&setting, "Comment=%.*s%s" COUNTER "%d", own, own ? job->comment : "",
                  own ? " " : "", requeues + 1) < 0)
         return tpv_fail_memory(err);
@@ -67,8 +68,9 @@ static int count_another(const struct tpv_gate *gate, struct tpv_error *err)
     const int result = update_job(gate, setting, err);
     free(setting);
     if (result < 0 && job->restart_cnt >= most)
-        return tpv_fail(err, TPV_FAIL, "", "it has restarted %d times, and max-requeues is %d",
-                        job->restart_cnt, most);
+        return tpv_fail_with(err, TPV_ID_ERROR, "",
+                             "it has restarted %d times, and max-requeues is %d", job->restart_cnt,
+                             most);
     return 0;
 }
 
@@ -88,17 +90,18 @@ static int check_allowed(const struct tpv_gate *gate, struct tpv_error *err)
     const struct tpv_strings *culprits = &gate->listener.culprits;
 
     if (!job->batch_flag)
-        return tpv_fail(err, TPV_FAIL, "", "it is not a batch job");
+        return tpv_fail_with(err, TPV_ID_ERROR, "", "it is not a batch job");
     if (!job->requeue)
-        return tpv_fail(err, TPV_FAIL, "", "it was not submitted with --requeue");
+        return tpv_fail_with(err, TPV_ID_ERROR, "", "it was not submitted with --requeue");
     if (gate->listener.verdict == TPV_SETUP && !culprits->count)
-        return tpv_fail(err, TPV_FAIL, "", "no node is at fault, so it would fail on others too");
+        return tpv_fail_with(err, TPV_ID_ERROR, "",
+                             "no node is at fault, so it would fail on others too");
     if (tpv_hosts_overlap(culprits, job->req_nodes))
-        return tpv_fail(err, TPV_FAIL, "", "its --nodelist asks for a faulty node");
+        return tpv_fail_with(err, TPV_ID_ERROR, "", "its --nodelist asks for a faulty node");
 
     const int size = partition_size(job->partition);
     if (size && size - count_distinct(culprits) < (int)job->num_nodes)
-        return tpv_fail(err, TPV_FAIL, "", "its partition has too few other nodes");
+        return tpv_fail_with(err, TPV_ID_ERROR, "", "its partition has too few other nodes");
     return count_another(gate, err);
 }
 

@@ -60,8 +60,7 @@ int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
     *shape = (struct tpv_shape){ 0 };
     tpv_hosts_expand(&shape->nodes, subject->whole_job ? job->nodes : subject->step_nodes);
     if (!shape->nodes.count)
-        return tpv_fail(err, TPV_UNTESTED, "See whether slurmctld is up and answers.",
-                        "Slurm did not say which nodes to validate");
+        return tpv_fail(err, TPV_ID_SLURM_SILENT, "Slurm did not say which nodes to validate");
     shape->ranks = calloc((size_t)shape->nodes.count, sizeof *shape->ranks);
     if (!shape->ranks)
         return tpv_fail_memory(err);

@@ -150,7 +150,8 @@ int tpv_sibling_start(const struct tpv_sibling *sibling, struct tpv_child *srun,
     if (!hosts || argv.incomplete || env.incomplete || sibling->program->incomplete)
         result = tpv_fail_memory(err);
     else if (tpv_child_start(srun, &command) < 0)
-        result = tpv_fail(err, TPV_UNTESTED, "Raise the limits on processes and open files.",
+        result =
+            tpv_fail_with(err, TPV_ID_SYSTEM_LIMIT, "Raise the limits on processes and open files.",
                           "cannot start srun: %s", strerror(errno));
     free(hosts);
     tpv_strings_clear(&argv);

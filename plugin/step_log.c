@@ -112,8 +112,7 @@ static void leave_to_epilog(const struct tpv_site *site, unsigned job, unsigned 
     struct tpv_error why;
     char lines[1024];
 
-    tpv_error_set(&why, TPV_UNTESTED,
-                  "See whether the job was cancelled or ran out of time, and read its output.",
+    tpv_error_set(&why, TPV_ID_NO_VERDICT,
                   "the validating step was ended before it gave a verdict");
     tpv_untested_lines(lines, sizeof lines, job, &step.settings, (int)ranks, tpv_now() - step.began,
                        &why);

@@ -80,10 +80,11 @@ static int survey(const job_step_info_response_msg_t *steps, const struct tpv_jo
         if (step->step_id.step_id == subject->step)
             found = step;
         if (is_rival(step, job->info, subject, shape))
-            return tpv_fail(err, TPV_UNTESTED,
-                            "Validate before other steps start, as sbatch --tp-validate does.",
-                            "step %s.%u holds GPUs of these nodes, and a test would disturb it",
-                            job->name, step->step_id.step_id);
+            return tpv_fail_with(
+                err, TPV_ID_GPU_BUSY,
+                "Validate before other steps start, as sbatch --tp-validate does.",
+                "step %s.%u holds GPUs of these nodes, and a test would disturb it", job->name,
+                step->step_id.step_id);
     }
     if (found && found->time_limit < NO_VAL)
         own->minutes = found->time_limit;

@@ -51,13 +51,14 @@ int tpv_strings_split(struct tpv_strings *words, const char *text, struct tpv_er
     char word[TPV_MAX_ARGS_BYTES + 1];
 
     if (strlen(text) > TPV_MAX_ARGS_BYTES)
-        return tpv_fail(err, TPV_SETUP, "Put the options in a file, and name it with --config.",
-                        "--tp-validate-args is longer than %d bytes", TPV_MAX_ARGS_BYTES);
+        return tpv_fail_with(err, TPV_ID_BAD_OPTION,
+                             "Put the options in a file, and name it with --config.",
+                             "--tp-validate-args is longer than %d bytes", TPV_MAX_ARGS_BYTES);
     while (*(text += strspn(text, BLANKS))) {
         text = take_word(text, word);
         if (!text)
-            return tpv_fail(err, TPV_SETUP, "Close it, or put a backslash before it.",
-                            "--tp-validate-args has an open quote");
+            return tpv_fail_with(err, TPV_ID_BAD_OPTION, "Close it, or put a backslash before it.",
+                                 "--tp-validate-args has an open quote");
         tpv_strings_add(words, "%s", word);
     }
     return 0;

@@ -22,18 +22,32 @@ skip() {
     exit 77
 }
 
+# note_provoked FILE...: adds the id and verdict of each finding in these reports and logs to the
+# list that tests/provoked.sh reads.
+note_provoked() {
+    [[ -z ${TPV_PROVOKED:-} ]] || awk -F '"' '
+        $2 == "id" { id = $4; at = FNR }
+        $2 == "check" && FNR == at + 1 { getline; print id, $4 }
+        /^(.*: )?tp-validate: job=[^ ]* finding=/ && match($0, / id=[a-z-]+ /) {
+            id = substr($0, RSTART + 4, RLENGTH - 5)
+            match($0, /finding=[a-z]+/)
+            print id, substr($0, RSTART + 8, RLENGTH - 8)
+        }' "$@" >>"$TPV_PROVOKED" || true
+}
+
 # capture COMMAND...: leaves its output in ./out and ./err, and its exit status in $status.
 capture() {
     status=0
     timeout -k 5 "${TPV_TEST_TIMEOUT:-300}" "$@" >out 2>err || status=$?
+    note_provoked out err
 }
 
 # validate OPTION...: runs the command, which leaves the JSON report in ./out.
 validate() { capture "$TPV_COMMAND" --format=json "$@"; }
 
-# expect_status STATUS...: the last captured command gave one of these.
+# expect_status STATUS: of the last captured command.
 expect_status() {
-    [[ " $* " == *" $status "* ]] || fail "exit status $status, expected $*"
+    [[ $status == "$*" ]] || fail "exit status $status, expected $*"
 }
 
 # expect_json FILTER [FILE]: the jq filter is true of the report.

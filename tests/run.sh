@@ -19,11 +19,14 @@ for word in "$@"; do
         ;;
     esac
 done
-((${#suites[@]} > 0)) || suites=(unit sanitizers minimal ranks tools slurm gpu)
+whole=$((${#suites[@]} == 0))
+((!whole)) || suites=(unit sanitizers minimal ranks tools slurm gpu)
 
 export TPV_BUILD=${TPV_BUILD:-$source/build}
 results=$(mktemp)
-trap 'rm -f "$results"' EXIT
+TPV_PROVOKED=$(mktemp)
+export TPV_PROVOKED
+trap 'rm -f "$results" "$TPV_PROVOKED"' EXIT
 
 # quietly LOG COMMAND...: shows the output only of a command that fails.
 quietly() {
@@ -117,6 +120,7 @@ for suite in "${suites[@]}"; do
     *) scripts "$source/tests/$suite"/*.sh ;;
     esac
 done
+((!whole)) || scripts "$source/tests/provoked.sh"
 
 count() { grep -c "^$1 " "$results" || true; }
 grep '^FAIL ' "$results" || true

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-void tpv_cpus_describe(json_t *facts)
+void tpv_cpus_describe(struct tpv_facts *facts)
 {
     cpu_set_t allowed;
     int first = 0;
@@ -17,8 +17,8 @@ void tpv_cpus_describe(json_t *facts)
         return;
     while (!CPU_ISSET(first, &allowed))
         first++;
-    json_object_set_new(facts, "cpus", json_integer(CPU_COUNT(&allowed)));
-    json_object_set_new(facts, "first_cpu", json_integer(first));
+    facts->cpus = CPU_COUNT(&allowed);
+    facts->first_cpu = first;
 }
 
 void tpv_cpus_narrow(const char *sysroot, const struct tpv_gpu *gpu, int node_gpus)

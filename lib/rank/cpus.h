@@ -2,11 +2,10 @@
 #ifndef TPV_RANK_CPUS_H
 #define TPV_RANK_CPUS_H
 
-#include "common/model/gpu.h"
-#include "common/model/json.h"
+#include "common/model/facts.h"
 
-/* Where the rank may use only some of the machine's CPUs, adds cpus (how many) and first_cpu. */
-void tpv_cpus_describe(json_t *facts);
+/* Where the rank may use only some of the machine's CPUs, sets cpus (how many) and first_cpu. */
+void tpv_cpus_describe(struct tpv_facts *facts);
 
 /* Keeps the rank to those of its CPUs that are near its GPU, if they would do for all of the job's
  * GPUs on the node. */

@@ -23,7 +23,7 @@ struct rank {
     struct tpv_team_link link;
     struct tpv_wire wire;
     struct tpv_start start;
-    struct tpv_found_gpu found;
+    struct tpv_startup startup;
     struct tpv_plan plan;
     struct tpv_faults faults;
     struct tpv_run run;
@@ -33,7 +33,7 @@ static int await(struct rank *rank, enum tpv_message type, struct tpv_frame *fra
                  struct tpv_error *err)
 {
     if (!tpv_wire_await(&rank->wire, frame, rank->start.deadline))
-        return tpv_fail(err, TPV_FAIL, NULL, "the other ranks did not arrive in time");
+        return tpv_fail(err, TPV_ID_ERROR, "the other ranks did not arrive in time");
     return frame->type == type ? 0 : tpv_fail_bug(err, "the leader answered out of turn");
 }
 
@@ -57,9 +57,9 @@ static void say(struct rank *rank, enum tpv_message type, json_t *consumed)
     tpv_wire_flush(&rank->wire, rank->start.deadline);
 }
 
-static void deliver(void *rank, json_t *record)
+static void deliver(void *rank, const struct tpv_result *result)
 {
-    say(rank, TPV_RECORD, record);
+    say(rank, TPV_RESULT, tpv_result_to_json(result));
 }
 
 static int open_teams(struct rank *rank, const unsigned char *lists, struct tpv_error *err)
@@ -102,10 +102,12 @@ static void follow_plan(struct rank *rank)
         .short_of_cpus = plan->short_of_cpus,
         .node = rank->start.node,
         .address = plan->address,
-        .gpu = rank->found.gpu,
+        .gpu = rank->startup.facts.gpu,
         .gpu_index = rank->start.local_rank,
         .started = rank->start.started,
         .deadline = rank->start.deadline,
+        .transport =
+            settings->backend == TPV_BACKEND_HOST ? &tpv_transport_host : &tpv_transport_nccl,
         .faults = &rank->faults,
     };
     tpv_faults_plant(&rank->faults, settings, plan->drill_nodes, rank->start.retest);
@@ -122,7 +124,8 @@ static int take_part(struct rank *rank, struct tpv_error *err)
     struct tpv_frame frame;
 
     tpv_trace_step("starting");
-    say(rank, TPV_FACTS, tpv_startup(&rank->start, &rank->found));
+    tpv_rank_start_up(&rank->start, &rank->startup);
+    say(rank, TPV_FACTS, tpv_facts_to_json(&rank->startup.facts));
     if (await(rank, TPV_PLAN, &frame, err) < 0)
         return -1;
     if (!tpv_frame_struct(&frame, plan, sizeof *plan) ||
@@ -132,7 +135,7 @@ static int take_part(struct rank *rank, struct tpv_error *err)
     follow_plan(rank);
     if (open_teams(rank, frame.data + sizeof *plan, err) < 0)
         return -1;
-    return tpv_runner_run(&rank->run, rank->found.ordinal, deliver, rank, err);
+    return tpv_runner_run(&rank->run, rank->startup.ordinal, deliver, rank, err);
 }
 
 static struct tpv_shared_page *map_page(void)
@@ -195,6 +198,7 @@ int main(void)
         _exit(EXIT_SUCCESS);
     }
     tpv_run_close(&rank.run);
+    tpv_pool_free(&rank.startup.pool);
     tpv_clock_count_pauses();
     return EXIT_SUCCESS;
 }

@@ -11,30 +11,27 @@
 #define NCCL_BYTES (2 * TPV_GIB)
 
 static const struct tpv_check *const checks[] = {
-#define TPV_CHECK(symbol, name, level, kind, summary) &tpv_check_##symbol,
+#define TPV_CHECK(symbol, name, level, kind, role, summary) &tpv_check_##symbol,
 #include "common/catalog/checks.def"
 #undef TPV_CHECK
 };
 
-#define CHECKS ((int)TPV_COUNT(checks))
-
 struct runner {
     struct tpv_run *run;
     int ordinal;
-    void (*deliver)(void *arg, json_t *record);
+    void (*deliver)(void *arg, const struct tpv_result *result);
     void *arg;
     tpv_check_set runnable; /* what is chosen, less what the back end skips */
     tpv_check_set to_finish;
     struct tpv_background opening;
     struct tpv_device *opened;
-    struct tpv_result results[CHECKS];
-    double seconds[CHECKS];
+    struct tpv_result results[TPV_CHECK_COUNT];
 };
 
-static void hand_in(const struct runner *r, int index)
+static int hand_in(const struct runner *r, int index, struct tpv_error *err)
 {
-    r->deliver(r->arg,
-               tpv_result_record(&r->results[index], tpv_catalog[index].name, r->seconds[index]));
+    r->deliver(r->arg, &r->results[index]);
+    return r->results[index].pool.exhausted ? tpv_fail_memory(err) : 0;
 }
 
 static int open_device(void *arg, struct tpv_error *err)
@@ -64,7 +61,7 @@ static int adopt_device(struct runner *r, struct tpv_error *err)
 static int start_nccl_early(const struct runner *r, int index, struct tpv_error *err)
 {
     struct tpv_run *run = r->run;
-    const int memory_test = tpv_catalog_find("gpu-memory");
+    const int memory_test = tpv_catalog_with_role(TPV_FILLS_MEMORY);
     size_t free_bytes, total_bytes;
 
     if (run->settings->backend == TPV_BACKEND_HOST || (run->size > 1 && !run->any_shared) ||
@@ -91,7 +88,7 @@ static size_t largest_scratch(const struct runner *r, int first, size_t below)
 {
     size_t largest = 0;
 
-    for (int i = first; i < CHECKS; i++) {
+    for (int i = first; i < TPV_CHECK_COUNT; i++) {
         const bool wants = (r->runnable & TPV_CHECK_BIT(i)) && checks[i]->scratch;
         const size_t bytes = wants ? checks[i]->scratch(r->run) : 0;
 
@@ -123,9 +120,11 @@ static bool run_passive(struct runner *r, int index,
 
     if (stage(r->run, &r->results[index], &err) == 0)
         return true;
-    tpv_result_finding(&r->results[index], err.verdict == TPV_FAIL ? TPV_UNTESTED : err.verdict,
-                       TPV_SCOPE_NODE, err.remedy, "%s", err.message);
-    tpv_result_identify(&r->results[index], err.id);
+    tpv_result_add(&r->results[index],
+                   TPV_FINDING(err.id,
+                               .verdict = err.verdict == TPV_FAIL ? TPV_UNTESTED : err.verdict,
+                               .remedy = err.remedy, .scope = TPV_SCOPE_NODE),
+                   "%s", err.message);
     return false;
 }
 
@@ -143,9 +142,8 @@ static int run_one(struct runner *r, int index, struct tpv_error *err)
     bool ran = false;
     int rc = 0;
 
-    tpv_trace_check(tpv_catalog[index].name);
-    if (tpv_result_init(&r->results[index], err) < 0)
-        return -1;
+    tpv_trace_check(index);
+    tpv_result_init(&r->results[index], index, &r->run->settings->waivers);
     if (!(r->runnable & TPV_CHECK_BIT(index)))
         tpv_result_note(&r->results[index], "the host back end does not examine the machine");
     else if (tpv_catalog[index].kind == TPV_PASSIVE)
@@ -154,13 +152,13 @@ static int run_one(struct runner *r, int index, struct tpv_error *err)
         ran = (rc = run_active(r, index, err)) == 0;
     if (ran && checks[index]->finish)
         r->to_finish |= TPV_CHECK_BIT(index);
-    r->seconds[index] = tpv_now() - began;
+    r->results[index].seconds = tpv_now() - began;
 
     /* What a check saw before it broke off is evidence too, but it has not passed. */
     if (rc < 0)
         r->results[index].cases = 0;
-    if (rc == 0 || r->results[index].wrong || json_array_size(r->results[index].findings))
-        hand_in(r, index);
+    if (rc == 0 || r->results[index].wrong || r->results[index].findings.count)
+        rc = hand_in(r, index, err) < 0 ? -1 : rc;
     return rc;
 }
 
@@ -168,31 +166,30 @@ static int finish_one(struct runner *r, int index, struct tpv_error *err)
 {
     const double began = tpv_now();
 
-    tpv_trace_check(tpv_catalog[index].name);
+    tpv_trace_check(index);
     if (tpv_catalog[index].kind == TPV_PASSIVE)
         run_passive(r, index, checks[index]->finish);
     else if (checks[index]->finish(r->run, &r->results[index], err) < 0)
         return -1;
-    r->seconds[index] += tpv_now() - began;
-    hand_in(r, index);
-    return 0;
+    r->results[index].seconds += tpv_now() - began;
+    return hand_in(r, index, err);
 }
 
 static int run_all(struct runner *r, struct tpv_error *err)
 {
     const struct tpv_run *run = r->run;
 
-    for (int i = 0; i < CHECKS; i++)
+    for (int i = 0; i < TPV_CHECK_COUNT; i++)
         if ((run->settings->checks & TPV_CHECK_BIT(i)) &&
             !(checks[i]->machine && run->settings->backend == TPV_BACKEND_HOST))
             r->runnable |= TPV_CHECK_BIT(i);
     if (r->runnable & ~tpv_catalog_of_kind(TPV_PASSIVE))
         tpv_background_start(&r->opening, open_device, r);
 
-    for (int i = 0; i < CHECKS; i++)
+    for (int i = 0; i < TPV_CHECK_COUNT; i++)
         if ((run->settings->checks & TPV_CHECK_BIT(i)) && run_one(r, i, err) < 0)
             return -1;
-    for (int i = 0; i < CHECKS; i++)
+    for (int i = 0; i < TPV_CHECK_COUNT; i++)
         if ((r->to_finish & TPV_CHECK_BIT(i)) && finish_one(r, i, err) < 0)
             return -1;
 
@@ -200,15 +197,16 @@ static int run_all(struct runner *r, struct tpv_error *err)
     return tpv_team_barrier(&run->team, err);
 }
 
-int tpv_runner_run(struct tpv_run *run, int ordinal, void (*deliver)(void *arg, json_t *record),
-                   void *arg, struct tpv_error *err)
+int tpv_runner_run(struct tpv_run *run, int ordinal,
+                   void (*deliver)(void *arg, const struct tpv_result *result), void *arg,
+                   struct tpv_error *err)
 {
     /* Static, since after an error the opening thread may outlive this call. */
     static struct runner r;
 
     r = (struct runner){ .run = run, .ordinal = ordinal, .deliver = deliver, .arg = arg };
     const int rc = run_all(&r, err);
-    for (int i = 0; i < CHECKS; i++)
+    for (int i = 0; i < TPV_CHECK_COUNT; i++)
         tpv_result_clear(&r.results[i]);
     return rc;
 }

@@ -6,7 +6,8 @@
 
 /* Opens the device where a check needs it. Hands deliver each record as soon as there is one, and
  * again if the check's finish changes it. Returns once every rank has done all. */
-int tpv_runner_run(struct tpv_run *run, int ordinal, void (*deliver)(void *arg, json_t *record),
-                   void *arg, struct tpv_error *err);
+int tpv_runner_run(struct tpv_run *run, int ordinal,
+                   void (*deliver)(void *arg, const struct tpv_result *result), void *arg,
+                   struct tpv_error *err);
 
 #endif

@@ -2,42 +2,25 @@
 
 #include "common/base/background.h"
 #include "common/base/text.h"
-#include "leader/diagnose/diagnose.h"
 #include "rank/comm/nccl_setup.h"
 #include "rank/cpus.h"
 #include "rank/device/device.h"
 #include "rank/health/survey.h"
+#include "rank/launch_facts.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <string.h>
 
 struct search {
     const struct tpv_start *start;
-    struct tpv_found_gpu *found;
+    struct tpv_startup *found;
     struct tpv_gpu_list listed;
     int place, visible; /* this rank's GPU among the job's on this node, and how many those are */
     int driver;
     bool too_old;
     struct tpv_nccl_identity nccl;
 };
-
-/* Equal for processes that reach each other over loopback. */
-static json_t *host_identity(void)
-{
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    char identity[96] = "";
-    struct stat network = { 0 };
-
-    if (file && !fgets(identity, 37, file))
-        identity[0] = '\0';
-    if (file)
-        fclose(file);
-    stat("/proc/self/ns/net", &network);
-    tpv_text_append(identity, sizeof identity, "/%llu", (unsigned long long)network.st_ino);
-    return tpv_json_text(identity);
-}
 
 /* Entry `ordinal` of a variable that lists `count` numbers, or -1. */
 static int listed_number(const char *variable, int ordinal, int count)
@@ -71,11 +54,10 @@ static int pick_from_list(struct search *s, struct tpv_error *err)
     if (tpv_survey_job_gpus(&s->start->settings, &s->listed, err) < 0)
         return -1;
     if (s->listed.count == 0)
-        return tpv_fail(err, TPV_SETUP, "Request GPUs, and check CUDA_VISIBLE_DEVICES.",
-                        "the job has no GPU on this node");
+        return tpv_fail(err, TPV_ID_GPU_SELECTION, "the job has no GPU on this node");
     s->visible = s->listed.count;
     s->place = s->start->local_rank % s->listed.count;
-    s->found->gpu = s->listed.gpus[s->place];
+    s->found->facts.gpu = s->listed.gpus[s->place];
     return 0;
 }
 
@@ -89,20 +71,21 @@ static int pick_from_cuda(struct search *s, struct tpv_error *err)
     s->driver = cuda.driver_version;
     s->too_old = cuda.too_old;
     s->place = s->found->ordinal = s->start->local_rank % cuda.count;
-    s->found->gpu = cuda.gpu;
+    s->found->facts.gpu = cuda.gpu;
     return 0;
 }
 
 /* A prolog sees all of the node's GPUs, and Slurm's numbers are not CUDA's. */
 static int confine_to_job(struct search *s, struct tpv_error *err)
 {
-    char uuids[TPV_MAX_NODE_GPUS * sizeof s->found->gpu.uuid] = "";
+    char uuids[TPV_MAX_NODE_GPUS * sizeof s->found->facts.gpu.uuid] = "";
 
     if (pick_from_list(s, err) < 0)
         return -1;
     if (s->listed.doubt[0])
-        return tpv_fail(err, TPV_UNTESTED, "Validate inside the job with srun --tp-validate.", "%s",
-                        s->listed.doubt);
+        return tpv_fail_with(err, TPV_ID_GPU_UNIDENTIFIED,
+                             "Validate inside the job with srun --tp-validate.", "%s",
+                             s->listed.doubt);
     for (int i = 0; i < s->listed.count; i++)
         if (s->listed.gpus[i].uuid[0])
             tpv_text_append(uuids, sizeof uuids, "%s%s", uuids[0] ? "," : "",
@@ -118,15 +101,16 @@ static int find_in_cuda(struct search *s, struct tpv_error *err)
     for (int ordinal = 0; ordinal < cuda.count; ordinal++) {
         if (tpv_cuda_list(ordinal, &cuda, err) < 0)
             return -1;
-        if (strcmp(cuda.gpu.uuid, s->found->gpu.uuid) == 0) {
+        if (strcmp(cuda.gpu.uuid, s->found->facts.gpu.uuid) == 0) {
             s->found->ordinal = ordinal;
             s->driver = cuda.driver_version;
             s->too_old = cuda.too_old;
             return 0;
         }
     }
-    return tpv_fail(err, TPV_UNTESTED, "Check that nvidia-smi lists it, and read the kernel log.",
-                    "CUDA does not see this GPU");
+    return tpv_fail_with(err, TPV_ID_GPU_UNIDENTIFIED,
+                         "Check that nvidia-smi lists it, and read the kernel log.",
+                         "CUDA does not see this GPU");
 }
 
 /* Given several MIG instances, CUDA shows a process only the first. So the driver starts while the
@@ -166,7 +150,7 @@ static int load_nvml(void *arg, struct tpv_error *err)
     return 0;
 }
 
-static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *err)
+static int find_gpu_to_load(struct search *s, struct tpv_error *err)
 {
     const struct tpv_settings *settings = &s->start->settings;
     struct tpv_background nccl = { 0 }, nvml = { 0 };
@@ -183,10 +167,8 @@ static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *e
 
     const int rc = settings->prolog ? find_in_cuda(s, err) : pick_from_cuda(s, err);
     tpv_background_join(&nvml, &other);
-    if (tpv_background_join(&nccl, &other) < 0) {
-        other.id = TPV_ID_NCCL_LIBRARY;
-        json_object_set_new(facts, "no_nccl", tpv_error_to_json(&other));
-    }
+    if (tpv_background_join(&nccl, &s->found->no_nccl) < 0)
+        s->found->facts.no_nccl = &s->found->no_nccl;
 
     if (instances) {
         s->visible = instances;
@@ -199,48 +181,50 @@ static int find_gpu_to_load(struct search *s, json_t *facts, struct tpv_error *e
     if (rc < 0 || s->start->retest)
         return rc;
     if (s->too_old)
-        tpv_error_set(err, TPV_UNTESTED, "Choose passive checks, such as --checks=gpu-state,xids.",
-                      "the GPU is older than compute capability 7.0 (Volta)");
-    else if (tpv_survey_may_load(settings, &s->found->gpu, err) == 0)
+        tpv_error_set_with(err, TPV_ID_UNSUPPORTED,
+                           "Choose passive checks, such as --checks=gpu-state,xids.",
+                           "the GPU is older than compute capability 7.0 (Volta)");
+    else if (tpv_survey_may_load(settings, &s->found->facts.gpu, err) == 0)
         return 0;
     tpv_text_append(err->message, sizeof err->message, ", so it got passive checks only");
     return -1;
 }
 
-static void find_gpu(struct search *s, json_t *facts)
+static void find_gpu(struct search *s)
 {
     struct tpv_error err;
 
     if (s->start->settings.checks & ~tpv_catalog_of_kind(TPV_PASSIVE)) {
-        if (find_gpu_to_load(s, facts, &err) < 0)
-            json_object_set_new(facts, "restricted", tpv_error_to_json(&err));
+        if (find_gpu_to_load(s, &s->found->restricted) < 0)
+            s->found->facts.restricted = &s->found->restricted;
     } else if (s->start->gpu.pci[0]) {
-        s->found->gpu = s->start->gpu;
+        s->found->facts.gpu = s->start->gpu;
     } else if (!s->start->retest) { /* NVML may be what hung the first time */
         pick_from_list(s, &err);    /* gpu-state explains a failure */
     }
 }
 
-json_t *tpv_startup(const struct tpv_start *start, struct tpv_found_gpu *out)
+void tpv_rank_start_up(const struct tpv_start *start, struct tpv_startup *out)
 {
     struct search s = { .start = start, .found = out };
-    json_t *facts = json_pack("{s:o, s:s}", "host", host_identity(), "version", PACKAGE_VERSION);
+    struct tpv_facts *facts = &out->facts;
 
-    *out = (struct tpv_found_gpu){ 0 };
-    if (!facts)
-        return NULL;
+    *out = (struct tpv_startup){ .facts.version = PACKAGE_VERSION };
     if (start->settings.backend == TPV_BACKEND_CUDA)
-        find_gpu(&s, facts);
-    json_object_set_new(facts, "gpu", tpv_gpu_to_json(&out->gpu, familiar_index(&s)));
-    json_object_set_new(facts, "visible", json_integer(s.visible));
-    if (s.driver)
-        json_object_set_new(facts, "driver", json_integer(s.driver));
-    if (s.nccl.version[0])
-        json_object_set_new(
-            facts, "nccl",
-            json_pack("{s:s, s:o}", "version", s.nccl.version, "path", tpv_json_text(s.nccl.path)));
+        find_gpu(&s);
+    facts->gpu_index = familiar_index(&s);
+    facts->visible = s.visible;
+    facts->cuda_version = s.driver;
     tpv_cpus_describe(facts);
-    tpv_cpus_narrow(start->settings.sysroot, &out->gpu, s.visible);
-    tpv_facts_collect(&start->settings, facts);
-    return facts;
+    tpv_cpus_narrow(start->settings.sysroot, &facts->gpu, s.visible);
+
+    /* The leader keeps what it is told, and knows the rest from the rank's first process. */
+    if (start->retest) {
+        facts->restricted = facts->no_nccl = NULL;
+        tpv_facts_look_closer(&start->settings, &out->pool, facts);
+        return;
+    }
+    tpv_text_copy(facts->nccl_version, sizeof facts->nccl_version, s.nccl.version);
+    facts->nccl_path = tpv_pool_text(&out->pool, s.nccl.path);
+    tpv_facts_collect(&start->settings, &out->pool, facts);
 }

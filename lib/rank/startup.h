@@ -4,13 +4,15 @@
 
 #include "common/net/messages.h"
 
-struct tpv_found_gpu {
-    struct tpv_gpu gpu;
+struct tpv_startup {
+    struct tpv_facts facts;
     int ordinal; /* for tpv_device_open */
+
+    /* What the facts point to. */
+    struct tpv_pool pool;
+    struct tpv_error restricted, no_nccl;
 };
 
-/* Returns the facts of struct tpv_member. Beyond those, `restricted` holds the error that leaves
- * the rank passive checks only, and `no_nccl` the one that rules out collectives. */
-json_t *tpv_startup(const struct tpv_start *start, struct tpv_found_gpu *out);
+void tpv_rank_start_up(const struct tpv_start *start, struct tpv_startup *out);
 
 #endif

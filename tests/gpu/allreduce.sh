@@ -35,7 +35,7 @@ test_nccl_runs_under_the_settings_of_the_job() {
     NCCL_PROTO=Simple as_processes --ranks=2 --checks=custom-ar-graph
     expect_status 0
     NCCL_PROTO=no-such-protocol as_processes --ranks=2 --checks=custom-ar-graph
-    expect_status 1 4
+    expect_status 4
 }
 
 run_tests

@@ -32,9 +32,9 @@ test_a_drill_stops_the_program() {
     user srun -N2 -n4 --tp-validate \
         --tp-validate-args='--checks=tp-allreduce --inject=corrupt,rank=1' touch ran
     show_lines
-    expect_status 1 3
+    expect_status 3
     [[ ! -e ran ]] || fail "the program ran"
-    expect_logged 'verdict=(hardware|fail)' n1 n2
+    expect_logged 'verdict=hardware' n1 n2
     expect_nothing_left
 }
 

@@ -79,8 +79,11 @@ test_a_drill_that_plants_nothing_says_so() {
 }
 
 test_the_cuda_back_end_never_falls_back_to_the_host() {
+    # With a driver, hiding every GPU is a mistake in the launch.
+    local wanted=5
+    ! nvidia-smi -L 2>/dev/null | grep -q GPU || wanted=4
     CUDA_VISIBLE_DEVICES='' validate --level=quick
-    expect_status 4 5
+    expect_status $wanted
     expect_json '.backend == "cuda" and any(.findings[]; .message | test("driver|CUDA|GPU"))'
 }
 

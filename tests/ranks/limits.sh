@@ -86,7 +86,8 @@ test_a_rank_keeps_to_the_cpus_near_its_gpu() {
     "$TPV_COMMAND" --sysroot="$PWD/root" --checks=gpu-state >out &
     command=$!
     trap 'kill $command' EXIT
-    is_narrowed() { grep -qs $'Cpus_allowed_list:\t1$' "/proc/$(pgrep -P $command tpv-rank)/status"; }
+    # shellcheck disable=SC2317 # wait_until calls it
+    is_narrowed() { grep -qs $'Cpus_allowed_list:\t1$' "/proc/$(pgrep -P "$command" tpv-rank)/status"; }
     wait_until 20 is_narrowed
 }
 

@@ -39,20 +39,19 @@ int main(int argc, char **argv)
 {
     struct tpv_report report = { .leader = true };
     struct tpv_error err = { .message = "usage: render FORMAT REPORT [BASELINE]" };
-    json_t *baseline = NULL;
+    struct tpv_report baseline = { 0 };
     int status = TPV_EXIT_USAGE;
 
     setlocale(LC_ALL, "");
-    if (argc < 3 || tpv_baseline_load(argv[2], &report.json, &err) < 0 ||
-        (argc > 3 && tpv_baseline_load(argv[3], &baseline, &err) < 0)) {
+    if (argc < 3 || tpv_report_load(argv[2], &report, &err) < 0 ||
+        (argc > 3 && tpv_report_load(argv[3], &baseline, &err) < 0)) {
         fprintf(stderr, "%s\n", err.message);
     } else {
-        if (baseline)
-            tpv_baseline_compare(&report, baseline);
+        if (argc > 3)
+            tpv_baseline_compare(&report, &baseline);
         status = print(&report, argv[1]);
     }
-    json_decref(baseline);
-    json_decref(report.json);
-    json_decref(report.texts);
+    tpv_pool_free(&baseline.pool);
+    tpv_pool_free(&report.pool);
     return status;
 }

@@ -55,14 +55,14 @@ test_the_layout_gives_three_groups() {
 
 test_a_layout_that_does_not_divide_is_refused() {
     on_host --ranks=6 --checks=groups --tp=4
-    expect_status 2 4
+    expect_status 2
     cat out err >both
     expect_text both '4.* 6 ranks|6 ranks.*4'
 }
 
 test_a_bad_link_between_stages_fails_groups() {
     on_host --ranks=4 --checks=groups --tp=2 --pp=2 --inject=corrupt,rank=3,collective=sendrecv
-    expect_status 1 3
+    expect_status 3
     expect_json '.checks[0].status == "fail"'
 }
 
@@ -70,7 +70,7 @@ test_the_drill_fails_every_check() {
     local check
     for check in ${CHECKS//,/ }; do
         on_host --ranks=4 --checks="$check" --inject=corrupt,rank=2
-        expect_status 1 3
+        expect_status 3
         expect_json '.checks[0].status == "fail"'
     done
 }

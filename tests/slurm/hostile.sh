@@ -40,7 +40,8 @@ draw_job() {
     draw_text
     options+=(--comment "$text")
     draw_text
-    mkdir -p -m 777 -- "$PWD/$text"
+    mkdir -p -- "$PWD/$text"
+    chmod 777 -- "$PWD/$text"
     options+=(--chdir "$PWD/$text")
     draw_text
     program=$PWD/$text.sh

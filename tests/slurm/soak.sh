@@ -79,6 +79,7 @@ full_disturbed_jobs_leave_no_trace() {
     cut -d ' ' -f 1,2 results | sort | uniq -c
 
     expect_equal "$(wc -l <results)" "$count"
+    # shellcheck disable=SC2013 # the names are words
     for name in $(awk '/^(none|warning|suspension|stall) stopped/ { print $3 }' results); do
         fail "$(grep " $name$" results): $(cat "$name.err")"
     done

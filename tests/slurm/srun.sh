@@ -268,7 +268,7 @@ full_a_rank_that_never_arrives_stops_the_job() {
     begin
     hook '[ "$SLURM_PROCID" != 1 ] || exec sleep 600'
     user srun -N2 --tp-validate --tp-validate-args=--timeout=9 touch ran
-    expect_status 1 4 5
+    expect_status 1
     [[ ! -e ran ]] || fail "the program ran"
     expect_summary err verdict=
     expect_logged verdict= n1 n2

@@ -4,6 +4,7 @@
 #include "common/net/tcp.h"
 #include "rank/checks/run_private.h"
 #include "rank/comm/faults.h"
+#include "tests/support/findings.h"
 #include "tests/support/threads.h"
 
 #define DEFAULT_SECONDS 120
@@ -45,6 +46,7 @@ static int rank_body(const struct tpv_team *team, void *arg, struct tpv_error *e
         .address = TPV_LOOPBACK,
         .started = tpv_now(),
         .deadline = job->deadline,
+        .transport = &tpv_transport_host,
         .faults = &job->faults,
     };
     int rc = -1;
@@ -72,7 +74,14 @@ int harness_run(const struct harness *harness, const struct tpv_check *check,
     job.settings.backend = TPV_BACKEND_HOST;
     tpv_faults_plant(&job.faults, &job.settings, NULL, false);
     for (int r = 0; r < harness->ranks; r++)
-        if (tpv_result_init(&results[r], err) < 0)
-            return -1;
-    return tpv_threads_run(harness->ranks, harness->per_node, job.deadline, rank_body, &job, err);
+        tpv_result_init(&results[r], -1, &job.settings.waivers);
+
+    const int rc =
+        tpv_threads_run(harness->ranks, harness->per_node, job.deadline, rank_body, &job, err);
+    for (int r = 0; r < harness->ranks; r++) {
+        results[r].waivers = NULL;
+        TPV_FOR (finding, results[r].findings)
+            note_provoked(finding->id, finding->verdict);
+    }
+    return rc;
 }

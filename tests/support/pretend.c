@@ -72,7 +72,7 @@ static int copy(struct tpv_device *dev, void *to, const void *from, size_t bytes
 static int alloc(struct tpv_device *dev, size_t bytes, void **out, struct tpv_error *err)
 {
     if (pretend.refuses_alloc && pretend.refuses_alloc(bytes))
-        return tpv_fail(err, TPV_UNTESTED, NULL, "out of memory");
+        return tpv_fail(err, TPV_ID_GPU_MEMORY_SHORT, "out of memory");
     return real->alloc(dev, bytes, out, err);
 }
 
@@ -138,20 +138,20 @@ int pretend_run(const struct tpv_check *check)
 
 double pretend_metric(int rank, const char *name)
 {
-    const json_t *metric = json_object_get(pretend.results[rank].metrics, name);
+    const struct tpv_metric *metric = tpv_metric_named(&pretend.results[rank].metrics, name);
 
     ck_assert_msg(metric, "no metric %s", name);
-    return json_number_value(json_array_get(metric, 0));
+    return metric->value;
 }
 
-static const json_t *expect_findings(int rank, size_t count)
+static const struct tpv_finding *expect_findings(int rank, int count)
 {
     const struct tpv_result *res = &pretend.results[rank];
 
     ck_assert_msg(res->wrong == 0, "rank %d: %s", rank, res->symptom);
-    ck_assert_msg(json_array_size(res->findings) == count, "rank %d: %s", rank,
-                  json_dumps(res->findings, 0));
-    return json_array_get(res->findings, 0);
+    ck_assert_msg(res->findings.count == count, "rank %d: %s", rank,
+                  res->findings.count ? res->findings.at->message : "no finding");
+    return res->findings.at;
 }
 
 void expect_no_finding(int rank)
@@ -159,12 +159,12 @@ void expect_no_finding(int rank)
     expect_findings(rank, 0);
 }
 
-const json_t *expect_finding(int rank, enum tpv_verdict verdict, const char *text)
+const struct tpv_finding *expect_finding(int rank, enum tpv_verdict verdict, const char *text)
 {
-    const json_t *finding = expect_findings(rank, 1);
-    const char *message = tpv_json_get_text(finding, "message");
+    const struct tpv_finding *finding = expect_findings(rank, 1);
+    const char *message = finding->message;
 
     ck_assert_msg(strstr(message, text), "\"%s\" lacks \"%s\"", message, text);
-    ck_assert_str_eq(tpv_json_get_text(finding, "verdict"), tpv_verdict_name(verdict));
+    ck_assert_str_eq(tpv_verdict_name(finding->verdict), tpv_verdict_name(verdict));
     return finding;
 }

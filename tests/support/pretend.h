@@ -38,6 +38,6 @@ double pretend_metric(int rank, const char *name);
 
 /* The rank saw no wrong data, and has no finding, or just one with that verdict and text. */
 void expect_no_finding(int rank);
-const json_t *expect_finding(int rank, enum tpv_verdict verdict, const char *text);
+const struct tpv_finding *expect_finding(int rank, enum tpv_verdict verdict, const char *text);
 
 #endif

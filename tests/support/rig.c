@@ -106,7 +106,7 @@ int rig_settle(struct rig *rig, struct tpv_error *err)
         return -1;
     if (tally.wrong == 0)
         return 0;
-    return tpv_fail(err, TPV_FAIL, NULL,
+    return tpv_fail(err, TPV_ID_ERROR,
                     "rank %d got %llu wrong elements; element %" PRIu64 " is %#" PRIx64
                     " instead of %#" PRIx64,
                     rig->team->rank, tally.wrong, tally.index, tally.got, tally.expected);

@@ -2,6 +2,8 @@
 #ifndef TPV_TESTS_SUPPORT_SUITE_H
 #define TPV_TESTS_SUPPORT_SUITE_H
 
+#include "tests/support/findings.h"
+
 #include <check.h>
 
 /* Adds the program's tests. */

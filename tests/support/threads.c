@@ -61,9 +61,9 @@ static int meet(struct tpv_team_link *link, const struct tpv_meeting_call *call,
         answer(room, complete);
     while (rc == 0 && !guest->answered) {
         if (room->failed)
-            rc = tpv_fail(err, TPV_FAIL, NULL, "another rank failed");
+            rc = tpv_fail(err, TPV_ID_ERROR, "another rank failed");
         else if (pthread_cond_timedwait(&room->changed, &room->lock, &room->deadline) != 0)
-            rc = tpv_fail(err, TPV_FAIL, NULL, "the other ranks did not arrive in time");
+            rc = tpv_fail(err, TPV_ID_ERROR, "the other ranks did not arrive in time");
     }
     guest->awaited = NULL;
     pthread_mutex_unlock(&room->lock);
@@ -104,7 +104,8 @@ static void host(struct room *room)
 
         *guest = (struct guest){ .link.meet = meet, .room = room, .rank = started };
         if (pthread_create(&guest->thread, NULL, visit, guest) != 0) {
-            tpv_error_set(&err, TPV_UNTESTED, "Raise ulimit -u.", "cannot start a thread");
+            tpv_error_set_with(&err, TPV_ID_SYSTEM_LIMIT, "Raise ulimit -u.",
+                               "cannot start a thread");
             give_up(room, &err);
             break;
         }

@@ -54,7 +54,7 @@ expect_main_job() {
     expect_text cluster/log/slurmd-n2.log 'tp-validate: .*verdict=pass.* ranks=4'
 
     capture "${job[@]}" --tp-validate-args='--backend=host --inject=corrupt,rank=3' echo started
-    expect_status 1 3
+    expect_status 3
     expect_no_text out started
 }
 

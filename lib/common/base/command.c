@@ -1,7 +1,6 @@
 #include "common/base/command.h"
 
 #include "common/base/clock.h"
-#include "common/base/notices.h"
 #include "common/base/util.h"
 
 #include <errno.h>
@@ -12,37 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define ATTACHED_FD 3
 #define POLL_MS 100
 #define MAX_OUTPUT (64 * TPV_MIB)
-
-void tpv_child_close_from(int first)
-{
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-        return;
-#endif
-    for (int fd = first; fd < 4096; fd++)
-        close(fd);
-}
-
-static void default_signals(void)
-{
-    sigset_t none;
-
-    for (int number = 1; number < NSIG; number++)
-        if (!tpv_is_notice(number))
-            signal(number, SIG_DFL);
-    tpv_notices_ignore(NULL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
 
 /* All are moved out of the way first, whichever of the standard three the parent had closed. */
 static int arrange_descriptors(const struct tpv_command *command, int input, int output)
@@ -55,7 +30,7 @@ static int arrange_descriptors(const struct tpv_command *command, int input, int
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (dup2(kept[fd], fd) < 0)
             return -1;
-    tpv_child_close_from(ATTACHED_FD);
+    tpv_close_from(ATTACHED_FD);
     if (!command->attached)
         return 0;
     if (memfd_create("attached", 0) != ATTACHED_FD)
@@ -63,12 +38,9 @@ static int arrange_descriptors(const struct tpv_command *command, int input, int
     return write(ATTACHED_FD, command->attached, strlen(command->attached)) < 0 ? -1 : 0;
 }
 
-static _Noreturn void become(const struct tpv_command *command, int input, int output, pid_t parent)
+static _Noreturn void become(const struct tpv_command *command, int input, int output)
 {
-    setsid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    default_signals();
-    if (getppid() == parent && arrange_descriptors(command, input, output) == 0) {
+    if (arrange_descriptors(command, input, output) == 0) {
         if (command->prepare)
             command->prepare();
         execve(command->argv[0], (char *const *)command->argv,
@@ -80,21 +52,20 @@ static _Noreturn void become(const struct tpv_command *command, int input, int o
 
 int tpv_child_start(struct tpv_child *child, const struct tpv_command *command)
 {
-    const pid_t parent = getpid();
     int output[2], input[2] = { -1, -1 }; /* a socket, which unlike a pipe can spare us SIGPIPE */
 
     if (pipe2(output, O_CLOEXEC) < 0)
         return -1;
-    *child = (struct tpv_child){ .pid = -1, .output = output[0] };
+    *child = (struct tpv_child){ .process.pid = -1, .output = output[0] };
     if (!command->has_input || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input) == 0)
-        child->pid = fork();
-    if (child->pid == 0)
-        become(command, input[1], output[1], parent);
+        tpv_process_fork(&child->process);
+    if (child->process.pid == 0)
+        become(command, input[1], output[1]);
     child->input = input[0];
     close(output[1]);
     if (input[1] >= 0)
         close(input[1]);
-    if (child->pid > 0)
+    if (child->process.pid > 0)
         return 0;
     close(output[0]);
     tpv_child_close_input(child);
@@ -124,22 +95,13 @@ void tpv_child_close_input(struct tpv_child *child)
     child->input = -1;
 }
 
-static bool has_ended(struct tpv_child *child)
+int tpv_child_status(const struct tpv_child *child)
 {
-    int status = 0;
+    const int status = child->process.status;
 
-    if (!child->ended && waitpid(child->pid, &status, WNOHANG) != 0) {
-        child->ended = true;
-        child->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    }
-    return child->ended;
-}
-
-static bool ends_by(struct tpv_child *child, double deadline)
-{
-    while (!has_ended(child) && tpv_now() < deadline)
-        tpv_sleep(0.001);
-    return child->ended;
+    if (child->process.vanished || !child->process.ended)
+        return TPV_STATUS_UNKNOWN;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 /* The child's end counts, not the pipe's: a rank stuck in the driver can hold that open for ever.
@@ -147,7 +109,7 @@ static bool ends_by(struct tpv_child *child, double deadline)
 ssize_t tpv_child_read(struct tpv_child *child, char *buffer, size_t size, double deadline)
 {
     struct pollfd output = { .fd = child->output, .events = POLLIN };
-    const bool ended = has_ended(child);
+    const bool ended = tpv_process_has_ended(&child->process);
     const int left_ms = tpv_poll_ms(deadline);
 
     if (left_ms == 0) {
@@ -159,7 +121,7 @@ ssize_t tpv_child_read(struct tpv_child *child, char *buffer, size_t size, doubl
 
         if (got > 0)
             return got;
-        if (got == 0 && ends_by(child, tpv_now() + POLL_MS * 1e-3))
+        if (got == 0 && tpv_process_ends_by(&child->process, tpv_now() + POLL_MS * 1e-3))
             return 0;
     } else if (ended) {
         return 0;
@@ -171,12 +133,12 @@ ssize_t tpv_child_read(struct tpv_child *child, char *buffer, size_t size, doubl
 void tpv_child_stop(struct tpv_child *child, double grace)
 {
     /* Closed last, since srun would take a broken pipe for a reason to leave its step behind. */
-    if (!has_ended(child) && grace > 0)
-        kill(child->pid, SIGTERM);
-    if (!ends_by(child, tpv_now() + grace)) {
-        kill(-child->pid, SIGKILL);
-        kill(child->pid, SIGKILL);
-        ends_by(child, tpv_now() + 1);
+    if (!tpv_process_has_ended(&child->process) && grace > 0)
+        kill(child->process.pid, SIGTERM);
+    if (!tpv_process_ends_by(&child->process, tpv_now() + grace)) {
+        kill(-child->process.pid, SIGKILL);
+        kill(child->process.pid, SIGKILL);
+        tpv_process_ends_by(&child->process, tpv_now() + 1);
     }
     close(child->output);
     tpv_child_close_input(child);
@@ -193,7 +155,7 @@ static int collect(struct tpv_child *child, double deadline, FILE *text)
         if (got > 0 && (size_t)ftell(text) < MAX_OUTPUT)
             fwrite(buffer, 1, (size_t)got, text);
     }
-    return child->status;
+    return tpv_child_status(child);
 }
 
 int tpv_child_run(const struct tpv_command *command, double seconds, char **output)

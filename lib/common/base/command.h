@@ -1,10 +1,10 @@
-/* Child processes under a deadline. No shell is involved, and no descriptor leaks to them. */
+/* Commands whose output is read under a deadline. No descriptor leaks to them. */
 #ifndef TPV_BASE_COMMAND_H
 #define TPV_BASE_COMMAND_H
 
-#include <stdbool.h>
+#include "common/base/process.h"
+
 #include <stdio.h>
-#include <sys/types.h>
 
 /* The descriptor at which a child finds tpv_command.attached. */
 #define TPV_ATTACHED_PATH "/proc/self/fd/3"
@@ -18,15 +18,16 @@ struct tpv_command {
     FILE *errors;   /* gets its standard error, which otherwise joins the output */
 };
 
-/* The child has a session of its own, ignores common/base/notices.h, and dies with the calling
- * thread. */
+/* It starts as tpv_process_fork says. */
 struct tpv_child {
-    pid_t pid;
+    struct tpv_process process;
     int output; /* its standard output and error */
     int input;  /* or -1 */
-    bool ended;
-    int status; /* once it has ended; 128 + N for signal N */
 };
+
+/* 128 + N for signal N. A status that another part of the process has taken is never success. */
+#define TPV_STATUS_UNKNOWN 255
+int tpv_child_status(const struct tpv_child *child);
 
 /* -1 with errno set. A program that cannot be run says so, and ends with status 127. */
 int tpv_child_start(struct tpv_child *child, const struct tpv_command *command);
@@ -41,9 +42,6 @@ void tpv_child_close_input(struct tpv_child *child);
 
 /* Asks a child that still runs to end, and kills it after grace seconds. Releases all. */
 void tpv_child_stop(struct tpv_child *child, double grace);
-
-/* In a process that has just been forked. */
-void tpv_child_close_from(int first);
 
 /* Runs a command to its end. Returns its status, or -1 with errno set, to ETIMEDOUT if it was too
  * slow. *output is what it printed so far, which the caller frees; NULL only without memory. */

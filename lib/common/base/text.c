@@ -102,3 +102,19 @@ struct tpv_size_text tpv_size_text(size_t bytes)
     snprintf(out.text, sizeof out.text, value >= 100 ? "%.0f %s" : "%.3g %s", value, units[unit]);
     return out;
 }
+
+void tpv_text_shorten(char *text, size_t width)
+{
+    if (strlen(text) <= width)
+        return;
+
+    size_t end = width - strlen("...");
+    while (end && (text[end] & 0xc0) == 0x80)
+        end--;
+    memcpy(text + end, "...", sizeof "...");
+}
+
+const char *tpv_text_full_stop(const char *text)
+{
+    return !*text || strchr(".!?", text[strlen(text) - 1]) ? "" : ".";
+}

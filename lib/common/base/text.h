@@ -24,6 +24,12 @@ void tpv_text_clean(char *text);
  * own: "action=drain" becomes "action:drain". */
 void tpv_text_disarm(char *text);
 
+/* Cuts text to at most width bytes, of which the last are then "...". */
+void tpv_text_shorten(char *text, size_t width);
+
+/* "" or ".": what makes text end as a sentence does. */
+const char *tpv_text_full_stop(const char *text);
+
 /* "196 KiB", "1.5 GiB". The value lasts to the end of the full expression that holds the call. */
 struct tpv_size_text {
     char text[24];

@@ -3,7 +3,7 @@
 #include <string.h>
 
 static struct tpv_trace *trace;
-static _Thread_local char *own_call;
+static _Thread_local int slot = -1; /* this thread's, among the calls */
 
 /* The last byte stays zero, so that a reader in mid-write still finds an end. */
 static void put(char *field, const char *text)
@@ -17,7 +17,7 @@ static void put(char *field, const char *text)
 void tpv_trace_attach(struct tpv_trace *page)
 {
     trace = page;
-    own_call = page->call[0];
+    slot = 0;
     page->permille = -1;
 }
 
@@ -27,11 +27,11 @@ void tpv_trace_tick(void)
         atomic_fetch_add_explicit(&trace->progress, 1, memory_order_relaxed);
 }
 
-void tpv_trace_check(const char *name)
+void tpv_trace_check(int index)
 {
     if (!trace)
         return;
-    put(trace->check, name);
+    trace->check = 1 + index;
     trace->step[0] = '\0';
     trace->permille = -1;
     tpv_trace_tick();
@@ -64,21 +64,22 @@ void tpv_trace_done(double fraction)
         trace->permille = (int)(fraction * 1000);
 }
 
-void tpv_trace_enter(const char *call)
+void tpv_trace_enter(enum tpv_call_kind kind, const char *call)
 {
     static _Atomic unsigned helpers;
 
     if (!trace)
         return;
-    if (!own_call)
-        own_call = trace->call[1 + helpers++ % (TPV_TRACE_THREADS - 1)];
-    put(own_call, call);
+    if (slot < 0)
+        slot = (int)(1 + helpers++ % (TPV_TRACE_THREADS - 1));
+    trace->call_kind[slot] = (int)kind;
+    put(trace->call[slot], call);
 }
 
 void tpv_trace_polled(void)
 {
-    if (own_call)
-        own_call[0] = '\0';
+    if (slot >= 0)
+        trace->call[slot][0] = '\0';
 }
 
 void tpv_trace_leave(void)

@@ -13,10 +13,29 @@ enum tpv_check_kind {
     TPV_COLLECTIVE, /* uses NCCL, or the host's stand-in for it */
 };
 
+/* What other code needs a check for. No two checks have the same role. */
+enum tpv_check_role {
+    TPV_NEEDS_NO_DRIVER = 1,  /* it still works where the driver hangs */
+    TPV_FILLS_MEMORY,         /* it leaves little of the GPU's memory while it runs */
+    TPV_RATE_DEPENDS_ON_HOST, /* so its slowness never convicts a GPU by comparison */
+    TPV_PROBES_ANY_GROUP,     /* it suits a retest of any size and shape, and tells the most */
+    TPV_TIMES_LINKS,
+    TPV_USES_LAYOUT, /* of --tp and --pp */
+    TPV_USES_DURATION,
+};
+
+enum {
+#define TPV_CHECK(symbol, name, level, kind, role, summary) tpv_check_index_##symbol,
+#include "common/catalog/checks.def"
+#undef TPV_CHECK
+    TPV_CHECK_COUNT
+};
+
 struct tpv_catalog_entry {
     const char *name;
     enum tpv_level level; /* the lowest that runs it */
     enum tpv_check_kind kind;
+    enum tpv_check_role role; /* or 0 */
     const char *summary;
 };
 
@@ -24,11 +43,14 @@ struct tpv_catalog_entry {
 typedef uint64_t tpv_check_set;
 #define TPV_CHECK_BIT(index) ((tpv_check_set)1 << (index))
 
-extern const struct tpv_catalog_entry tpv_catalog[];
-extern const int tpv_catalog_size;
+extern const struct tpv_catalog_entry tpv_catalog[TPV_CHECK_COUNT];
 
 /* The index of that check, or -1. */
 int tpv_catalog_find(const char *name);
+int tpv_catalog_with_role(enum tpv_check_role role);
+
+/* For -1, which stands for the time outside any check, "launch". */
+const char *tpv_catalog_name(int index);
 
 tpv_check_set tpv_catalog_of_level(enum tpv_level level);
 tpv_check_set tpv_catalog_of_kind(enum tpv_check_kind kind);

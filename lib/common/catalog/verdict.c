@@ -15,6 +15,11 @@ const char *tpv_verdict_name(enum tpv_verdict verdict)
     return verdicts[verdict].name;
 }
 
+const char *tpv_verdict_word(size_t verdict)
+{
+    return verdict <= TPV_HARDWARE ? verdicts[verdict].name : NULL;
+}
+
 int tpv_verdict_status(enum tpv_verdict verdict)
 {
     return verdicts[verdict].status;

@@ -102,9 +102,9 @@ int tpv_config_parse(tpv_config *config, int argc, const char *const argv[])
     return tpv_config_settle(config, &settled);
 }
 
-static tpv_check_set check_named(const char *name)
+static tpv_check_set check_that(enum tpv_check_role role)
 {
-    return TPV_CHECK_BIT(tpv_catalog_find(name));
+    return TPV_CHECK_BIT(tpv_catalog_with_role(role));
 }
 
 /* Where --tp or --pp comes from. A site's file describes no job that a prolog could know. */
@@ -124,16 +124,16 @@ static tpv_check_set selected_checks(const tpv_config *config, enum tpv_level le
     if (chosen <= skipped)
         checks &= ~values->skipped;
     if (layout_source(config) > chosen &&
-        (layout_source(config) > skipped || !(values->skipped & check_named("groups"))))
-        checks |= check_named("groups");
+        (layout_source(config) > skipped || !(values->skipped & check_that(TPV_USES_LAYOUT))))
+        checks |= check_that(TPV_USES_LAYOUT);
     return checks;
 }
 
 /* A setting that will have no effect, and that no higher place has overruled on purpose. */
 static bool is_idle(const tpv_config *config, enum tpv_source source, tpv_check_set checks,
-                    const char *check)
+                    enum tpv_check_role role)
 {
-    return source > TPV_FROM_FILE && !(checks & check_named(check)) &&
+    return source > TPV_FROM_FILE && !(checks & check_that(role)) &&
            source >= TPV_MAX(source_of(config, "checks"), source_of(config, "skip"));
 }
 
@@ -154,8 +154,9 @@ static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
     out->checks = selected_checks(config, out->level);
     if (!tpv_config_given(config, "timeout"))
         out->timeout = default_timeout(config, out);
-    out->idle_layout = is_idle(config, layout_source(config), out->checks, "groups");
-    out->idle_duration = is_idle(config, source_of(config, "duration"), out->checks, "burn-in");
+    out->idle_layout = is_idle(config, layout_source(config), out->checks, TPV_USES_LAYOUT);
+    out->idle_duration =
+        is_idle(config, source_of(config, "duration"), out->checks, TPV_USES_DURATION);
     out->report_required = !out->prolog && source_of(config, "report") > TPV_FROM_FILE;
     out->baseline_required = !out->prolog && source_of(config, "baseline") > TPV_FROM_FILE;
 }
@@ -189,7 +190,7 @@ int tpv_config_settle(tpv_config *config, struct tpv_settings *out)
 
     /* A timeout from a higher place, and any in a prolog, shortens the burn-in with a warning. */
     const enum tpv_source duration = source_of(config, "duration");
-    if ((out->checks & check_named("burn-in")) && !out->prolog && duration > TPV_FROM_FILE &&
+    if ((out->checks & check_that(TPV_USES_DURATION)) && !out->prolog && duration > TPV_FROM_FILE &&
         duration >= source_of(config, "timeout") && out->duration > out->timeout)
         return tpv_refuse(
             &config->why,
@@ -237,25 +238,31 @@ void tpv_config_on_progress(tpv_config *config,
     config->progress.arg = arg;
 }
 
-void tpv_config_on_assembly(tpv_config *config, void (*fn)(void))
+void tpv_config_on_assembly(tpv_config *config, void (*fn)(void *arg), void *arg)
 {
     config->progress.assembled = fn;
+    config->progress.assembled_arg = arg;
 }
 
-void tpv_config_set_launcher(tpv_config *config, const struct tpv_launcher *launcher)
+void tpv_config_set_bootstrap(tpv_config *config, const tpv_bootstrap *bootstrap)
 {
-    config->launcher = launcher;
+    config->bootstrap = bootstrap;
 }
 
-const struct tpv_launcher *tpv_config_launcher(const tpv_config *config)
+const tpv_bootstrap *tpv_config_bootstrap(const tpv_config *config)
 {
-    return config->launcher;
+    return config->bootstrap;
 }
 
-void tpv_config_set_occasion(tpv_config *config, enum tpv_when when, double cut_off)
+int tpv_config_set_occasion(tpv_config *config, const char *when, double seconds)
 {
-    config->values.settings.when = when;
-    config->values.settings.cut_off = cut_off;
+    const int index = tpv_word_choose(tpv_when_word, "occasion", when ? when : "", &config->why);
+
+    if (index < 0)
+        return -1;
+    config->values.settings.when = (enum tpv_when)index;
+    config->values.settings.cut_off = seconds;
+    return 0;
 }
 
 struct tpv_progress tpv_config_progress(const tpv_config *config)

@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/config/numbers.h"
+#include "common/config/options.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,6 +17,11 @@ TPV_VOCABULARY(kinds, "corrupt", "memory", "hang", "crash", "slow")
 TPV_VOCABULARY(collectives, "allreduce", "allgather", "reducescatter", "broadcast", "alltoall",
                "sendrecv")
 TPV_VOCABULARY(operators, "sum", "prod", "min", "max")
+
+const char *tpv_drill_word(size_t index)
+{
+    return kinds(index);
+}
 
 static int parse_rank(const char *text, int *rank, struct tpv_refusal *why)
 {

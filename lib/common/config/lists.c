@@ -3,16 +3,15 @@
 #include "common/config/drill.h"
 #include "common/config/numbers.h"
 #include "common/config/options.h"
-#include "common/config/rules.h"
 
 #include <string.h>
 
 #define WORD_SEPARATORS ", \t"
 #define DEVICE_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
 
-static const char *check_names(size_t index)
+const char *tpv_check_word(size_t index)
 {
-    return index < (size_t)tpv_catalog_size ? tpv_catalog[index].name : NULL;
+    return index < (size_t)TPV_CHECK_COUNT ? tpv_catalog[index].name : NULL;
 }
 
 static int parse_checks(const struct tpv_option *option, char *text, void *field,
@@ -20,7 +19,7 @@ static int parse_checks(const struct tpv_option *option, char *text, void *field
 {
     (void)option;
     for (const char *name; (name = tpv_next_item(&text, WORD_SEPARATORS));) {
-        const int index = tpv_word_choose(check_names, "check", name, why);
+        const int index = tpv_word_choose(tpv_check_word, "check", name, why);
 
         if (index < 0)
             return -1;
@@ -32,7 +31,7 @@ static int parse_checks(const struct tpv_option *option, char *text, void *field
 static void show_checks(const struct tpv_option *option, const void *field, char *out, size_t size)
 {
     (void)option;
-    for (int i = 0; i < tpv_catalog_size; i++)
+    for (int i = 0; i < TPV_CHECK_COUNT; i++)
         if (*(const tpv_check_set *)field & TPV_CHECK_BIT(i))
             tpv_text_append(out, size, "%s%s", *out ? "," : "", tpv_catalog[i].name);
 }
@@ -78,7 +77,7 @@ static void clear_drills(void *field)
 
 const struct tpv_type tpv_type_drills = { parse_drills, show_drills, clear_drills };
 
-/* The lists below are kept as text: NAME or NAME:VALUE, joined by commas. */
+/* Ports are kept as text: NAME:VALUE, joined by commas. */
 
 static void drop_entry(char *list, const char *name)
 {
@@ -96,14 +95,13 @@ static void drop_entry(char *list, const char *name)
     }
 }
 
-/* Replaces an earlier entry of that name. value may be NULL. */
+/* Replaces an earlier entry of that name. */
 static int put_entry(char *list, const char *name, const char *value, struct tpv_refusal *why)
 {
     drop_entry(list, name);
-    if (strlen(list) + !!*list + strlen(name) + (value ? 1 + strlen(value) : 0) >= TPV_MAX_LIST)
+    if (strlen(list) + !!*list + strlen(name) + 1 + strlen(value) >= TPV_MAX_LIST)
         return tpv_refuse(why, "the list is longer than %d bytes", TPV_MAX_LIST - 1);
-    tpv_text_append(list, TPV_MAX_LIST, "%s%s%s%s", *list ? "," : "", name, value ? ":" : "",
-                    value ? value : "");
+    tpv_text_append(list, TPV_MAX_LIST, "%s%s:%s", *list ? "," : "", name, value);
     return 0;
 }
 
@@ -141,7 +139,7 @@ const struct tpv_type tpv_type_ports = { parse_ports, show_entries, clear_entrie
 
 TPV_VOCABULARY(threshold_units, "%")
 
-static const char *thresholds(size_t index)
+const char *tpv_threshold_word(size_t index)
 {
     return index < TPV_THRESHOLD_COUNT ? tpv_threshold_name((enum tpv_threshold)index) : NULL;
 }
@@ -149,41 +147,98 @@ static const char *thresholds(size_t index)
 static int parse_thresholds(const struct tpv_option *option, char *text, void *field,
                             struct tpv_refusal *why)
 {
-    (void)option;
+    struct tpv_thresholds *list = field;
+
     for (char *name; (name = tpv_next_item(&text, ","));) {
         const char *number = tpv_cut(name, ":=");
-        const int index = tpv_word_choose(thresholds, "threshold", name, why);
+        const int index = tpv_word_choose(option->words, "threshold", name, why);
+        int kept = 0;
         double value;
 
         if (index < 0)
             return -1;
         if (!number)
             return tpv_refuse(why, "%s needs a value, as in %s:50", name, name);
-        if (tpv_parse_decimal(number, threshold_units, &value, why) < 0 ||
-            put_entry(field, thresholds((size_t)index), TPV_DECIMAL(value), why) < 0)
+        if (tpv_parse_decimal(number, threshold_units, &value, why) < 0)
             return -1;
+        for (int i = 0; i < list->count; i++)
+            if ((int)list->set[i].which != index)
+                list->set[kept++] = list->set[i];
+        list->set[kept].which = (enum tpv_threshold)index;
+        list->set[kept].value = value;
+        list->count = kept + 1;
     }
     return 0;
 }
 
-const struct tpv_type tpv_type_thresholds = { parse_thresholds, show_entries, clear_entries };
-
-static const char *rules(size_t index)
+static void show_thresholds(const struct tpv_option *option, const void *field, char *out,
+                            size_t size)
 {
-    return index < TPV_RULE_COUNT ? tpv_rule_name((enum tpv_rule)index) : NULL;
+    const struct tpv_thresholds *list = field;
+
+    (void)option;
+    for (int i = 0; i < list->count; i++)
+        tpv_text_append(out, size, "%s%s:%s", i ? "," : "", tpv_threshold_name(list->set[i].which),
+                        TPV_DECIMAL(list->set[i].value));
 }
 
-static int parse_rules(const struct tpv_option *option, char *text, void *field,
-                       struct tpv_refusal *why)
+static void clear_thresholds(void *field)
 {
+    ((struct tpv_thresholds *)field)->count = 0;
+}
+
+const struct tpv_type tpv_type_thresholds = { parse_thresholds, show_thresholds, clear_thresholds };
+
+const char *tpv_id_word(size_t index)
+{
+    return index + 1 < TPV_ID_COUNT ? tpv_ids[index + 1].name : NULL;
+}
+
+int tpv_id_choose(const char *name, enum tpv_id *out, struct tpv_refusal *why)
+{
+    size_t slips;
+
+    *out = (enum tpv_id)(tpv_word_find(tpv_id_word, name) + 1);
+    if (*out != TPV_ID_NONE)
+        return 0;
+    return tpv_refuse(why,
+                      "unknown finding %s; the nearest is '%s'. tp-validate findings lists them",
+                      TPV_QUOTED(name), tpv_word_nearest(tpv_id_word, name, &slips));
+}
+
+static int parse_waivers(const struct tpv_option *option, char *text, void *field,
+                         struct tpv_refusal *why)
+{
+    struct tpv_waivers *list = field;
+
     (void)option;
     for (const char *name; (name = tpv_next_item(&text, WORD_SEPARATORS));) {
-        const int index = tpv_word_choose(rules, "rule", name, why);
+        enum tpv_id id;
+        int kept = 0;
 
-        if (index < 0 || put_entry(field, rules((size_t)index), NULL, why) < 0)
+        if (tpv_id_choose(name, &id, why) < 0)
             return -1;
+        for (int i = 0; i < list->count; i++)
+            if (list->ids[i] != id)
+                list->ids[kept++] = list->ids[i];
+        list->ids[kept] = id;
+        list->count = kept + 1;
     }
     return 0;
 }
 
-const struct tpv_type tpv_type_rules = { parse_rules, show_entries, clear_entries };
+static void show_waivers(const struct tpv_option *option, const void *field, char *out, size_t size)
+{
+    const struct tpv_waivers *list = field;
+
+    (void)option;
+    for (int i = 0; i < list->count; i++)
+        tpv_text_append(out, size, "%s%s", i ? "," : "", tpv_ids[list->ids[i]].name);
+}
+
+static void clear_waivers(void *field)
+{
+    ((struct tpv_waivers *)field)->count = 0;
+}
+
+const struct tpv_type tpv_type_waivers = { parse_waivers, show_waivers, clear_waivers };

@@ -1,12 +1,7 @@
 #include "common/config/options.h"
 
-#include "common/config/help.h"
-
-#include <stdio.h>
-
 /* Each in the order of its enumeration. */
-TPV_VOCABULARY(levels, "quick", "standard", "deep")
-TPV_VOCABULARY(backends, "cuda", "host")
+TPV_VOCABULARY(switches, "off", "on")
 TPV_VOCABULARY(formats, "text", "json", "junit", "prometheus")
 TPV_VOCABULARY(fail_actions, "stop", "continue", "requeue")
 TPV_VOCABULARY(untested_actions, "stop", "continue")
@@ -21,11 +16,12 @@ TPV_VOCABULARY(untested_actions, "stop", "continue")
 #define SETTINGS(type) VALUE(type, settings)
 
 static const struct tpv_option options[] = {
-    { "level", "LEVEL", "quick, standard (the default) or deep", WORD(level, levels) },
-    { "checks", "A,B", "run only these checks, whatever the level", VALUE(checks, chosen) },
-    { "skip", "A,B", "leave these checks out", VALUE(checks, skipped) },
+    { "level", "LEVEL", "quick, standard (the default) or deep", WORD(level, tpv_level_word) },
+    { "checks", "A,B", "run only these checks, whatever the level", VALUE(checks, chosen),
+      tpv_check_word },
+    { "skip", "A,B", "leave these checks out", VALUE(checks, skipped), tpv_check_word },
     { "backend", "NAME", "cuda (the default), or host to rehearse on CPUs",
-      WORD(backend, backends) },
+      WORD(backend, tpv_backend_word) },
     { "ranks", "N", "ranks to start outside Slurm (one for each GPU)",
       COUNT(ranks, 1, TPV_MAX_LOCAL_RANKS) },
     { "tp", "N", "the job's tensor-parallel size", COUNT(tp, 1, TPV_MAX_RANKS) },
@@ -47,9 +43,10 @@ static const struct tpv_option options[] = {
     { "on-untested", "ACTION", "stop or continue", WORD(on_untested, untested_actions) },
     { "max-requeues", "N", "how often one job may be requeued (3)", COUNT(max_requeues, 0, 100) },
     { "config", "FILE", "read this in place of the site's tp-validate.conf", VALUE(text, file) },
-    { "inject", "DRILL", "plant a fault, such as corrupt,rank=1", SETTINGS(drills) },
+    { "inject", "DRILL", "plant a fault, such as corrupt,rank=1", SETTINGS(drills),
+      tpv_drill_word },
     { "prolog", NULL, "act for a node: drain it if it is faulty", SETTING(switch, prolog) },
-    { "drain", "on|off", "off makes a prolog only log (on)", SETTING(switch, drain) },
+    { "drain", "on|off", "off makes a prolog only log (on)", SETTING(switch, drain), switches },
     { "max-drained", "N", "drain at most this many nodes in an hour (8)",
       COUNT(max_drained, 0, 1000000) },
     { "expect-gpus", "N", "GPUs that a node must have", COUNT(expect_gpus, 0, 128) },
@@ -57,8 +54,9 @@ static const struct tpv_option options[] = {
       COUNT(expect_nvlinks, 0, 128) },
     { "expect-ports", "DEV:GBPS", "InfiniBand ports that must be up, with their rates",
       SETTING(ports, expect_ports) },
-    { "threshold", "NAME:VALUE", "change thresholds", SETTING(thresholds, thresholds) },
-    { "waive", "RULE,...", "waive health rules", SETTING(rules, waive) },
+    { "threshold", "NAME:VALUE", "change thresholds", SETTING(thresholds, thresholds),
+      tpv_threshold_word },
+    { "waive", "ID,...", "turn these findings into notes", SETTING(waivers, waivers), tpv_id_word },
     { "sysroot", "DIR", "read /sys, /proc and /dev below this folder", SETTING(text, sysroot) },
 };
 
@@ -72,29 +70,4 @@ const struct tpv_option *tpv_option(size_t index)
 const char *tpv_option_name(size_t index)
 {
     return index < TPV_COUNT(options) ? options[index].name : NULL;
-}
-
-static void help_line(FILE *out, const char *name, const char *placeholder, const char *help)
-{
-    char usage[48];
-
-    snprintf(usage, sizeof usage, "--%s%s%s", name, placeholder ? "=" : "",
-             placeholder ? placeholder : "");
-    fprintf(out, "  %-25s%s\n", usage, help);
-}
-
-void tpv_config_help(FILE *out)
-{
-    fputs("Usage: tp-validate [OPTION]...\n"
-          "Prove that a job's GPUs and collectives work, or name the culprit.\n\n",
-          out);
-    for (size_t i = 0; i < TPV_COUNT(options); i++)
-        help_line(out, options[i].name, options[i].placeholder, options[i].help);
-    help_line(out, "list", NULL, "list the checks");
-    help_line(out, "help", NULL, "show this text");
-    help_line(out, "version", NULL, "show the release");
-    fputs("\nAn option is also a variable (TP_VALIDATE_LEVEL=quick) and a key (level = quick)\n"
-          "in " TPV_SYSCONFDIR "/tp-validate.conf. See tp-validate(1).\n\n"
-          "Exit status: 0 pass or warn, 1 fail, 2 bad option, 3 hardware, 4 setup,\n5 untested.\n",
-          out);
 }

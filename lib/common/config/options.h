@@ -31,8 +31,8 @@ struct tpv_option {
     const char *placeholder; /* NULL for a switch */
     const char *help;
     const struct tpv_type *type;
-    size_t offset, size; /* of its field in struct tpv_values */
-    tpv_vocabulary *words;
+    size_t offset, size;   /* of its field in struct tpv_values */
+    tpv_vocabulary *words; /* that its value is made of, or NULL */
     int least, most;
 };
 
@@ -43,6 +43,15 @@ const char *tpv_option_name(size_t index);
 extern const struct tpv_type tpv_type_switch, tpv_type_word, tpv_type_count, tpv_type_seed,
     tpv_type_duration, tpv_type_text;
 extern const struct tpv_type tpv_type_checks, tpv_type_drills, tpv_type_ports, tpv_type_thresholds,
-    tpv_type_rules;
+    tpv_type_waivers;
+
+/* The vocabularies of the lists. */
+const char *tpv_check_word(size_t index);
+const char *tpv_threshold_word(size_t index);
+const char *tpv_id_word(size_t index);
+const char *tpv_drill_word(size_t index);
+
+/* As tpv_word_choose, without listing every id. */
+int tpv_id_choose(const char *name, enum tpv_id *out, struct tpv_refusal *why);
 
 #endif

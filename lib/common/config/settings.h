@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/catalog/checks.h"
+#include "common/catalog/thresholds.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,15 +25,14 @@ enum tpv_when {
     TPV_WHEN_BEFORE,
     TPV_WHEN_PROLOG,
     TPV_WHEN_EPILOG,
-    TPV_WHEN_HEALTH
+    TPV_WHEN_HEALTH,
+    TPV_WHEN_UNKNOWN, /* of a report that was stored without it */
 };
 
-static inline const char *tpv_when_name(enum tpv_when when)
-{
-    static const char *const names[] = { "command", "before", "prolog", "epilog", "health" };
-
-    return names[when];
-}
+/* Each is a tpv_vocabulary, in the order of its enumeration. */
+const char *tpv_level_word(size_t level);
+const char *tpv_backend_word(size_t backend);
+const char *tpv_when_word(size_t when);
 
 enum tpv_drill_kind {
     TPV_DRILL_CORRUPT,
@@ -59,6 +59,19 @@ struct tpv_drill {
     bool once;                 /* once: gone in every retest */
     char unless[TPV_MAX_NAME]; /* gone where this variable is set */
     double delay;              /* slow: seconds added to each message (0.02) */
+};
+
+/* Both are in the order given. */
+struct tpv_waivers {
+    int count;
+    enum tpv_id ids[TPV_ID_COUNT];
+};
+struct tpv_thresholds {
+    int count;
+    struct {
+        enum tpv_threshold which;
+        double value;
+    } set[TPV_THRESHOLD_COUNT];
 };
 
 struct tpv_settings {
@@ -100,13 +113,17 @@ struct tpv_settings {
     int expect_gpus;                 /* -1: not declared */
     int expect_nvlinks;              /* active links of each GPU; -1: not declared */
     char expect_ports[TPV_MAX_LIST]; /* normalised: "mlx5_0:400,mlx5_1:400", in Gb/s */
-    char thresholds[TPV_MAX_LIST];   /* normalised: "NAME:VALUE,...", names of
-                                        common/catalog/rules.def */
-    char waive[TPV_MAX_LIST];        /* normalised: "RULE,...", names of common/catalog/rules.def */
-    char sysroot[TPV_MAX_PATH];      /* prefix of /sys, /proc and /dev for the passive checks */
+    struct tpv_thresholds thresholds;
+    struct tpv_waivers waivers;
+    char sysroot[TPV_MAX_PATH]; /* prefix of /sys, /proc and /dev for the passive checks */
 
     int ndrills;
     struct tpv_drill drills[TPV_MAX_DRILLS];
 };
+
+bool tpv_is_waived(const struct tpv_waivers *waivers, enum tpv_id id);
+
+bool tpv_threshold_is_set(const struct tpv_settings *settings, enum tpv_threshold threshold);
+double tpv_threshold(const struct tpv_settings *settings, enum tpv_threshold threshold);
 
 #endif

@@ -14,7 +14,7 @@ struct tpv_config {
     struct tpv_values values;
     enum tpv_source sources[TPV_MAX_OPTIONS];
     struct tpv_progress progress;
-    const struct tpv_launcher *launcher;
+    const tpv_bootstrap *bootstrap;
     struct tpv_refusal why;
     char shown[TPV_MAX_VALUE + 1];
 };

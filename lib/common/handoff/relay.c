@@ -17,11 +17,15 @@ static const char *body_of(const char *line)
     return line + strspn(line, " ");
 }
 
+static bool is_summary(const char *body)
+{
+    return body && strncmp(body, "verdict=", strlen("verdict=")) == 0;
+}
+
 static void disarm(char *body)
 {
     static const char *const allowed[] = { "verdict=", TPV_LOG_REFUSED };
-    const bool summary = strncmp(body, allowed[0], strlen(allowed[0])) == 0;
-    char *seconds = summary ? strstr(body, " seconds=") : NULL;
+    char *seconds = is_summary(body) ? strstr(body, " seconds=") : NULL;
 
     for (size_t i = 0; i < TPV_COUNT(allowed); i++)
         if (strncmp(body, allowed[i], strlen(allowed[i])) == 0) {
@@ -70,6 +74,14 @@ void tpv_relay_own(const char *text, unsigned job, void (*emit)(const char *line
     relay(text, strlen(text), job, true, emit);
 }
 
+bool tpv_has_summary(const char *lines)
+{
+    for (; *lines; lines += strcspn(lines, "\n"), lines += *lines == '\n')
+        if (is_summary(body_of(lines)))
+            return true;
+    return false;
+}
+
 void tpv_untested_lines(char *out, size_t size, unsigned job, const struct tpv_settings *settings,
                         int ranks, double seconds, const struct tpv_error *why)
 {
@@ -81,11 +93,11 @@ void tpv_untested_lines(char *out, size_t size, unsigned job, const struct tpv_s
     tpv_text_disarm(finding);
     snprintf(out, size,
              TPV_LOG_PREFIX "job=%u verdict=untested level=%s backend=%s ranks=%d seconds=%.2f",
-             job, tpv_level_name(settings->level),
-             settings->backend == TPV_BACKEND_HOST ? "host" : "cuda", ranks, seconds);
+             job, tpv_level_name(settings->level), tpv_backend_word(settings->backend), ranks,
+             seconds);
     if (settings->when >= TPV_WHEN_PROLOG)
-        tpv_text_append(out, size, " when=%s", tpv_when_name(settings->when));
+        tpv_text_append(out, size, " when=%s", tpv_when_word(settings->when));
     tpv_text_append(out, size,
-                    "\n" TPV_LOG_PREFIX "job=%u finding=untested check=launch%s%s - %s\n", job,
-                    why->id ? " id=" : "", tpv_id_name(why->id), finding);
+                    "\n" TPV_LOG_PREFIX "job=%u finding=untested check=launch id=%s - %s\n", job,
+                    tpv_ids[why->id].name, finding);
 }

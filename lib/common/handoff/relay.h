@@ -20,6 +20,9 @@ bool tpv_relay(const char *bytes, size_t size, unsigned job, void (*emit)(const 
 /* The same for the lines of root's own test, which keep those keys. */
 void tpv_relay_own(const char *text, unsigned job, void (*emit)(const char *line));
 
+/* Whether one of the lines is a summary, which is known by its first key. */
+bool tpv_has_summary(const char *lines);
+
 /* Writes the summary and the finding of a validation that gave no verdict of its own. */
 void tpv_untested_lines(char *out, size_t size, unsigned job, const struct tpv_settings *settings,
                         int ranks, double seconds, const struct tpv_error *why);

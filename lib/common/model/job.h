@@ -3,24 +3,18 @@
 #define TPV_MODEL_JOB_H
 
 #include "common/base/trace.h"
-#include "common/config/settings.h"
-#include "common/model/gpu.h"
-#include "common/model/json.h"
+#include "common/model/facts.h"
+#include "common/model/result.h"
 
 struct tpv_member {
-    bool reachable; /* its agent has arrived and still answers */
-    int node;       /* into tpv_job.node_names; -1 where that is unknown */
-    int gpu_index;  /* its GPU's ordinal, as the rank's CUDA counts */
-    struct tpv_gpu gpu;
+    bool reachable;     /* its agent has arrived and still answers */
+    int node;           /* into tpv_job.node_names; -1 where that is unknown */
     int sharers;        /* ranks on its GPU, itself included */
     bool short_of_cpus; /* it shares its CPUs with more ranks than they number */
-
-    /* What it said before the first trial, or NULL: host (equal for ranks under one kernel and
-     * network), version, visible (GPUs), driver (CUDA's version), nccl {version, path}, and what
-     * tpv_facts_collect adds. */
-    json_t *facts;
+    struct tpv_facts facts;
 };
 
+struct tpv_trial;
 struct tpv_hub;
 
 struct tpv_job {
@@ -29,10 +23,16 @@ struct tpv_job {
     int size;
     struct tpv_member *members;
     int nodes;
-    char **node_names;
+    const char **node_names;
     double deadline; /* for the last trial; the rest of the timeout is for reporting */
     double patience; /* seconds without progress on any rank that make the first trial hung */
     struct tpv_hub *hub;
+
+    /* Runs trials on disjoint ranks, all at once and each rank in a fresh process. Whatever the
+     * ranks do, it returns by the deadline with their processes gone; -1 is for lack of memory
+     * alone. Steps that are slow by nature, such as NCCL's init, get three times the patience. */
+    int (*run_trials)(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
+                      struct tpv_error *err);
 };
 
 enum tpv_rank_state {
@@ -48,11 +48,15 @@ struct tpv_outcome {
     enum tpv_rank_state state;
     double at; /* seconds into the trial at which it reached that state */
     struct tpv_error error;
-    json_t *records; /* {check name: record of tpv_result_record} */
-    json_t *facts;   /* as in tpv_member, from this trial's process; NULL if it never got so far */
+    struct tpv_result *results[TPV_CHECK_COUNT]; /* NULL where it gave none */
+
+    /* From this trial's process, until the rank's next; NULL if it never got so far. */
+    const struct tpv_facts *facts;
 
     /* Where it last was: see struct tpv_trace. */
-    char check[TPV_TRACE_TEXT], step[TPV_TRACE_TEXT], call[TPV_TRACE_TEXT];
+    int check; /* into the catalogue; -1 before the first */
+    char step[TPV_TRACE_TEXT], call[TPV_TRACE_TEXT];
+    enum tpv_call_kind call_kind;
     uint64_t collectives;
     bool meeting;    /* waiting for other ranks in a team call, and so not itself stuck */
     bool unkillable; /* its process outlived SIGKILL */
@@ -78,15 +82,16 @@ struct tpv_trial {
     double seconds;
 };
 
-/* Runs trials on disjoint ranks, all at once and each rank in a fresh process. Whatever the ranks
- * do, it returns by the deadline with their processes gone; -1 is for lack of memory alone. Steps
- * that are slow by nature, such as NCCL's init, get three times the patience. Trials that
- * end badly after the job was suspended run again, since GPUs and NCCL count that time. */
-int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
-                   double deadline, struct tpv_error *err);
+void tpv_outcome_clear(struct tpv_outcome *outcome);
 void tpv_trial_clear(struct tpv_trial *trial);
 
-/* Whether any rank saw wrong data; in the named check, or in any for NULL. */
-bool tpv_trial_saw_wrong(const struct tpv_trial *trial, const char *check);
+bool tpv_trial_saw_wrong(const struct tpv_trial *trial);
+
+/* Each result that the ranks of a trial gave, and the index in the trial of its rank. */
+#define TPV_FOR_RESULT(result, index, trial)                                                       \
+    for (int index = 0; (trial)->outcomes && index < (trial)->size; index++)                       \
+        for (struct tpv_result **slot = (trial)->outcomes[index].results, *result;                 \
+             slot < (trial)->outcomes[index].results + TPV_CHECK_COUNT; slot++)                    \
+            if ((result = *slot))
 
 #endif

@@ -3,59 +3,106 @@
 #include "common/base/hostlist.h"
 #include "common/base/text.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LONGEST_LIST 160
 
-static void append_list(struct tpv_name *name, char *consumed)
+static struct tpv_name shortened(char *consumed, size_t width)
 {
-    if (consumed)
-        tpv_text_append(name->text, sizeof name->text, "%.*s%s", LONGEST_LIST, consumed,
-                        strlen(consumed) > LONGEST_LIST ? "..." : "");
+    struct tpv_name name;
+
+    tpv_text_copy(name.text, sizeof name.text, consumed);
+    tpv_text_shorten(name.text, width);
     free(consumed);
+    return name;
 }
 
-const char *tpv_node_name(const struct tpv_job *job, int rank)
+struct tpv_name tpv_list_names(struct tpv_names names, size_t width)
 {
-    return job->members[rank].node < 0 ? "?" : job->node_names[job->members[rank].node];
+    return shortened(names.count ? tpv_hostlist(names.at, (size_t)names.count) : NULL, width);
 }
 
-struct tpv_name tpv_name_nodes(const struct tpv_job *job, const int *ranks, int count)
+struct tpv_name tpv_list_ranks(struct tpv_ranks ranks, size_t width)
 {
-    const char **nodes = calloc((size_t)count + 1, sizeof *nodes);
+    return shortened(ranks.count ? tpv_ranklist(ranks.at, (size_t)ranks.count) : NULL, width);
+}
+
+struct tpv_name tpv_name_rank(const struct tpv_report *report, int rank)
+{
+    const struct tpv_report_rank *entry = tpv_report_rank(report, rank);
+    const char *node = entry->node;
+    struct tpv_name name;
+
+    if (!tpv_gpu_exists(&entry->gpu))
+        snprintf(name.text, sizeof name.text, "%s%srank %d", node, node[0] ? " " : "", rank);
+    else if (report->shared)
+        snprintf(name.text, sizeof name.text, "%s rank %d on GPU %d (%s)", node, rank,
+                 entry->gpu_index, entry->gpu.pci);
+    else
+        snprintf(name.text, sizeof name.text, "%s GPU %d (%s)", node, entry->gpu_index,
+                 entry->gpu.pci);
+    return name;
+}
+
+struct tpv_name tpv_name_nodes(const struct tpv_report *report, struct tpv_ranks ranks)
+{
+    struct tpv_pool pool = { 0 };
+    struct tpv_names nodes = { 0 };
+
+    TPV_FOR (rank, ranks)
+        TPV_PUSH(&pool, nodes, tpv_report_rank(report, *rank)->node);
+
+    const struct tpv_name name = tpv_list_names(nodes, LONGEST_LIST);
+    tpv_pool_free(&pool);
+    return name;
+}
+
+struct tpv_name tpv_name_ranks(const struct tpv_report *report, struct tpv_ranks ranks)
+{
     struct tpv_name name = { "" };
 
-    for (int i = 0; nodes && i < count; i++)
-        nodes[i] = tpv_node_name(job, ranks[i]);
-    if (nodes)
-        append_list(&name, tpv_hostlist(nodes, (size_t)count));
-    free(nodes);
+    if (ranks.count == 1)
+        return tpv_name_rank(report, ranks.at[0]);
+    tpv_text_append(name.text, sizeof name.text, "ranks %s on %s",
+                    tpv_list_ranks(ranks, LONGEST_LIST).text, tpv_name_nodes(report, ranks).text);
     return name;
 }
 
-struct tpv_name tpv_name_ranks(const struct tpv_job *job, const struct tpv_report *report,
-                               const int *ranks, int count)
+/* Appends " GPUs 0-3" where the ranks have GPUs of their own on one node, and else " ranks 0-3". */
+static void append_members(struct tpv_name *name, const struct tpv_report *report,
+                           struct tpv_ranks ranks)
 {
-    struct tpv_name name = { "ranks " };
+    int gpus[TPV_MAX_LOCAL_RANKS];
+    bool by_gpu = !report->shared && ranks.count <= TPV_MAX_LOCAL_RANKS;
 
-    if (count == 1) {
-        tpv_text_copy(name.text, sizeof name.text, TPV_RANK(report, ranks[0]));
-        return name;
+    for (int i = 0; by_gpu && i < ranks.count; i++) {
+        const struct tpv_report_rank *entry = tpv_report_rank(report, ranks.at[i]);
+
+        by_gpu = tpv_gpu_exists(&entry->gpu) &&
+                 strcmp(entry->node, tpv_report_rank(report, ranks.at[0])->node) == 0;
+        gpus[i] = entry->gpu_index;
     }
-    append_list(&name, tpv_ranklist(ranks, (size_t)count));
-    tpv_text_append(name.text, sizeof name.text, " on %s", tpv_name_nodes(job, ranks, count).text);
-    return name;
+    ranks.at = by_gpu ? gpus : ranks.at;
+    tpv_text_append(name->text, sizeof name->text, " %s %s", by_gpu ? "GPUs" : "ranks",
+                    tpv_list_ranks(ranks, LONGEST_LIST).text);
 }
 
-struct tpv_name tpv_name_remedy(const struct tpv_job *job, const int *ranks, int count,
-                                const char *repair)
+struct tpv_name tpv_name_subject(const struct tpv_report *report, enum tpv_scope scope,
+                                 struct tpv_ranks ranks)
 {
-    struct tpv_name remedy = { "" };
+    struct tpv_name name = { "" };
 
-    if (!job->settings.prolog)
-        tpv_text_append(remedy.text, sizeof remedy.text, "Resubmit with --exclude=%s. ",
-                        tpv_name_nodes(job, ranks, count).text);
-    tpv_text_append(remedy.text, sizeof remedy.text, "%s", repair);
-    return remedy;
+    if (scope == TPV_SCOPE_LINK && ranks.count == 2) {
+        tpv_text_append(name.text, sizeof name.text, "%s to %s", TPV_RANK(report, ranks.at[0]),
+                        TPV_RANK(report, ranks.at[1]));
+    } else if (scope == TPV_SCOPE_GPU && ranks.count == 1) {
+        name = tpv_name_rank(report, ranks.at[0]);
+    } else if (scope != TPV_SCOPE_JOB) {
+        name = tpv_name_nodes(report, ranks);
+        if (scope == TPV_SCOPE_GPU)
+            append_members(&name, report, ranks);
+    }
+    return name;
 }

@@ -8,18 +8,18 @@
 #define TPV_PAIR_RATE "pair_gbps"
 #define TPV_PCIE_PAIR_RATE "pcie_pair_gbps"
 
-/* Of one message. A round trip is two. */
-static inline size_t tpv_pair_bytes(const struct tpv_settings *settings)
+/* Of one message. A round trip is two. small_work is the device's. */
+static inline size_t tpv_pair_bytes(enum tpv_level level, bool small_work)
 {
-    if (settings->backend == TPV_BACKEND_HOST)
+    if (small_work)
         return 4 * TPV_KIB;
-    return (settings->level == TPV_QUICK ? 4 : 16) * TPV_MIB;
+    return (level == TPV_QUICK ? 4 : 16) * TPV_MIB;
 }
 
 /* A smaller delay in a round trip may be the scheduler's, and means nothing. */
-static inline double tpv_pair_margin(const struct tpv_settings *settings)
+static inline double tpv_pair_margin(bool small_work)
 {
-    return settings->backend == TPV_BACKEND_HOST ? 8e-3 : 250e-6;
+    return small_work ? 8e-3 : 250e-6;
 }
 
 #endif

@@ -1,146 +1,121 @@
 #include "common/model/report.h"
 
-#include "tpvalidate.h"
+#include "common/base/map.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-void tpv_report_free(tpv_report *report)
+const char *tpv_status_word(size_t status)
 {
-    if (!report)
-        return;
-    json_decref(report->json);
-    json_decref(report->texts);
-    free(report);
+    static const char *const words[] = { "skip", "pass", "warn", "error", "fail" };
+
+    return status < TPV_COUNT(words) ? words[status] : NULL;
 }
 
-static enum tpv_verdict verdict_of(const json_t *object)
+const struct tpv_report_rank *tpv_report_rank(const struct tpv_report *report, int rank)
 {
-    return tpv_verdict_from_name(tpv_json_get_text(object, "verdict"));
+    static const struct tpv_report_rank unlisted = { .node = "" };
+
+    return rank >= 0 && rank < report->ranks.count ? &report->ranks.at[rank] : &unlisted;
 }
 
-enum tpv_verdict tpv_report_gravest(const struct tpv_report *report)
+static void add_once(struct tpv_pool *pool, struct tpv_map *seen, struct tpv_names *names,
+                     const char *name)
 {
-    return verdict_of(report->json);
+    if (*name && tpv_map_at(seen, name)->value++ == 0)
+        TPV_PUSH(pool, *names, name);
 }
 
-static json_t *rank_entry(const struct tpv_report *report, int rank)
+/* Puts the ranks' nodes and GPUs in front of those that were given, and drops repeats. */
+static void name_culprits(struct tpv_report *report, struct tpv_finding *finding)
 {
-    return json_array_get(json_object_get(report->json, "ranks"), (size_t)rank);
-}
+    struct tpv_names nodes = { 0 }, gpus = { 0 };
+    struct tpv_map seen = { 0 };
 
-struct tpv_rank_text tpv_report_rank_text(const struct tpv_report *report, int rank)
-{
-    const json_t *entry = rank_entry(report, rank), *gpu = json_object_get(entry, "gpu");
-    const char *node = tpv_json_get_text(entry, "node"), *pci = tpv_json_get_text(gpu, "pci");
-    const int index = (int)tpv_json_get_int(gpu, "index");
-    struct tpv_rank_text out;
-
-    if (!json_is_object(gpu))
-        snprintf(out.text, sizeof out.text, "%s%srank %d", node, node[0] ? " " : "", rank);
-    else if (json_is_true(json_object_get(report->json, "shared")))
-        snprintf(out.text, sizeof out.text, "%s rank %d on GPU %d (%s)", node, rank, index, pci);
-    else
-        snprintf(out.text, sizeof out.text, "%s GPU %d (%s)", node, index, pci);
-    return out;
-}
-
-static void append_once(json_t *list, json_t *seen, const char *text)
-{
-    if (!text[0] || json_object_get(seen, text))
-        return;
-    json_object_set_new(seen, text, json_true());
-    json_array_append_new(list, tpv_json_text(text));
-}
-
-static json_t *numbers(const int *values, int count)
-{
-    json_t *list = json_array();
-
-    for (int i = 0; i < count; i++)
-        json_array_append_new(list, json_integer(values[i]));
-    return list;
-}
-
-static json_t *to_json(const struct tpv_report *report, const struct tpv_finding *finding,
-                       const char *message)
-{
-    json_t *nodes = json_array(), *gpus = json_array(), *seen = json_object();
-
-    for (int i = 0; i < finding->nranks; i++) {
-        const json_t *entry = rank_entry(report, finding->ranks[i]);
-
-        append_once(nodes, seen, tpv_json_get_text(entry, "node"));
-        append_once(gpus, seen, tpv_json_get_text(json_object_get(entry, "gpu"), "uuid"));
+    TPV_FOR (rank, finding->ranks) {
+        add_once(&report->pool, &seen, &nodes, tpv_report_rank(report, *rank)->node);
+        add_once(&report->pool, &seen, &gpus, tpv_report_rank(report, *rank)->gpu.uuid);
     }
-    for (int i = 0; i < finding->nnodes; i++)
-        append_once(nodes, seen, finding->nodes[i]);
-    if (finding->gpu)
-        append_once(gpus, seen, finding->gpu);
-    json_decref(seen);
-
-    json_t *json =
-        json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "check", tpv_json_text(finding->check),
-                  "verdict", tpv_verdict_name(finding->verdict), "ranks",
-                  numbers(finding->ranks, finding->nranks), "nodes", nodes, "gpus", gpus, "message",
-                  tpv_json_text(message), "remedy", tpv_json_text(finding->remedy));
-    if (finding->id != TPV_ID_NONE)
-        json_object_set_new(json, "id", json_string(tpv_id_name(finding->id)));
-    if (finding->nsuspects > 0)
-        json_object_set_new(json, "suspects", numbers(finding->suspects, finding->nsuspects));
-    return json;
+    TPV_FOR (node, finding->nodes)
+        add_once(&report->pool, &seen, &nodes, *node);
+    TPV_FOR (gpu, finding->gpus)
+        add_once(&report->pool, &seen, &gpus, *gpu);
+    finding->nodes = nodes;
+    finding->gpus = gpus;
+    tpv_map_free(&seen);
 }
 
-static void raise_status(struct tpv_report *report, const char *check, enum tpv_verdict verdict)
+static bool is_like(const struct tpv_finding *a, const struct tpv_finding *b)
 {
-    static const char *const statuses[] = { "skip", "pass", "warn", "error", "fail" };
-    const size_t wanted = TPV_MIN(1 + (size_t)verdict, TPV_COUNT(statuses) - 1);
-    json_t *entry;
-    size_t i;
-
-    json_array_foreach (json_object_get(report->json, "checks"), i, entry) {
-        if (strcmp(tpv_json_get_text(entry, "name"), check) != 0)
-            continue;
-        for (size_t lower = 0; lower < wanted; lower++)
-            if (strcmp(tpv_json_get_text(entry, "status"), statuses[lower]) == 0)
-                json_object_set_new(entry, "status", json_string(statuses[wanted]));
-    }
+    return a->id == b->id && a->verdict == b->verdict && strcmp(a->check, b->check) == 0;
 }
 
-void tpv_report_add(struct tpv_report *report, const struct tpv_finding *finding,
-                    const char *format, ...)
+static bool is_repeat(const struct tpv_finding *a, const struct tpv_finding *b)
 {
-    json_t *findings = json_object_get(report->json, "findings");
-    size_t place = json_array_size(findings);
-    char message[2048];
+    return is_like(a, b) && strcmp(a->message, b->message) == 0;
+}
+
+void tpv_report_add(struct tpv_report *report, const struct tpv_finding *draft, const char *format,
+                    ...)
+{
+    const bool waived = tpv_is_waived(&report->waivers, draft->id);
+    struct tpv_findings *list = waived ? &report->waived : &report->findings;
     va_list args;
 
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    struct tpv_finding finding = tpv_finding_emit(&report->pool, draft, format, args);
     va_end(args);
+    if (!waived) {
+        const enum tpv_status status = TPV_MIN(TPV_STATUS_PASS + finding.verdict, TPV_STATUS_FAIL);
 
-    /* Without memory for the new verdict the old one goes too, and a missing one reads as fail. */
-    if (finding->verdict > tpv_report_gravest(report) &&
-        json_string_set(json_object_get(report->json, "verdict"),
-                        tpv_verdict_name(finding->verdict)) < 0)
-        json_object_del(report->json, "verdict");
-    raise_status(report, finding->check, finding->verdict);
-
-    while (place > 0 && verdict_of(json_array_get(findings, place - 1)) < finding->verdict)
-        place--;
-
-    /* A retest sees again what the first trial saw. */
-    json_t *json = to_json(report, finding, message);
-    for (size_t i = 0; json && i < place; i++) {
-        const json_t *earlier = json_array_get(findings, i);
-
-        if (json_equal(json_object_get(earlier, "message"), json_object_get(json, "message")) &&
-            json_equal(earlier, json)) {
-            json_decref(json);
-            return;
-        }
+        report->verdict = TPV_MAX(report->verdict, finding.verdict);
+        TPV_FOR (check, report->checks)
+            if (strcmp(check->name, finding.check) == 0)
+                check->status = TPV_MAX(check->status, status);
     }
-    json_array_insert_new(findings, place, json);
+
+    TPV_FOR (earlier, *list)
+        if (is_repeat(earlier, &finding))
+            return;
+    name_culprits(report, &finding);
+    if (!TPV_PUSH(&report->pool, *list, finding))
+        return;
+    for (int i = list->count - 1; i > 0 && list->at[i - 1].verdict < finding.verdict; i--) {
+        list->at[i] = list->at[i - 1];
+        list->at[i - 1] = finding;
+    }
+}
+
+bool tpv_report_has(const struct tpv_report *report, const struct tpv_finding *like, int rank)
+{
+    const struct tpv_findings *list =
+        tpv_is_waived(&report->waivers, like->id) ? &report->waived : &report->findings;
+
+    TPV_FOR (finding, *list)
+        if (is_like(finding, like) &&
+            (rank < 0 || tpv_ranks_have(finding->ranks, rank) ||
+             (!finding->ranks.count &&
+              tpv_names_have(finding->nodes, tpv_report_rank(report, rank)->node))))
+            return true;
+    return false;
+}
+
+struct tpv_names tpv_report_nodes(const struct tpv_report *report, struct tpv_pool *pool)
+{
+    struct tpv_names nodes = { 0 };
+    struct tpv_map seen = { 0 };
+
+    TPV_FOR (rank, report->ranks)
+        add_once(pool, &seen, &nodes, rank->node);
+    tpv_map_free(&seen);
+    return nodes;
+}
+
+const struct tpv_metrics *tpv_report_timings(const struct tpv_report *report)
+{
+    static const struct tpv_metrics none;
+
+    TPV_FOR (check, report->checks)
+        if (check->metrics.sizes.count)
+            return &check->metrics;
+    return &none;
 }

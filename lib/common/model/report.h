@@ -1,56 +1,95 @@
-/* A report is its JSON document: every format and accessor derives from that. */
+/* All that a run has found. Every format and accessor derives from this. */
 #ifndef TPV_MODEL_REPORT_H
 #define TPV_MODEL_REPORT_H
 
-#include "common/base/error.h"
-#include "common/model/json.h"
-
-#include <stdbool.h>
+#include "common/model/gpu.h"
+#include "common/model/result.h"
 
 #define TPV_REPORT_SCHEMA 1
 
-/* json holds, beyond the members of the first example in docs/reports.md:
- *   version, job (Slurm's id, or null), world (the rank count, also where ranks is left out),
- *   shared (ranks share a GPU), nccl ({version, path} or null),
- *   site ({option: value} for each expectation, threshold and waiver in force),
- *   ranks[].gpu.index, ranks[].rates ({name: value}), links ([{from, to, name, value}]),
- *   findings[].suspects (ranks; only where no culprit is certain).
- * The metrics of `collectives` hold sizes: [{collective, bytes, us, algbw_gbps, busbw_gbps}].
- * A task other than the leader has empty ranks, checks and links. */
-struct tpv_report {
-    json_t *json;
-    bool leader, node_leader;
-    bool verbose;
-    json_t *texts; /* what tpv_report_finding has handed out */
+/* In order of gravity. */
+enum tpv_status {
+    TPV_STATUS_SKIP,
+    TPV_STATUS_PASS,
+    TPV_STATUS_WARN,
+    TPV_STATUS_ERROR,
+    TPV_STATUS_FAIL
+};
+const char *tpv_status_word(size_t status); /* a tpv_vocabulary */
+
+struct tpv_report_rank {
+    const char *node;
+    struct tpv_gpu gpu;
+    int gpu_index;
+    struct tpv_rates rates;
 };
 
-/* Culprits come from ranks, which also names their nodes and GPUs, and from nodes. */
-struct tpv_finding {
-    const char *check; /* a check's name, or "launch", "bootstrap", "baseline" or "report" */
+struct tpv_report_check {
+    const char *name;
+    enum tpv_status status;
+    long long cases;
+    double seconds;
+    const char *detail;
+    struct tpv_metrics metrics;
+};
+
+struct tpv_site_option {
+    const char *name, *value;
+};
+
+struct tpv_findings {
+    struct tpv_finding *at;
+    int count;
+};
+
+/* docs/reports.md describes the members. All text is one line of valid UTF-8. A task other than the
+ * leader has no ranks, checks and links. */
+struct tpv_report {
+    struct tpv_pool pool;
+    const char *version, *bootstrap;
+    const char *time; /* "" in a report that was stored without it */
     enum tpv_verdict verdict;
-    const int *ranks;
-    int nranks;
-    const char *const *nodes;
-    int nnodes;
-    const int *suspects;
-    int nsuspects;
-    const char *remedy;
-    enum tpv_id id;
-    const char *gpu; /* the UUID of a culprit that has no rank, or NULL */
+    enum tpv_level level;
+    enum tpv_backend backend;
+    enum tpv_when when;
+    long long job; /* 0 outside Slurm */
+    long long seed;
+    double seconds;
+    int world;
+    bool drill, shared;
+    const char *nccl_version, *nccl_path; /* "" without NCCL */
+    TPV_ARRAY(struct tpv_site_option) site;
+    struct {
+        bool given;
+        int compared, dropped;
+    } baseline;
+
+    struct tpv_findings findings; /* gravest first */
+    struct tpv_findings waived;
+    TPV_ARRAY(struct tpv_report_rank) ranks;
+    TPV_ARRAY(struct tpv_report_check) checks;
+    TPV_ARRAY(struct tpv_link_rate) links;
+
+    /* Not stored. */
+    struct tpv_waivers waivers;
+    bool leader, node_leader, verbose;
 };
 
 /* The message stands as given, so it names the culprit itself. Keeps the findings in order of
- * gravity, and raises the verdict and the check's status to match. */
-void tpv_report_add(struct tpv_report *report, const struct tpv_finding *finding,
-                    const char *format, ...) TPV_PRINTF(3);
+ * gravity, and raises the verdict and the check's status to match, unless the finding is waived. */
+void tpv_report_add(struct tpv_report *report, const struct tpv_finding *draft, const char *format,
+                    ...) TPV_PRINTF(3);
 
-enum tpv_verdict tpv_report_gravest(const struct tpv_report *report);
+/* Whether it holds such a finding, waived or not. rank is one that it must concern, or -1. */
+bool tpv_report_has(const struct tpv_report *report, const struct tpv_finding *like, int rank);
 
-/* "n2 GPU 5 (0000:9b:00.0)", or "n2 rank 5" without a GPU. */
-struct tpv_rank_text {
-    char text[192];
-};
-struct tpv_rank_text tpv_report_rank_text(const struct tpv_report *report, int rank);
-#define TPV_RANK(report, rank) (tpv_report_rank_text(report, rank).text)
+/* A rank that the report does not list has no node and no GPU. */
+const struct tpv_report_rank *tpv_report_rank(const struct tpv_report *report, int rank);
+
+/* The ranks' distinct nodes. */
+struct tpv_names tpv_report_nodes(const struct tpv_report *report, struct tpv_pool *pool);
+
+/* Those of the check that has timed collectives by size; empty where none has. */
+const struct tpv_metrics *tpv_report_timings(const struct tpv_report *report);
 
 #endif

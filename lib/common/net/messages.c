@@ -2,34 +2,49 @@
 
 #include "common/base/text.h"
 
-json_t *tpv_error_to_json(const struct tpv_error *error)
+json_t *tpv_hello_to_json(const struct tpv_hello *hello)
 {
-    return json_pack("{s:s, s:s, s:o, s:o}", "id", tpv_id_name(error->id), "verdict",
-                     tpv_verdict_name(error->verdict), "message", tpv_json_text(error->message),
-                     "remedy", tpv_json_text(error->remedy));
+    return json_pack("{s:[I, I], s:i, s:i, s:o, s:s}", "token", (json_int_t)hello->token[0],
+                     (json_int_t)hello->token[1], "protocol", hello->protocol, "rank", hello->rank,
+                     "node", tpv_json_text(hello->node), "address", hello->address);
 }
 
-void tpv_error_from_json(struct tpv_error *error, const json_t *json)
+void tpv_hello_from_json(struct tpv_reader *reader, json_t *json, struct tpv_hello *out)
 {
-    const enum tpv_verdict verdict = tpv_verdict_from_name(tpv_json_get_text(json, "verdict"));
+    const char *node, *address;
+    json_int_t token[2];
 
-    /* An error never passes, whatever it says of itself. */
-    tpv_error_set(error, TPV_MAX(verdict, TPV_UNTESTED), tpv_json_get_text(json, "remedy"), "%s",
-                  tpv_json_get_text(json, "message"));
-    error->id = tpv_id_from_name(tpv_json_get_text(json, "id"));
+    if (!tpv_json_read(reader, json, "{s:[I, I], s:i, s:i, s:s, s:s}", "token", &token[0],
+                       &token[1], "protocol", &out->protocol, "rank", &out->rank, "node", &node,
+                       "address", &address))
+        return;
+    out->token[0] = (uint64_t)token[0];
+    out->token[1] = (uint64_t)token[1];
+    tpv_text_copy(out->node, sizeof out->node, node);
+    tpv_text_clean(out->node);
+    tpv_text_copy(out->address, sizeof out->address, address);
 }
 
-json_t *tpv_gpu_to_json(const struct tpv_gpu *gpu, int index)
+#define SPAWN_FORMAT "{s:I, s:b, s:o, s:o}"
+
+json_t *tpv_spawn_to_json(const struct tpv_spawn *spawn)
 {
-    if (!gpu->uuid[0] && !gpu->pci[0])
-        return json_null();
-    return json_pack("{s:o, s:o, s:o, s:i}", "uuid", tpv_json_text(gpu->uuid), "pci",
-                     tpv_json_text(gpu->pci), "name", tpv_json_text(gpu->name), "index", index);
+    return json_pack(SPAWN_FORMAT, "checks", (json_int_t)spawn->checks, "retest", spawn->retest,
+                     "gpu", tpv_gpu_to_json(&spawn->gpu, 0), "environment",
+                     tpv_names_to_json(spawn->environment));
 }
 
-void tpv_gpu_from_json(struct tpv_gpu *gpu, const json_t *json)
+void tpv_spawn_from_json(struct tpv_reader *reader, json_t *json, struct tpv_spawn *out)
 {
-    tpv_text_copy(gpu->uuid, sizeof gpu->uuid, tpv_json_get_text(json, "uuid"));
-    tpv_text_copy(gpu->pci, sizeof gpu->pci, tpv_json_get_text(json, "pci"));
-    tpv_text_copy(gpu->name, sizeof gpu->name, tpv_json_get_text(json, "name"));
+    json_t *gpu, *environment;
+    json_int_t checks;
+    int retest, index;
+
+    if (!tpv_json_read(reader, json, SPAWN_FORMAT, "checks", &checks, "retest", &retest, "gpu",
+                       &gpu, "environment", &environment))
+        return;
+    out->checks = (tpv_check_set)checks;
+    out->retest = retest;
+    tpv_gpu_from_json(reader, gpu, &out->gpu, &index);
+    out->environment = tpv_names_from_json(reader, environment);
 }

@@ -4,34 +4,33 @@
 #define TPV_NET_MESSAGES_H
 
 #include "common/base/trace.h"
-#include "common/config/settings.h"
-#include "common/model/gpu.h"
 #include "common/model/json.h"
+#include "common/net/tcp.h"
 
 /* Grows with every change below. HELLO and VERDICT never change, so a mismatch can be reported. */
 #define TPV_PROTOCOL 2
 
 enum tpv_message {
-    TPV_HELLO = 1, /* agent to hub: {token, protocol, rank, node, address} */
+    TPV_HELLO = 1, /* agent to hub: struct tpv_hello */
     TPV_VERDICT,   /* hub to agent: a report without its tables, or {refusal: error} */
     TPV_WELCOME,   /* hub to agent: {seconds} until the verdict is due */
-    TPV_SPAWN,  /* hub to agent: {checks, retest, gpu, environment}; the first process needs none */
-    TPV_STOP,   /* hub to agent: {seconds} to wait for the killed process */
-    TPV_PULSE,  /* agent to hub: struct tpv_pulse */
-    TPV_GONE,   /* agent to hub: struct tpv_gone, once for each process */
-    TPV_FACTS,  /* rank to hub: see struct tpv_member */
-    TPV_PLAN,   /* hub to rank: see common/net/plan.h */
-    TPV_MEET,   /* rank to hub: struct tpv_meeting_call, and the rank's share */
-    TPV_MET,    /* hub to rank: the meeting's result */
-    TPV_RECORD, /* rank to hub: tpv_result_record */
-    TPV_DONE,   /* rank to hub: {}, or an error */
+    TPV_SPAWN,     /* hub to agent: struct tpv_spawn; the first process needs none */
+    TPV_STOP,      /* hub to agent: {seconds} to wait for the killed process */
+    TPV_PULSE,     /* agent to hub: struct tpv_pulse */
+    TPV_GONE,      /* agent to hub: struct tpv_gone, once for each process */
+    TPV_FACTS,     /* rank to hub: struct tpv_facts */
+    TPV_PLAN,      /* hub to rank: see common/net/plan.h */
+    TPV_MEET,      /* rank to hub: struct tpv_meeting_call, and the rank's share */
+    TPV_MET,       /* hub to rank: the meeting's result */
+    TPV_RESULT,    /* rank to hub: struct tpv_result */
+    TPV_DONE,      /* rank to hub: {}, or an error */
 };
 
 struct tpv_pulse {
     uint64_t progress, collectives;
-    int32_t permille;
+    int32_t permille, check, call_kind; /* as in struct tpv_trace */
     uint8_t starting, stopped;
-    char check[TPV_TRACE_TEXT], step[TPV_TRACE_TEXT], call[TPV_TRACE_TEXT];
+    char step[TPV_TRACE_TEXT], call[TPV_TRACE_TEXT];
 };
 
 struct tpv_gone {
@@ -61,11 +60,21 @@ struct tpv_shared_page {
     struct tpv_trace trace;
 };
 
-json_t *tpv_error_to_json(const struct tpv_error *error);
-void tpv_error_from_json(struct tpv_error *error, const json_t *json);
+struct tpv_hello {
+    uint64_t token[2];
+    int protocol, rank;
+    char node[TPV_MAX_NAME], address[TPV_ADDRESS_TEXT];
+};
+json_t *tpv_hello_to_json(const struct tpv_hello *hello);
+void tpv_hello_from_json(struct tpv_reader *reader, json_t *json, struct tpv_hello *out);
 
-/* JSON's null for no GPU. */
-json_t *tpv_gpu_to_json(const struct tpv_gpu *gpu, int index);
-void tpv_gpu_from_json(struct tpv_gpu *gpu, const json_t *json);
+struct tpv_spawn {
+    tpv_check_set checks;
+    bool retest;
+    struct tpv_gpu gpu;
+    struct tpv_names environment; /* "NAME=VALUE" or, to unset it, "NAME" */
+};
+json_t *tpv_spawn_to_json(const struct tpv_spawn *spawn);
+void tpv_spawn_from_json(struct tpv_reader *reader, json_t *json, struct tpv_spawn *out);
 
 #endif

@@ -72,8 +72,9 @@ int tpv_net_listen(const char *address, struct tpv_endpoint *out, struct tpv_err
     if (fd < 0 || bind(fd, &place.address.any, place.length) < 0 || listen(fd, 65535) < 0 ||
         getsockname(fd, &place.address.any, &place.length) < 0) {
         close_keeping_errno(fd);
-        return tpv_fail(err, TPV_UNTESTED, "Check ulimit -n, or choose another --interface.",
-                        "cannot listen on %s: %s", address, strerror(errno));
+        return tpv_fail_with(err, TPV_ID_SYSTEM_LIMIT,
+                             "Check ulimit -n, or choose another --interface.",
+                             "cannot listen on %s: %s", address, strerror(errno));
     }
     tpv_text_copy(out->address, sizeof out->address, address);
     out->port = ntohs(place.address.any.sa_family == AF_INET ? place.address.v4.sin_port
@@ -127,9 +128,10 @@ int tpv_net_connect(const struct tpv_endpoint *to, double deadline, struct tpv_e
 
     const int cause = errno;
     close_keeping_errno(fd);
-    tpv_error_set(err, fd < 0 ? TPV_UNTESTED : TPV_FAIL,
-                  fd < 0 ? "Raise ulimit -n." : "Check the routes and firewalls between the nodes.",
-                  "cannot connect to %s port %u: %s", to->address, to->port, strerror(cause));
+    tpv_error_set_with(err, fd < 0 ? TPV_ID_SYSTEM_LIMIT : TPV_ID_ERROR,
+                       fd < 0 ? "Raise ulimit -n."
+                              : "Check the routes and firewalls between the nodes.",
+                       "cannot connect to %s port %u: %s", to->address, to->port, strerror(cause));
     errno = cause;
     return -1;
 }

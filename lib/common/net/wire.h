@@ -2,8 +2,7 @@
 #ifndef TPV_NET_WIRE_H
 #define TPV_NET_WIRE_H
 
-#include "common/model/json.h"
-
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 

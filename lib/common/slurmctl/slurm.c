@@ -87,8 +87,8 @@ static int try_usual_places(struct tpv_slurm *slurm, struct tpv_error *err)
 {
     if (try_list(slurm, USUAL_PLACES))
         return 0;
-    return tpv_fail(err, TPV_UNTESTED, "Install Slurm's commands on this node.",
-                    "scontrol is neither with Slurm's daemons nor in " USUAL_PLACES);
+    return tpv_fail_with(err, TPV_ID_SLURM_SILENT, "Install Slurm's commands on this node.",
+                         "scontrol is neither with Slurm's daemons nor in " USUAL_PLACES);
 }
 
 int tpv_slurm_find_own(struct tpv_slurm *slurm, struct tpv_error *err)
@@ -140,7 +140,6 @@ static const char **environment(void)
 
 static int call_once(const char *const *argv, double seconds, char **output, struct tpv_error *err)
 {
-    static const char remedy[] = "See whether slurmctld is up and answers.";
     const char **env = environment();
     FILE *errors = fdopen(memfd_create("errors", MFD_CLOEXEC), "r");
     const struct tpv_command command = { argv, env, .prepare = outlive_requeue, .errors = errors };
@@ -149,15 +148,15 @@ static int call_once(const char *const *argv, double seconds, char **output, str
     char complaint[400] = "";
 
     if (status < 0 && errno == ETIMEDOUT) {
-        tpv_error_set(err, TPV_UNTESTED, remedy, "%s did not return within %.0f s", name, seconds);
+        tpv_error_set(err, TPV_ID_SLURM_SILENT, "%s did not return within %.0f s", name, seconds);
     } else if (status < 0 || !*output) {
-        tpv_error_set(err, TPV_UNTESTED, remedy, "cannot run %s: %s", name, strerror(errno));
+        tpv_error_set(err, TPV_ID_SLURM_SILENT, "cannot run %s: %s", name, strerror(errno));
     } else if (status > 0) {
         rewind(errors);
         if (fgets(complaint, sizeof complaint, errors))
             complaint[strcspn(complaint, "\n")] = '\0';
         tpv_text_clean(complaint);
-        tpv_error_set(err, TPV_UNTESTED, remedy, "%s failed: %s", name, complaint);
+        tpv_error_set(err, TPV_ID_SLURM_SILENT, "%s failed: %s", name, complaint);
     }
     if (errors)
         fclose(errors);

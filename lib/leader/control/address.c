@@ -6,8 +6,6 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#define REMEDY "Give --interface one that every node can reach."
-
 static bool is_this_host(const char *node)
 {
     const size_t length = strcspn(node, ".");
@@ -28,7 +26,7 @@ int tpv_choose_address(const char *interface, const char *own_node, const char *
     if (interface[0]) {
         if (tpv_net_address_of_interface(interface, out))
             return 0;
-        return tpv_fail(err, TPV_SETUP, REMEDY, "%s has no interface \"%s\" with an address",
+        return tpv_fail(err, TPV_ID_INTERFACE, "%s has no interface \"%s\" with an address",
                         own_node, interface);
     }
 
@@ -42,5 +40,5 @@ int tpv_choose_address(const char *interface, const char *own_node, const char *
         return 0;
     if (tpv_net_address_toward(landmark, out))
         return 0;
-    return tpv_fail(err, TPV_SETUP, REMEDY, "%s has no route to %s", own_node, landmark);
+    return tpv_fail(err, TPV_ID_INTERFACE, "%s has no route to %s", own_node, landmark);
 }

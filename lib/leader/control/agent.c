@@ -25,7 +25,7 @@ void tpv_agent_open(struct tpv_agent *agent, const struct tpv_start *start, int 
 {
     *agent = (struct tpv_agent){ .start = *start, .job_size = job_size };
     tpv_wire_open(&agent->hub, -1);
-    tpv_rank_process_start(&agent->child, start, NULL, &agent->failure);
+    tpv_rank_process_start(&agent->child, start, (struct tpv_names){ 0 }, &agent->failure);
 }
 
 void tpv_agent_close(struct tpv_agent *agent)
@@ -50,29 +50,37 @@ static void end_child(struct tpv_agent *agent, double seconds)
 {
     struct tpv_gone gone;
 
-    if (!agent->child.pid)
+    if (!agent->child.process.pid)
         return;
     tpv_rank_process_end(&agent->child, tpv_now() + seconds, &gone);
     tpv_wire_put(&agent->hub, TPV_GONE, &gone, sizeof gone);
 }
 
-static void respawn(struct tpv_agent *agent, const json_t *order)
+static void respawn(struct tpv_agent *agent, json_t *order)
 {
-    if (agent->child.pid)
+    struct tpv_pool pool = { 0 };
+    struct tpv_reader reader = { &pool, .closed = true };
+    struct tpv_spawn spawn = { 0 };
+
+    if (agent->child.process.pid)
         return;
-    agent->start.retest = json_is_true(json_object_get(order, "retest"));
-    agent->start.settings.checks = (tpv_check_set)tpv_json_get_int(order, "checks");
-    tpv_gpu_from_json(&agent->start.gpu, json_object_get(order, "gpu"));
-    if (tpv_rank_process_start(&agent->child, &agent->start, json_object_get(order, "environment"),
-                               &agent->failure) < 0)
+    tpv_spawn_from_json(&reader, order, &spawn);
+    agent->start.retest = spawn.retest;
+    agent->start.settings.checks = spawn.checks;
+    agent->start.gpu = spawn.gpu;
+    if ((reader.failed || pool.exhausted
+             ? tpv_fail_bug(&agent->failure, "the leader's order cannot be read: %s", reader.why)
+             : tpv_rank_process_start(&agent->child, &agent->start, spawn.environment,
+                                      &agent->failure)) < 0)
         report_failure(agent);
+    tpv_pool_free(&pool);
 }
 
 static void be_welcome(struct tpv_agent *agent, double seconds)
 {
     agent->welcome = true;
     agent->start.deadline = tpv_now() + seconds;
-    if (!agent->child.pid)
+    if (!agent->child.process.pid)
         report_failure(agent);
 }
 
@@ -84,12 +92,13 @@ static void obey(struct tpv_agent *agent, const struct tpv_frame *frame)
     }
 
     json_t *order = tpv_frame_json(frame);
-    if (frame->type == TPV_WELCOME)
-        be_welcome(agent, tpv_json_get_number(order, "seconds"));
+    double seconds;
+    if (frame->type == TPV_WELCOME && json_unpack(order, "{s:F}", "seconds", &seconds) == 0)
+        be_welcome(agent, seconds);
     else if (frame->type == TPV_SPAWN)
         respawn(agent, order);
-    else if (frame->type == TPV_STOP)
-        end_child(agent, tpv_json_get_number(order, "seconds"));
+    else if (frame->type == TPV_STOP && json_unpack(order, "{s:F!}", "seconds", &seconds) == 0)
+        end_child(agent, seconds);
     else if (frame->type == TPV_VERDICT && !agent->verdict)
         agent->verdict = json_incref(order);
     json_decref(order);
@@ -108,7 +117,7 @@ static void relay_child(struct tpv_agent *agent)
         agent->child.spoke = true;
         tpv_wire_put(&agent->hub, frame.type, frame.data, frame.bytes);
     }
-    if (agent->child.wire.broken || agent->child.ended)
+    if (agent->child.wire.broken || agent->child.process.ended)
         end_child(agent, TPV_MIN(EXIT_SECONDS, agent->start.deadline - tpv_now()));
 }
 
@@ -130,16 +139,16 @@ static void send_pulse(struct tpv_agent *agent)
 
 static void greet(struct tpv_agent *agent, const struct tpv_endpoint *hub)
 {
-    char address[TPV_ADDRESS_TEXT];
+    struct tpv_hello hello = { { hub->token[0], hub->token[1] },
+                               TPV_PROTOCOL,
+                               agent->start.job_rank };
+
+    tpv_text_copy(hello.node, sizeof hello.node, agent->start.node);
 
     /* The leader's own agent is not on the network. */
-    if (!tpv_net_address_of_socket(agent->hub.fd, address))
-        tpv_text_copy(address, sizeof address, hub->address);
-    tpv_wire_put_json(&agent->hub, TPV_HELLO,
-                      json_pack("{s:[I,I], s:i, s:i, s:o, s:s}", "token", (json_int_t)hub->token[0],
-                                (json_int_t)hub->token[1], "protocol", TPV_PROTOCOL, "rank",
-                                agent->start.job_rank, "node", tpv_json_text(agent->start.node),
-                                "address", address));
+    if (!tpv_net_address_of_socket(agent->hub.fd, hello.address))
+        tpv_text_copy(hello.address, sizeof hello.address, hub->address);
+    tpv_wire_put_json(&agent->hub, TPV_HELLO, tpv_hello_to_json(&hello));
 }
 
 json_t *tpv_agent_serve(struct tpv_agent *agent, int hub_fd, const struct tpv_endpoint *hub)
@@ -157,7 +166,7 @@ json_t *tpv_agent_serve(struct tpv_agent *agent, int hub_fd, const struct tpv_en
         struct tpv_frame frame;
 
         poll(watched, TPV_COUNT(watched), tpv_poll_ms(tpv_now() + pulse_interval(agent->job_size)));
-        if (watched[1].revents || agent->child.ended)
+        if (watched[1].revents || agent->child.process.ended)
             relay_child(agent);
         if (watched[0].revents)
             tpv_wire_pump(&agent->hub);

@@ -1,10 +1,11 @@
 /* What the hub makes of each message from an agent or its rank. */
 #include "leader/control/hub.h"
 
+#include <stdlib.h>
+
 void tpv_connection_reset(struct tpv_hub *hub, struct tpv_connection *conn)
 {
-    json_decref(conn->now.records);
-    json_decref(conn->now.facts);
+    tpv_outcome_clear(&conn->now);
     tpv_meetings_free(conn->meetings);
     conn->meetings = NULL;
     conn->now = (struct tpv_outcome){ .state = TPV_RANK_RUNNING };
@@ -35,7 +36,8 @@ static void note_pulse(struct tpv_hub *hub, struct tpv_connection *conn,
     if (!conn->pulse.stopped)
         conn->stopped_since = hub->clock;
     conn->pulse = *pulse;
-    conn->pulse.check[TPV_TRACE_TEXT - 1] = '\0';
+    if (pulse->check < 0 || pulse->check > TPV_CHECK_COUNT)
+        conn->pulse.check = 0;
     conn->pulse.step[TPV_TRACE_TEXT - 1] = '\0';
     conn->pulse.call[TPV_TRACE_TEXT - 1] = '\0';
 }
@@ -44,6 +46,8 @@ static void note_exit(struct tpv_hub *hub, struct tpv_connection *conn, struct t
 {
     gone->how.message[sizeof gone->how.message - 1] = '\0';
     gone->how.remedy[sizeof gone->how.remedy - 1] = '\0';
+    if (gone->how.id >= TPV_ID_COUNT)
+        gone->how.id = TPV_ID_ERROR;
     note_pulse(hub, conn, &gone->last);
     conn->alive = false;
     conn->now.unkillable = gone->unkillable;
@@ -86,27 +90,60 @@ static int meet(struct tpv_hub *hub, struct tpv_connection *conn, const struct t
     return 0;
 }
 
-static void hear_json(struct tpv_hub *hub, struct tpv_connection *conn, uint32_t type, json_t *said)
+static int take_result(struct tpv_connection *conn, json_t *json, struct tpv_error *err)
 {
-    struct tpv_error error;
+    struct tpv_result *result = calloc(1, sizeof *result);
 
-    if (type == TPV_FACTS && !conn->now.facts) {
-        conn->now.facts = json_incref(said);
-    } else if (type == TPV_RECORD) {
-        if (!conn->now.records)
-            conn->now.records = json_object();
-        if (json_object_set(conn->now.records, tpv_json_get_text(said, "check"), said) < 0) {
-            tpv_error_set(&error, TPV_UNTESTED, "Give the job more host memory.",
-                          "the leader could not keep a result");
-            tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &error);
-        }
-    } else if (type == TPV_DONE && said && json_object_size(said) == 0) {
-        tpv_connection_settle(hub, conn, TPV_RANK_FINISHED, NULL);
-    } else if (type == TPV_DONE) {
-        tpv_error_from_json(&error, said);
-        tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &error);
+    if (!result)
+        return tpv_fail_memory(err);
+
+    struct tpv_reader reader = { &result->pool, .closed = true };
+    tpv_result_from_json(&reader, json, result);
+
+    const int rc = result->pool.exhausted ? tpv_fail_memory(err)
+                   : reader.failed
+                       ? tpv_fail_bug(err, "a rank's result is malformed: %s", reader.why)
+                       : 0;
+    if (rc == 0) { /* a check that looks twice sends all again */
+        struct tpv_result *earlier = conn->now.results[result->check];
+
+        conn->now.results[result->check] = result;
+        result = earlier;
     }
-    json_decref(said);
+    if (result)
+        tpv_result_clear(result);
+    free(result);
+    return rc;
+}
+
+static int take_facts(struct tpv_connection *conn, json_t *json, struct tpv_error *err)
+{
+    struct tpv_reader reader = { &conn->pool, .closed = true };
+
+    tpv_facts_from_json(&reader, json, &conn->facts);
+    if (conn->pool.exhausted)
+        return tpv_fail_memory(err);
+    if (reader.failed)
+        return tpv_fail_bug(err, "a rank's facts are malformed: %s", reader.why);
+    conn->now.facts = &conn->facts;
+    return 0;
+}
+
+/* -1 for the rank's own error too. */
+static int take_json(struct tpv_hub *hub, struct tpv_connection *conn, uint32_t type, json_t *json,
+                     struct tpv_error *err)
+{
+    if (type == TPV_FACTS)
+        return take_facts(conn, json, err);
+    if (type == TPV_RESULT)
+        return take_result(conn, json, err);
+    if (type == TPV_DONE && json_is_object(json) && json_object_size(json) == 0) {
+        tpv_connection_settle(hub, conn, TPV_RANK_FINISHED, NULL);
+        return 0;
+    }
+    tpv_error_from_json(&(struct tpv_reader){ .closed = true }, json, err);
+    err->verdict = TPV_MAX(err->verdict, TPV_UNTESTED); /* an error never passes */
+    return -1;
 }
 
 void tpv_connection_hear(struct tpv_hub *hub, struct tpv_connection *conn,
@@ -125,10 +162,15 @@ void tpv_connection_hear(struct tpv_hub *hub, struct tpv_connection *conn,
     }
 
     conn->progressed = hub->clock;
-    if (frame->type == TPV_GONE && tpv_frame_struct(frame, &gone, sizeof gone))
+    if (frame->type == TPV_GONE && tpv_frame_struct(frame, &gone, sizeof gone)) {
         note_exit(hub, conn, &gone);
-    else if (frame->type != TPV_MEET)
-        hear_json(hub, conn, frame->type, tpv_frame_json(frame));
-    else if (!conn->stopping && meet(hub, conn, frame, &err) < 0)
+    } else if (frame->type != TPV_MEET) {
+        json_t *json = tpv_frame_json(frame);
+
+        if (take_json(hub, conn, frame->type, json, &err) < 0)
+            tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &err);
+        json_decref(json);
+    } else if (!conn->stopping && meet(hub, conn, frame, &err) < 0) {
         tpv_connection_settle(hub, conn, TPV_RANK_ERROR, &err);
+    }
 }

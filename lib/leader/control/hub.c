@@ -20,16 +20,17 @@
 
 static int system_failure(const char *what, struct tpv_error *err)
 {
-    return tpv_fail(err, TPV_UNTESTED, "Raise ulimit -n.", "the leader cannot %s: %s", what,
-                    strerror(errno));
+    return tpv_fail_with(err, TPV_ID_SYSTEM_LIMIT, "Raise ulimit -n.", "the leader cannot %s: %s",
+                         what, strerror(errno));
 }
 
-static void allow_files(int connections)
+static void allow_files(struct tpv_hub *hub, int connections)
 {
     const rlim_t wanted = (rlim_t)connections + SPARE_FILES;
     struct rlimit limit;
 
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
+        hub->callers_limit = limit;
         limit.rlim_cur = TPV_MIN(wanted, limit.rlim_max);
         setrlimit(RLIMIT_NOFILE, &limit);
     }
@@ -55,7 +56,7 @@ int tpv_hub_open(struct tpv_hub *hub, int capacity, const char *address, double 
         return 0;
 
     if (capacity > SPARE_FILES)
-        allow_files(capacity);
+        allow_files(hub, capacity);
     hub->listener = tpv_net_listen(address, &hub->endpoint, err);
     if (hub->listener < 0)
         return -1;
@@ -80,13 +81,16 @@ void tpv_hub_close(struct tpv_hub *hub)
     for (struct tpv_connection *conn; (conn = hub->callers); free(conn)) {
         hub->callers = conn->next_caller;
         tpv_connection_reset(hub, conn);
-        json_decref(conn->hello);
+        tpv_pool_free(&conn->pool);
         tpv_wire_close(&conn->wire);
     }
     stop_listening(hub);
     if (hub->epoll >= 0)
         close(hub->epoll);
     free(hub->connections);
+    tpv_pool_free(&hub->pool);
+    if (hub->callers_limit.rlim_max)
+        setrlimit(RLIMIT_NOFILE, &hub->callers_limit);
 }
 
 static int attach(struct tpv_hub *hub, int fd, bool local, struct tpv_error *err)
@@ -119,7 +123,7 @@ void tpv_hub_hang_up(struct tpv_hub *hub, struct tpv_connection *conn)
 
     if (conn->wire.fd < 0)
         return;
-    tpv_error_set(&why, TPV_FAIL, NULL, "%s",
+    tpv_error_set(&why, TPV_ID_ERROR, "%s",
                   conn->wire.broken ? "its task ended without a word"
                                     : "its task stopped answering");
     epoll_ctl(hub->epoll, EPOLL_CTL_DEL, conn->wire.fd, NULL);
@@ -139,29 +143,22 @@ void tpv_hub_sent(struct tpv_hub *hub, struct tpv_connection *conn)
     conn->writing = writing;
 }
 
-static bool knows_token(const struct tpv_hub *hub, const json_t *hello)
-{
-    const json_t *token = json_object_get(hello, "token");
-
-    return (uint64_t)json_integer_value(json_array_get(token, 0)) == hub->endpoint.token[0] &&
-           (uint64_t)json_integer_value(json_array_get(token, 1)) == hub->endpoint.token[1];
-}
-
 static bool admit(struct tpv_hub *hub, struct tpv_connection *conn, const struct tpv_frame *frame)
 {
-    json_t *hello = frame->type == TPV_HELLO ? tpv_frame_json(frame) : NULL;
-    const json_int_t rank = tpv_json_get_int(hello, "rank");
+    json_t *json = frame->type == TPV_HELLO ? tpv_frame_json(frame) : NULL;
+    struct tpv_reader reader = { 0 };
+    struct tpv_hello hello = { 0 };
 
-    if (!hello || !knows_token(hub, hello) || rank < 0 || rank >= hub->capacity ||
-        hub->connections[rank]) {
-        json_decref(hello);
+    tpv_hello_from_json(&reader, json, &hello);
+    json_decref(json);
+    if (reader.failed || memcmp(hello.token, hub->endpoint.token, sizeof hello.token) != 0 ||
+        hello.rank < 0 || hello.rank >= hub->capacity || hub->connections[hello.rank])
         return false;
-    }
-    conn->rank = (int)rank;
+    conn->rank = hello.rank;
     conn->hello = hello;
     conn->alive = true;
     tpv_connection_reset(hub, conn);
-    hub->connections[rank] = conn;
+    hub->connections[hello.rank] = conn;
     hub->arrived++;
     tpv_wire_put_json(&conn->wire, TPV_WELCOME,
                       json_pack("{s:f}", "seconds", hub->verdict_due - tpv_now()));
@@ -176,12 +173,12 @@ static void serve(struct tpv_hub *hub, struct tpv_connection *conn)
     tpv_wire_pump(&conn->wire);
     conn->heard = hub->clock;
     while (welcome && tpv_wire_take(&conn->wire, &frame)) {
-        if (!conn->hello)
+        if (conn->rank < 0)
             welcome = admit(hub, conn, &frame);
-        else if (tpv_json_get_int(conn->hello, "protocol") == TPV_PROTOCOL)
+        else if (conn->hello.protocol == TPV_PROTOCOL)
             tpv_connection_hear(hub, conn, &frame);
     }
-    if (!welcome || conn->wire.broken || (!conn->hello && conn->wire.in.end > LARGEST_HELLO))
+    if (!welcome || conn->wire.broken || (conn->rank < 0 && conn->wire.in.end > LARGEST_HELLO))
         tpv_hub_hang_up(hub, conn);
     tpv_hub_sent(hub, conn);
 }
@@ -193,11 +190,11 @@ static bool drop_strangers(struct tpv_hub *hub, int keep)
     bool freed = false;
 
     for (struct tpv_connection **link = &hub->callers, *conn; (conn = *link);) {
-        const bool surplus = !conn->hello && conn->wire.fd >= 0 && !conn->local && keep-- <= 0;
+        const bool surplus = conn->rank < 0 && conn->wire.fd >= 0 && !conn->local && keep-- <= 0;
 
         if (surplus)
             serve(hub, conn);
-        if (conn->hello || (!surplus && conn->wire.fd >= 0)) {
+        if (conn->rank >= 0 || (!surplus && conn->wire.fd >= 0)) {
             link = &conn->next_caller;
             continue;
         }
@@ -250,7 +247,7 @@ bool tpv_hub_gather(struct tpv_hub *hub, int size, double deadline)
         tpv_hub_poll(hub, TPV_MIN(LONGEST_TICK, deadline - tpv_now()));
     stop_listening(hub);
     for (struct tpv_connection *conn = hub->callers; conn; conn = conn->next_caller)
-        if (!conn->hello)
+        if (conn->rank < 0)
             tpv_hub_hang_up(hub, conn);
     return hub->arrived >= size;
 }

@@ -10,18 +10,22 @@
 #include "common/net/tcp.h"
 #include "common/net/wire.h"
 
+#include <sys/resource.h>
+
 /* Times are on the hub's own clock. */
 struct tpv_connection {
     struct tpv_wire wire;
-    int rank;      /* -1 until it has said hello */
-    json_t *hello; /* NULL until then */
-    bool local;    /* the agent is a thread of the leader */
-    bool writing;  /* the socket is watched for room too */
+    int rank; /* -1 until it has said hello */
+    struct tpv_hello hello;
+    bool local;   /* the agent is a thread of the leader */
+    bool writing; /* the socket is watched for room too */
     struct tpv_connection *next_caller;
 
     bool alive, planned, stopping; /* of its process */
     bool crowded;                  /* see struct tpv_plan */
     struct tpv_outcome now;
+    struct tpv_facts facts; /* of its latest process */
+    struct tpv_pool pool;   /* for what any of its facts have pointed to */
     struct tpv_pulse pulse;
     double heard, progressed, stopped_since;
     struct tpv_meeting *meetings; /* of the teams whose first member this is */
@@ -34,11 +38,13 @@ struct tpv_hub {
     struct tpv_connection **connections; /* by rank; NULL until it arrives */
     int capacity, arrived;
     bool out_of_files;
+    struct rlimit callers_limit; /* on open files; zeroed unless the hub has raised it */
 
     /* Stands still while the leader itself is suspended, which must not look like a hang. */
     double clock, real_time;
 
     double verdict_due;
+    struct tpv_pool pool; /* for the roster */
     struct tpv_progress progress;
     int32_t drill_nodes[TPV_MAX_DRILLS];
     bool any_shared, one_host;

@@ -30,4 +30,8 @@ struct tpv_launcher {
 /* Its library is loaded by join. */
 extern const struct tpv_launcher tpv_launcher_pmix;
 
+/* Stands for the caller's own way, on this thread. */
+struct tpv_bootstrap;
+const struct tpv_launcher *tpv_launcher_of_caller(const struct tpv_bootstrap *bootstrap);
+
 #endif

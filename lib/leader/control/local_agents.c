@@ -42,8 +42,8 @@ static int start_thread(struct tpv_agent_thread *local)
 
 static int cannot_start(int problem, struct tpv_error *err)
 {
-    return tpv_fail(err, TPV_UNTESTED, "Check the limits on processes and open files.",
-                    "cannot start a rank's agent: %s", strerror(problem));
+    return tpv_fail_with(err, TPV_ID_SYSTEM_LIMIT, "Check the limits on processes and open files.",
+                         "cannot start a rank's agent: %s", strerror(problem));
 }
 
 static int start_agent(struct tpv_agent_thread *local, struct tpv_hub *hub, struct tpv_error *err)

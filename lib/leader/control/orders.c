@@ -13,23 +13,23 @@
 
 void tpv_order_spawn(struct tpv_job *job, const struct tpv_trial *trial, int rank)
 {
-    const struct tpv_gpu *gpu = &job->members[rank].gpu;
+    struct tpv_spawn spawn = { trial->checks ? trial->checks : job->settings.checks, !trial->first,
+                               job->members[rank].facts.gpu };
     struct tpv_connection *conn = job->hub->connections[rank];
-    json_t *environment = json_array();
+    char own_gpu[sizeof spawn.gpu.uuid + 32] = "CUDA_VISIBLE_DEVICES=";
+    struct tpv_pool pool = { 0 };
 
     for (const char *const *change = trial->environment; change && *change; change++)
-        json_array_append_new(environment, tpv_json_text(*change));
-    if (trial->own_gpu_only && gpu->uuid[0])
-        json_array_append_new(environment, json_sprintf("CUDA_VISIBLE_DEVICES=%s", gpu->uuid));
+        TPV_PUSH(&pool, spawn.environment, *change);
+    tpv_text_append(own_gpu, sizeof own_gpu, "%s", spawn.gpu.uuid);
+    if (trial->own_gpu_only && spawn.gpu.uuid[0])
+        TPV_PUSH(&pool, spawn.environment, own_gpu);
 
     tpv_connection_reset(job->hub, conn);
     conn->alive = true;
-    tpv_wire_put_json(&conn->wire, TPV_SPAWN,
-                      json_pack("{s:I, s:b, s:o, s:o}", "checks",
-                                (json_int_t)(trial->checks ? trial->checks : job->settings.checks),
-                                "retest", !trial->first, "gpu", tpv_gpu_to_json(gpu, 0),
-                                "environment", environment));
+    tpv_wire_put_json(&conn->wire, TPV_SPAWN, pool.exhausted ? NULL : tpv_spawn_to_json(&spawn));
     tpv_hub_sent(job->hub, conn);
+    tpv_pool_free(&pool);
 }
 
 void tpv_order_stop(struct tpv_job *job, int rank, double seconds)
@@ -70,7 +70,7 @@ static int32_t list_card(const struct tpv_job *job, const struct tpv_trial *tria
         return 1;
     }
     for (int i = 0; i < trial->size; i++)
-        if (strcmp(job->members[trial->ranks[i]].gpu.uuid, member->gpu.uuid) == 0)
+        if (strcmp(job->members[trial->ranks[i]].facts.gpu.uuid, member->facts.gpu.uuid) == 0)
             card[count++] = i;
     return count;
 }
@@ -113,7 +113,7 @@ int tpv_order_plans(struct tpv_job *job, const struct tpv_trial *trial, double d
         plan.card_size = list_card(job, trial, plan.rank, card);
         plan.crowded = conn->crowded;
         plan.short_of_cpus = job->members[conn->rank].short_of_cpus;
-        tpv_text_copy(plan.address, sizeof plan.address, tpv_json_get_text(conn->hello, "address"));
+        tpv_text_copy(plan.address, sizeof plan.address, conn->hello.address);
 
         const size_t card_bytes = (size_t)plan.card_size * sizeof *card;
         memcpy(seats - plan.card_size, card, card_bytes);

@@ -53,9 +53,9 @@ static int load(struct tpv_error *err)
 #undef RESOLVE
     if (whole)
         return 0;
-    return tpv_fail_as(err, TPV_ID_BOOTSTRAP, TPV_SETUP,
-                       "Install PMIx's library on this node, or use srun --tp-validate.",
-                       "cannot load PMIx: %s", dlerror());
+    return tpv_fail_with(err, TPV_ID_PMIX,
+                         "Install PMIx's library on this node, or use srun --tp-validate.",
+                         "cannot load PMIx: %s", dlerror());
 }
 
 /* PMIX_VALUE_RELEASE calls other functions in each release. These values are numbers or strings. */
@@ -247,11 +247,10 @@ static int join_step(struct tpv_place *out, double deadline, struct tpv_error *e
 
     if (status != PMIX_SUCCESS) {
         leave_step();
-        return tpv_fail_as(err, TPV_ID_BOOTSTRAP, status == PMIX_ERR_TIMEOUT ? TPV_FAIL : TPV_SETUP,
-                           pmix.validations ? "Call tpv_validate only once in each task."
-                                            : "Check that srun --mpi=list shows pmix, and that "
-                                              "tp-validate's libpmix suits Slurm's.",
-                           "cannot join the step through PMIx: %s", calls.Error_string(status));
+        return tpv_fail_with(err, status == PMIX_ERR_TIMEOUT ? TPV_ID_BOOTSTRAP : TPV_ID_PMIX,
+                             pmix.validations ? "Call tpv_validate only once in each task."
+                                              : tpv_ids[TPV_ID_PMIX].remedy,
+                             "cannot join the step through PMIx: %s", calls.Error_string(status));
     }
     snprintf(pmix.key, sizeof pmix.key, "tpv.leader.%u", pmix.validations++);
     *out = pmix.place;
@@ -279,9 +278,9 @@ static int publish(const struct tpv_endpoint *leader, double deadline, struct tp
     const pmix_status_t status = bounded(put, deadline);
     if (status == PMIX_SUCCESS)
         return 0;
-    return tpv_fail(err, TPV_FAIL, "Read the slurmd log of the first node.",
-                    "rank 0 cannot publish its address through PMIx: %s",
-                    calls.Error_string(status));
+    return tpv_fail_with(err, TPV_ID_BOOTSTRAP, "Read the slurmd log of the first node.",
+                         "rank 0 cannot publish its address through PMIx: %s",
+                         calls.Error_string(status));
 }
 
 static int lookup(struct tpv_endpoint *leader, double deadline, struct tpv_error *err)
@@ -293,8 +292,8 @@ static int lookup(struct tpv_endpoint *leader, double deadline, struct tpv_error
         leader->address[sizeof leader->address - 1] = '\0';
         return 0;
     }
-    return tpv_fail(err, TPV_FAIL, "Read the slurmd log of the first node.",
-                    "PMIx never delivered its address (%s)", calls.Error_string(status));
+    return tpv_fail_with(err, TPV_ID_BOOTSTRAP, "Read the slurmd log of the first node.",
+                         "PMIx never delivered its address (%s)", calls.Error_string(status));
 }
 
 const struct tpv_launcher tpv_launcher_pmix = { "pmix",  join_step, node_of,

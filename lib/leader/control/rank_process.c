@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,40 +40,33 @@ static int find_program(char *path, size_t size, struct tpv_error *err)
         if (access(path, X_OK) == 0)
             return 0;
     }
-    return tpv_fail(err, TPV_UNTESTED, "Install tp-validate again on this node.",
-                    "the program %s/%s is missing", folder, places[0]);
+    return tpv_fail(err, TPV_ID_RANK_PROGRAM, "the program %s/%s is missing", folder, places[0]);
 }
 
-static bool is_changed(const char *variable, const json_t *changes)
+static bool is_changed(const char *variable, struct tpv_names changes)
 {
     const size_t length = strcspn(variable, "=");
 
-    for (size_t i = 0; i < json_array_size(changes); i++) {
-        const char *change = json_string_value(json_array_get(changes, i));
-
-        if (change && strcspn(change, "=") == length && strncmp(change, variable, length) == 0)
+    TPV_FOR (change, changes)
+        if (strcspn(*change, "=") == length && strncmp(*change, variable, length) == 0)
             return true;
-    }
     return false;
 }
 
-static char **changed_environment(const json_t *changes)
+static char **changed_environment(struct tpv_names changes)
 {
     size_t inherited = 0, count = 0;
 
     while (environ && environ[inherited])
         inherited++;
 
-    char **variables = calloc(inherited + json_array_size(changes) + 1, sizeof *variables);
+    char **variables = calloc(inherited + (size_t)changes.count + 1, sizeof *variables);
     for (size_t i = 0; variables && i < inherited; i++)
         if (!is_changed(environ[i], changes))
             variables[count++] = environ[i];
-    for (size_t i = 0; variables && i < json_array_size(changes); i++) {
-        const char *change = json_string_value(json_array_get(changes, i));
-
-        if (change && strchr(change, '='))
-            variables[count++] = (char *)change;
-    }
+    TPV_FOR (change, changes)
+        if (variables && strchr(*change, '='))
+            variables[count++] = (char *)*change;
     return variables;
 }
 
@@ -91,30 +83,19 @@ static int raised(int fd)
 
 /* Returns an error number. */
 static int spawn(struct tpv_rank_process *child, const char *program, int socket_fd, int page_fd,
-                 const json_t *changes)
+                 struct tpv_names changes)
 {
     char name[32];
     char *const argv[] = { name, NULL };
     char **variables = changed_environment(changes);
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t none;
+    const int fds[] = { [TPV_SOCKET_FD - 3] = socket_fd, [TPV_PAGE_FD - 3] = page_fd };
 
     if (!variables)
         return ENOMEM;
     snprintf(name, sizeof name, PROGRAM "-%d", child->page->start.job_rank);
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, socket_fd, TPV_SOCKET_FD);
-    posix_spawn_file_actions_adddup2(&files, page_fd, TPV_PAGE_FD);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
-    const int problem = posix_spawn(&child->pid, program, &files, &attributes, argv, variables);
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
+    const int problem =
+        tpv_process_spawn(&child->process, program, argv, variables, fds, TPV_COUNT(fds));
     free(variables);
     return problem;
 }
@@ -150,7 +131,7 @@ static void forget(struct tpv_rank_process *child)
 }
 
 int tpv_rank_process_start(struct tpv_rank_process *child, const struct tpv_start *start,
-                           const json_t *changes, struct tpv_error *err)
+                           struct tpv_names changes, struct tpv_error *err)
 {
     char program[TPV_MAX_PATH + 32];
     int pair[2] = { -1, -1 }, problem;
@@ -175,24 +156,7 @@ int tpv_rank_process_start(struct tpv_rank_process *child, const struct tpv_star
     if (problem == 0)
         return 0;
     forget(child);
-    return tpv_fail(err, TPV_UNTESTED, "Check the job's limits on processes, files and memory.",
-                    "cannot start %s: %s", program, strerror(problem));
-}
-
-static void notice_changes(struct tpv_rank_process *child)
-{
-    while (!child->ended) {
-        int status = 0;
-        const pid_t changed = waitpid(child->pid, &status, WNOHANG | WUNTRACED | WCONTINUED);
-
-        if (changed == 0)
-            return;
-        /* Where the caller ignores SIGCHLD, a child that ends just disappears. */
-        child->vanished = changed < 0;
-        child->ended = child->vanished || WIFEXITED(status) || WIFSIGNALED(status);
-        child->stopped = changed > 0 && WIFSTOPPED(status);
-        child->status = status;
-    }
+    return tpv_fail(err, TPV_ID_SYSTEM_LIMIT, "cannot start %s: %s", program, strerror(problem));
 }
 
 static void read_text(char *out, const char *shared)
@@ -204,65 +168,65 @@ void tpv_rank_process_pulse(struct tpv_rank_process *child, struct tpv_pulse *ou
 {
     memset(out, 0, sizeof *out);
     out->permille = -1;
-    if (!child->pid)
+    if (!child->process.pid)
         return;
 
     const struct tpv_trace *trace = &child->page->trace;
-    notice_changes(child);
+    tpv_process_has_ended(&child->process);
     out->progress = trace->progress;
     out->collectives = trace->collectives;
     out->permille = trace->permille;
     out->starting = trace->starting > 0;
-    out->stopped = child->stopped;
-    read_text(out->check, trace->check);
+    out->stopped = child->process.stopped;
+    out->check = trace->check;
     read_text(out->step, trace->step);
-    for (int thread = 0; thread < TPV_TRACE_THREADS && !out->call[0]; thread++)
+    for (int thread = 0; thread < TPV_TRACE_THREADS && !out->call[0]; thread++) {
         read_text(out->call, trace->call[thread]);
+        out->call_kind = out->call[0] ? trace->call_kind[thread] : TPV_CALL_OTHER;
+    }
 }
 
 static void describe_end(const struct tpv_rank_process *child, struct tpv_gone *out)
 {
     const struct tpv_start *start = &child->page->start;
 
-    out->unkillable = !child->ended;
-    out->clean = child->ended && child->status == 0;
-    if (!child->ended)
-        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process is stuck in the kernel");
-    else if (child->vanished)
-        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process ended");
-    else if (WIFSIGNALED(child->status) && WTERMSIG(child->status) == SIGKILL &&
+    out->unkillable = !child->process.ended;
+    out->clean = child->process.ended && child->process.status == 0;
+    if (!child->process.ended)
+        tpv_error_set(&out->how, TPV_ID_ERROR, "its process is stuck in the kernel");
+    else if (child->process.vanished)
+        tpv_error_set(&out->how, TPV_ID_ERROR, "its process ended");
+    else if (WIFSIGNALED(child->process.status) && WTERMSIG(child->process.status) == SIGKILL &&
              tpv_oom_kills(start->settings.sysroot) > child->oom_kills)
-        (void)tpv_fail_as(
-            &out->how, TPV_ID_OUT_OF_MEMORY, TPV_UNTESTED,
-            "Give the job more host memory with --mem: validation has a process for each GPU.",
-            "a rank on %s was killed by signal 9 at the job's memory limit", start->node);
-    else if (WIFEXITED(child->status) && !child->spoke)
-        tpv_error_set(&out->how, TPV_UNTESTED,
-                      "Read the loader's complaint in the job's output, and build tp-validate for "
-                      "this node's system.",
-                      PROGRAM
-                      " could not be loaded: it exited with status %d before its first message",
-                      WEXITSTATUS(child->status));
-    else if (WIFSIGNALED(child->status))
-        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process was ended by signal %d (%s)",
-                      WTERMSIG(child->status), strsignal(WTERMSIG(child->status)));
+        (void)tpv_fail(&out->how, TPV_ID_OUT_OF_MEMORY,
+                       "a rank on %s was killed by signal 9 at the job's memory limit",
+                       start->node);
+    else if (WIFEXITED(child->process.status) && !child->spoke)
+        tpv_error_set_with(
+            &out->how, TPV_ID_RANK_PROGRAM,
+            "Read the loader's complaint in the job's output, and build tp-validate for "
+            "this node's system.",
+            PROGRAM " could not be loaded: it exited with status %d before its first message",
+            WEXITSTATUS(child->process.status));
+    else if (WIFSIGNALED(child->process.status))
+        tpv_error_set(&out->how, TPV_ID_ERROR, "its process was ended by signal %d (%s)",
+                      WTERMSIG(child->process.status), strsignal(WTERMSIG(child->process.status)));
     else
-        tpv_error_set(&out->how, TPV_FAIL, NULL, "its process exited with status %d",
-                      WEXITSTATUS(child->status));
+        tpv_error_set(&out->how, TPV_ID_ERROR, "its process exited with status %d",
+                      WEXITSTATUS(child->process.status));
 }
 
 void tpv_rank_process_end(struct tpv_rank_process *child, double deadline, struct tpv_gone *out)
 {
     memset(out, 0, sizeof *out);
     tpv_rank_process_pulse(child, &out->last);
-    if (!child->pid)
+    if (!child->process.pid)
         return;
 
     /* A process that is already on its way out keeps its own exit status. */
-    if (!child->ended)
-        kill(child->pid, SIGKILL);
-    for (notice_changes(child); !child->ended && tpv_now() < deadline; notice_changes(child))
-        tpv_sleep(250e-6);
+    if (!child->process.ended)
+        kill(child->process.pid, SIGKILL);
+    tpv_process_ends_by(&child->process, deadline);
     describe_end(child, out);
     forget(child);
 }

@@ -1,60 +1,41 @@
 #include "leader/control/roster.h"
 
+#include "common/base/map.h"
 #include "leader/control/hub.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-void tpv_roster_clear(struct tpv_job *job)
+int tpv_roster_list(struct tpv_job *job, int size, const char *const *expected_nodes,
+                    struct tpv_error *err)
 {
-    for (int r = 0; r < job->size; r++)
-        json_decref(job->members[r].facts);
-    for (int node = 0; node < job->nodes; node++)
-        free(job->node_names[node]);
-    free(job->members);
-    free(job->node_names);
-    job->members = NULL;
-    job->node_names = NULL;
+    struct tpv_pool *pool = &job->hub->pool;
+    struct tpv_map numbers = { 0 }; /* 1 + each node's index */
+
     job->size = job->nodes = 0;
-}
-
-static int node_index(struct tpv_job *job, json_t *known, const char *name)
-{
-    const json_t *index = json_object_get(known, name);
-
-    if (index)
-        return (int)json_integer_value(index);
-    job->node_names[job->nodes] = strdup(name);
-    if (!job->node_names[job->nodes])
-        return -1;
-    json_object_set_new(known, name, json_integer(job->nodes));
-    return job->nodes++;
-}
-
-int tpv_roster_list(struct tpv_job *job, int size, const json_t *expected, struct tpv_error *err)
-{
-    json_t *known = json_object();
-
-    tpv_roster_clear(job);
-    job->members = calloc((size_t)size, sizeof *job->members);
-    job->node_names = calloc((size_t)size, sizeof *job->node_names);
-    int rc = known && job->members && job->node_names ? 0 : tpv_fail_memory(err);
-
-    for (; rc == 0 && job->size < size; job->size++) {
+    job->members = tpv_pool_alloc(pool, (size_t)size, sizeof *job->members);
+    job->node_names = tpv_pool_alloc(pool, (size_t)size, sizeof *job->node_names);
+    if (!job->members || !job->node_names)
+        return tpv_fail_memory(err);
+    for (; job->size < size; job->size++) {
         const struct tpv_connection *conn = job->hub->connections[job->size];
-        const char *name = conn ? tpv_json_get_text(conn->hello, "node")
-                                : json_string_value(json_array_get(expected, (size_t)job->size));
-        const bool named = conn || (name && name[0]);
-        const int node = named ? node_index(job, known, name) : -1;
+        const char *name = conn             ? conn->hello.node
+                           : expected_nodes ? expected_nodes[job->size]
+                                            : "";
+        struct tpv_entry *node = conn || *name ? tpv_map_at(&numbers, name) : NULL;
 
-        job->members[job->size] =
-            (struct tpv_member){ .reachable = conn != NULL, .node = node, .sharers = 1 };
-        if (named && node < 0)
-            rc = tpv_fail_memory(err);
+        if (node && !node->value) {
+            job->node_names[job->nodes++] = name;
+            node->value = job->nodes;
+        }
+        job->members[job->size] = (struct tpv_member){ .reachable = conn != NULL,
+                                                       .node = node ? (int)node->value - 1 : -1,
+                                                       .sharers = 1 };
     }
-    json_decref(known);
-    return rc;
+
+    const bool exhausted = numbers.pool.exhausted;
+    tpv_map_free(&numbers);
+    return exhausted ? tpv_fail_memory(err) : 0;
 }
 
 int tpv_roster_node(const struct tpv_job *job, const char *name)
@@ -65,59 +46,52 @@ int tpv_roster_node(const struct tpv_job *job, const char *name)
     return -1;
 }
 
-/* Adds change to a count, and returns it. */
-static int count_of(json_t *counts, const char *first, const char *second, int change)
+/* How many ranks run on a member's CPUs, its GPU, and its card, which MIG may have cut up. */
+struct neighbours {
+    double *on_cpus, *on_gpu, *on_card;
+};
+
+static struct neighbours neighbours_of(struct tpv_map *counts, const struct tpv_member *member)
 {
-    char key[256];
+    const struct tpv_facts *facts = &member->facts;
+    char cpus[64], card[128];
 
-    snprintf(key, sizeof key, "%s %s", first, second);
-    const int count = (int)tpv_json_get_int(counts, key) + change;
-    json_object_set_new(counts, key, json_integer(count));
-    return count;
-}
-
-/* The same, of the ranks that run on the same CPUs as this one. */
-static int count_on_cpus(json_t *counts, const struct tpv_member *member, int change)
-{
-    char cpus[64];
-
-    snprintf(cpus, sizeof cpus, "%d %d %d", member->node,
-             (int)tpv_json_get_int(member->facts, "first_cpu"),
-             (int)tpv_json_get_int(member->facts, "cpus"));
-    return count_of(counts, "cpus", cpus, change);
+    snprintf(cpus, sizeof cpus, "%d %d %d", member->node, facts->first_cpu, facts->cpus);
+    snprintf(card, sizeof card, "%s %s", facts->host, facts->gpu.pci);
+    return (struct neighbours){ &tpv_map_at(counts, cpus)->value,
+                                &tpv_map_at(counts, facts->gpu.uuid)->value,
+                                &tpv_map_at(counts, card)->value };
 }
 
 void tpv_roster_adopt(struct tpv_job *job, const struct tpv_trial *startup)
 {
     struct tpv_hub *hub = job->hub;
-    json_t *counts = json_object();
+    struct tpv_map counts = { 0 };
 
     for (int r = 0; r < job->size; r++) {
         struct tpv_member *member = &job->members[r];
-        const json_t *gpu = json_object_get(startup->outcomes[r].facts, "gpu");
 
-        member->facts = json_incref(startup->outcomes[r].facts);
-        member->gpu_index = (int)tpv_json_get_int(gpu, "index");
-        tpv_gpu_from_json(&member->gpu, gpu);
-        count_on_cpus(counts, member, 1);
-        count_of(counts, "uuid", member->gpu.uuid, 1);
-        count_of(counts, tpv_json_get_text(member->facts, "host"), member->gpu.pci, 1);
+        if (startup->outcomes[r].facts)
+            member->facts = *startup->outcomes[r].facts;
+
+        const struct neighbours ranks = neighbours_of(&counts, member);
+        ++*ranks.on_cpus;
+        ++*ranks.on_gpu;
+        ++*ranks.on_card;
     }
 
     hub->one_host = true;
     for (int r = 0; r < job->size; r++) {
         struct tpv_member *member = &job->members[r];
-        const char *host = tpv_json_get_text(member->facts, "host");
-        const int cpus = (int)tpv_json_get_int(member->facts, "cpus");
+        const struct neighbours ranks = neighbours_of(&counts, member);
 
-        member->short_of_cpus = cpus > 0 && count_on_cpus(counts, member, 0) > cpus;
-        hub->one_host &= strcmp(host, tpv_json_get_text(job->members[0].facts, "host")) == 0;
-        if (!member->gpu.uuid[0])
+        member->short_of_cpus = member->facts.cpus > 0 && *ranks.on_cpus > member->facts.cpus;
+        hub->one_host &= strcmp(member->facts.host, job->members[0].facts.host) == 0;
+        if (!member->facts.gpu.uuid[0])
             continue;
-        member->sharers = count_of(counts, "uuid", member->gpu.uuid, 0);
-        hub->connections[r]->crowded =
-            member->sharers > 1 || count_of(counts, host, member->gpu.pci, 0) > 1;
+        member->sharers = (int)*ranks.on_gpu;
+        hub->connections[r]->crowded = member->sharers > 1 || *ranks.on_card > 1;
         hub->any_shared |= hub->connections[r]->crowded;
     }
-    json_decref(counts);
+    tpv_map_free(&counts);
 }

@@ -4,16 +4,15 @@
 
 #include "common/model/job.h"
 
-/* Lists size members. expected is an array with each rank's node as the launcher has it, or NULL;
- * it names those that never arrived. May be called again for a job that has grown. */
-int tpv_roster_list(struct tpv_job *job, int size, const json_t *expected, struct tpv_error *err);
+/* Lists size members, in the hub's memory. expected_nodes, unless NULL, names the nodes of those
+ * that never arrived. May be called again for a job that has grown. */
+int tpv_roster_list(struct tpv_job *job, int size, const char *const *expected_nodes,
+                    struct tpv_error *err);
 
-/* Takes in the startup: each member's facts and GPU, and who shares one. */
+/* Takes in the trial that started the ranks: each member's facts, and who shares a GPU. */
 void tpv_roster_adopt(struct tpv_job *job, const struct tpv_trial *startup);
 
 /* The index of that node, or -1. */
 int tpv_roster_node(const struct tpv_job *job, const char *name);
-
-void tpv_roster_clear(struct tpv_job *job);
 
 #endif

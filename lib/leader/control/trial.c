@@ -1,5 +1,5 @@
 /* Runs trials, and decides when each is over. */
-#include "common/model/job.h"
+#include "leader/control/trial.h"
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -25,7 +25,7 @@
 struct watch {
     struct tpv_job *job;
     struct tpv_trial *trial;
-    double patience, deadline;
+    double patience;
     enum { STARTING, RUNNING, ENDING, OVER } phase;
     double began;  /* on the hub's clock */
     double ending; /* real time by which the processes must be gone */
@@ -53,7 +53,7 @@ static void notice_silence(const struct watch *watch, struct tpv_connection *con
         return;
     if (conn->pulse.stopped &&
         hub->clock - conn->stopped_since > TPV_MIN(watch->patience / 2, STOPPED_SECONDS)) {
-        tpv_error_set(&why, TPV_FAIL, NULL, "its process was stopped by a signal");
+        tpv_error_set(&why, TPV_ID_ERROR, "its process was stopped by a signal");
         tpv_connection_settle(hub, conn, TPV_RANK_STOPPED, &why);
     }
     /* An agent is busy, not silent, while it waits for its process to end. */
@@ -108,12 +108,12 @@ static void collect_outcomes(struct watch *watch)
         watch->job->members[conn->rank].reachable = conn->wire.fd >= 0;
 
         *outcome = conn->now;
-        outcome->records = conn->now.records ? json_incref(conn->now.records) : json_object();
-        json_incref(outcome->facts);
+        memset(conn->now.results, 0, sizeof conn->now.results); /* they are the trial's now */
         outcome->at = TPV_MAX(outcome->at - watch->began, 0);
         outcome->meeting |= outcome->facts && !conn->planned;
         outcome->collectives = conn->pulse.collectives;
-        tpv_text_copy(outcome->check, sizeof outcome->check, conn->pulse.check);
+        outcome->check = conn->pulse.check - 1;
+        outcome->call_kind = (enum tpv_call_kind)conn->pulse.call_kind;
         tpv_text_copy(outcome->step, sizeof outcome->step, conn->pulse.step);
         tpv_text_copy(outcome->call, sizeof outcome->call, conn->pulse.call);
     }
@@ -121,11 +121,11 @@ static void collect_outcomes(struct watch *watch)
     watch->phase = OVER;
 }
 
-static void judge(struct watch *watch, const struct tally *tally)
+static void end_if_over(struct watch *watch, const struct tally *tally)
 {
     const double clock = watch->job->hub->clock;
     const double patience = watch->patience * (tally->starting ? SLOW_START_FACTOR : 1);
-    const bool late = tpv_now() > watch->deadline;
+    const bool late = tpv_now() > watch->job->deadline;
 
     if (tally->broken) {
         if (tally->alive == 0 || late || clock - tally->broke > AFTERMATH_SECONDS)
@@ -146,18 +146,19 @@ static void step(struct watch *watch)
     struct tpv_error err;
 
     if (watch->phase == STARTING && !tally.broken && tally.ready == watch->trial->size) {
-        /* A trial without checks is the startup: its processes live on for the first real one. */
+        /* A trial without checks only starts the ranks: its processes live on for the first real
+         * one. */
         if (!watch->trial->checks) {
             collect_outcomes(watch);
             return;
         }
-        if (tpv_order_plans(watch->job, watch->trial, watch->deadline, &err) < 0)
+        if (tpv_order_plans(watch->job, watch->trial, watch->job->deadline, &err) < 0)
             tpv_connection_settle(watch->job->hub, connection_of(watch, 0), TPV_RANK_ERROR, &err);
         watch->phase = RUNNING;
         return;
     }
     if (watch->phase != ENDING)
-        judge(watch, &tally);
+        end_if_over(watch, &tally);
     if (watch->phase == ENDING && (tally.alive == 0 || tpv_now() > watch->ending))
         collect_outcomes(watch);
 }
@@ -177,7 +178,7 @@ static void begin(struct watch *watch)
             tpv_order_spawn(watch->job, watch->trial, conn->rank);
         } else if (used) {
             tpv_connection_reset(hub, conn);
-            tpv_error_set(&why, TPV_FAIL, NULL, "its task is gone");
+            tpv_error_set(&why, TPV_ID_ERROR, "its task is gone");
             tpv_connection_settle(hub, conn, TPV_RANK_UNREACHABLE, &why);
         }
     }
@@ -189,7 +190,7 @@ static void show_progress(const struct watch *watch, double *shown)
     const struct tpv_pulse *pulse = &connection_of(watch, 0)->pulse;
 
     if (progress->fn && watch->phase == RUNNING && pulse->permille >= 0 && tpv_now() > *shown + 1) {
-        progress->fn(progress->arg, pulse->check, pulse->permille / 1000.0);
+        progress->fn(progress->arg, tpv_catalog_name(pulse->check - 1), pulse->permille / 1000.0);
         *shown = tpv_now();
     }
 }
@@ -217,7 +218,7 @@ static void watch_all(struct tpv_job *job, struct watch *watches, int count)
 }
 
 static int run_once(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
-                    double deadline, struct tpv_error *err)
+                    struct tpv_error *err)
 {
     struct watch *watches = calloc((size_t)count + 1, sizeof *watches);
     bool allocated = watches != NULL;
@@ -226,10 +227,7 @@ static int run_once(struct tpv_job *job, struct tpv_trial *trials, int count, do
         trials[i].outcomes = calloc((size_t)trials[i].size, sizeof *trials[i].outcomes);
         allocated = allocated && trials[i].outcomes;
         if (allocated)
-            watches[i] = (struct watch){ .job = job,
-                                         .trial = &trials[i],
-                                         .patience = patience,
-                                         .deadline = TPV_MIN(deadline, job->deadline) };
+            watches[i] = (struct watch){ .job = job, .trial = &trials[i], .patience = patience };
     }
     if (allocated)
         watch_all(job, watches, count);
@@ -241,15 +239,10 @@ static int run_once(struct tpv_job *job, struct tpv_trial *trials, int count, do
 
 static bool saw_fault(const struct tpv_trial *trial)
 {
-    const char *check;
-    json_t *record, *finding;
-    size_t k;
-
-    for (int i = 0; i < trial->size; i++)
-        json_object_foreach (trial->outcomes[i].records, check, record)
-            json_array_foreach (json_object_get(record, "findings"), k, finding)
-                if (tpv_verdict_from_name(tpv_json_get_text(finding, "verdict")) >= TPV_FAIL)
-                    return true;
+    TPV_FOR_RESULT (result, i, trial)
+        TPV_FOR (finding, result->findings)
+            if (finding->verdict >= TPV_FAIL)
+                return true;
     return false;
 }
 
@@ -259,7 +252,7 @@ static bool could_be_pause(const struct tpv_trial *trials, int count)
     bool unfinished = false;
 
     for (const struct tpv_trial *trial = trials; trial < trials + count; trial++) {
-        if (tpv_trial_saw_wrong(trial, NULL) || saw_fault(trial))
+        if (tpv_trial_saw_wrong(trial) || saw_fault(trial))
             return false;
         unfinished |= trial->ending == TPV_ENDING_BROKEN || trial->ending == TPV_ENDING_HUNG;
     }
@@ -267,39 +260,16 @@ static bool could_be_pause(const struct tpv_trial *trials, int count)
 }
 
 int tpv_trials_run(struct tpv_job *job, struct tpv_trial *trials, int count, double patience,
-                   double deadline, struct tpv_error *err)
+                   struct tpv_error *err)
 {
     for (;;) {
         const double paused = tpv_clock_paused();
 
-        if (run_once(job, trials, count, patience, deadline, err) < 0)
+        if (run_once(job, trials, count, patience, err) < 0)
             return -1;
         if (tpv_clock_paused() == paused || !could_be_pause(trials, count))
             return 0;
         for (int i = 0; i < count; i++)
             tpv_trial_clear(&trials[i]);
     }
-}
-
-void tpv_trial_clear(struct tpv_trial *trial)
-{
-    for (int i = 0; trial->outcomes && i < trial->size; i++) {
-        json_decref(trial->outcomes[i].records);
-        json_decref(trial->outcomes[i].facts);
-    }
-    free(trial->outcomes);
-    trial->outcomes = NULL;
-}
-
-bool tpv_trial_saw_wrong(const struct tpv_trial *trial, const char *check)
-{
-    for (int i = 0; trial->outcomes && i < trial->size; i++) {
-        const char *name;
-        json_t *record;
-
-        json_object_foreach (trial->outcomes[i].records, name, record)
-            if (tpv_json_get_int(record, "wrong") > 0 && (!check || strcmp(name, check) == 0))
-                return true;
-    }
-    return false;
 }

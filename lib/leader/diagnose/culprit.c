@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* What a part does, what a link does, and what happens. */
 static const struct {
@@ -50,12 +51,12 @@ static const char *check_to_file_under(const struct tpv_retests *retests,
     const struct tpv_trial *first = retests->first;
 
     if (first->checks & TPV_CHECK_BIT(symptom->check))
-        return tpv_symptom_check(symptom);
+        return tpv_catalog_name(symptom->check);
 
     struct tpv_symptom original = tpv_symptom_of_data(first);
     if (original.kind == TPV_SYMPTOM_NONE)
         original = tpv_symptom_of_ending(first);
-    return tpv_symptom_check(&original);
+    return tpv_catalog_name(original.check);
 }
 
 int tpv_culprit_ranks(const struct tpv_retests *retests, const struct tpv_culprit *culprit,
@@ -80,7 +81,7 @@ static void describe_stack(const struct tpv_retests *retests, const struct tpv_c
                            char *out, size_t size)
 {
     const struct tpv_symptom *symptom = culprit->sample->note;
-    const json_t *nccl = json_object_get(retests->job->members[retests->ranks[0]].facts, "nccl");
+    const char *nccl = retests->job->members[retests->ranks[0]].facts.nccl_version;
 
     snprintf(out, size, "%s", verbs[symptom->kind].event);
     if (culprit->kind == TPV_CULPRIT_SCALE)
@@ -92,8 +93,8 @@ static void describe_stack(const struct tpv_retests *retests, const struct tpv_c
         tpv_text_append(out, size, " in every pairing");
     tpv_text_append(out, size, "%s; no single part is implicated, which points to the software",
                     tpv_symptom_particulars(symptom).text);
-    if (nccl)
-        tpv_text_append(out, size, " (NCCL %s)", tpv_json_get_text(nccl, "version"));
+    if (*nccl)
+        tpv_text_append(out, size, " (NCCL %s)", nccl);
     if (culprit->kind == TPV_CULPRIT_NETWORK)
         tpv_text_append(out, size, " or the network%s",
                         retests->job->nodes == 2 ? ", though two nodes cannot rule out an adapter"
@@ -106,8 +107,8 @@ static void describe(const struct tpv_retests *retests, const struct tpv_culprit
     const struct tpv_symptom *symptom = culprit->sample->note;
     const char *does = verbs[symptom->kind].part, *link_does = verbs[symptom->kind].link;
     const int a = retests->ranks[culprit->a], b = retests->ranks[culprit->b];
-    const struct tpv_rank_text gpu = tpv_report_rank_text(retests->report, a);
-    const char *node = tpv_node_name(retests->job, a);
+    const struct tpv_name gpu = tpv_name_rank(retests->report, a);
+    const char *node = tpv_report_rank(retests->report, a)->node;
 
     switch (culprit->kind) {
     case TPV_CULPRIT_GPU:
@@ -131,8 +132,8 @@ static void describe(const struct tpv_retests *retests, const struct tpv_culprit
         snprintf(out, size, "%s %s every other node", node, does);
         break;
     case TPV_CULPRIT_NODE_LINK:
-        snprintf(out, size, "the link between %s and %s %s", node, tpv_node_name(retests->job, b),
-                 link_does);
+        snprintf(out, size, "the link between %s and %s %s", node,
+                 tpv_report_rank(retests->report, b)->node, link_does);
         break;
     default:
         describe_stack(retests, culprit, out, size);
@@ -147,10 +148,10 @@ static void list_obstacles(const struct tpv_retests *retests, const struct tpv_g
 {
     out[0] = '\0';
     for (int i = 0; i < TPV_MIN(group->size, 2) && group->size > 1; i++) {
-        const json_t *facts = retests->job->members[retests->ranks[group->ranks[i]]].facts;
-        const char *obstacles = tpv_json_get_text(facts, "obstacles");
+        const char *obstacles =
+            retests->job->members[retests->ranks[group->ranks[i]]].facts.obstacles;
 
-        if (obstacles[0] && !group->spans)
+        if (obstacles && !group->spans)
             tpv_text_append(out, size, "%s%s", out[0] ? "; " : "", obstacles);
     }
 }
@@ -162,25 +163,29 @@ bool tpv_report_as_setup(const struct tpv_retests *retests, const struct tpv_gro
     const int ranks[] = { retests->ranks[group->ranks[0]],
                           retests->ranks[group->ranks[group->size - 1]] };
     const bool peer_access = workaround->kind == TPV_WORKAROUND_NO_PEER_ACCESS;
-    struct tpv_finding finding = { check_to_file_under(retests, symptom), TPV_SETUP,
-                                   .id = tpv_symptom_id(symptom) };
+    struct tpv_finding finding = { .verdict = TPV_SETUP,
+                                   .check = check_to_file_under(retests, symptom) };
     char cause[900];
 
     list_obstacles(retests, group, cause, sizeof cause);
     if (workaround->kind == TPV_WORKAROUND_DEFAULTS) {
-        finding.remedy = "Unset these variables, or correct them.";
+        finding.id = TPV_ID_NCCL_SETTING;
         tpv_text_copy(cause, sizeof cause, "the job's own NCCL settings");
     } else if (peer_access && cause[0]) {
-        finding.remedy = "Turn ACS off on those bridges, or boot with iommu=pt; until then set "
-                         "NCCL_P2P_DISABLE=1.";
-        finding.ranks = ranks;
-        finding.nranks = 2;
+        finding.id = TPV_ID_PEER_ACCESS_BLOCKED;
+        finding.ranks = (struct tpv_ranks){ ranks, 2 };
     } else if (peer_access && tpv_binding_hides_peers(retests->job)) {
-        finding.remedy = TPV_UNBIND_REMEDY;
+        finding.id = TPV_ID_BINDING;
         tpv_text_copy(cause, sizeof cause, "the binding that hides each task's peer GPUs");
     } else {
         return false;
     }
+
+    /* Wrong data keeps its own id, by which a prolog keeps jobs off the node. */
+    finding.remedy = tpv_ids[finding.id].remedy;
+    memcpy(finding.evidence, symptom->evidence, sizeof symptom->evidence);
+    if (symptom->kind == TPV_SYMPTOM_WRONG)
+        finding.id = TPV_ID_WRONG_DATA;
     tpv_report_add(retests->report, &finding, "between %s and %s %s%s, but not %s. The cause is %s",
                    TPV_RANK(retests->report, ranks[0]), TPV_RANK(retests->report, ranks[1]),
                    verbs[symptom->kind].event, tpv_symptom_particulars(symptom).text,
@@ -210,26 +215,39 @@ static enum tpv_verdict verdict_on(const struct tpv_retests *retests,
     return sentences[culprit->kind].verdict;
 }
 
+struct tpv_name tpv_hardware_remedy(const struct tpv_retests *retests, struct tpv_ranks ranks,
+                                    const char *repair)
+{
+    struct tpv_name remedy = { "" };
+
+    if (!retests->job->settings.prolog)
+        tpv_text_append(remedy.text, sizeof remedy.text, "Resubmit with --exclude=%s. ",
+                        tpv_name_nodes(retests->report, ranks).text);
+    tpv_text_append(remedy.text, sizeof remedy.text, "%s", repair);
+    return remedy;
+}
+
 void tpv_report_culprit(const struct tpv_retests *retests, const struct tpv_culprit *culprit,
                         const struct tpv_workaround *workaround, const char *excuse)
 {
     int *ranks = calloc((size_t)retests->size, sizeof *ranks);
+    const struct tpv_symptom *symptom = culprit->sample->note;
     const char *repair = sentences[culprit->kind].remedy;
     struct tpv_name remedy;
     struct tpv_finding finding = {
-        .check = check_to_file_under(retests, culprit->sample->note),
+        .check = check_to_file_under(retests, symptom),
         .verdict = excuse ? TPV_WARN : verdict_on(retests, culprit, workaround),
-        .ranks = ranks,
-        .nranks = ranks ? tpv_culprit_ranks(retests, culprit, ranks) : 0,
+        .ranks = { ranks, ranks ? tpv_culprit_ranks(retests, culprit, ranks) : 0 },
         .remedy = remedy.text,
-        .id = tpv_symptom_id(culprit->sample->note),
+        .id = tpv_traced_id(symptom),
+        .evidence = { symptom->evidence[0], symptom->evidence[1] },
     };
     char message[1200];
 
     describe(retests, culprit, message, sizeof message);
     if (excuse)
         tpv_text_append(message, sizeof message, ", but %s", excuse);
-    remedy = tpv_name_remedy(retests->job, ranks, finding.nranks, repair);
+    remedy = tpv_hardware_remedy(retests, finding.ranks, repair);
     if (finding.verdict != TPV_HARDWARE)
         tpv_text_copy(remedy.text, sizeof remedy.text,
                       excuse ? "Nothing, if that is intended." : repair);

@@ -1,51 +1,41 @@
 /* Sorts a trial's symptoms into those that explain themselves and those that need retests. */
 #include "leader/diagnose/diagnose.h"
 
-#include "common/model/result.h"
+#include "common/model/merge.h"
+#include "common/model/names.h"
 #include "leader/diagnose/failure.h"
 #include "leader/diagnose/launch.h"
 #include "leader/diagnose/stragglers.h"
 #include "leader/locate/locator.h"
-#include "leader/report/fold.h"
-
-#include <string.h>
-
-/* Whether a check has already said, in findings of its own, why it ended the run. */
-static bool has_spoken(const struct tpv_report *report, const char *check, enum tpv_verdict verdict)
-{
-    json_t *finding;
-    size_t i;
-
-    json_array_foreach (json_object_get(report->json, "findings"), i, finding)
-        if (strcmp(tpv_json_get_text(finding, "check"), check) == 0 &&
-            tpv_verdict_from_name(tpv_json_get_text(finding, "verdict")) == verdict)
-            return true;
-    return false;
-}
 
 /* Reports the errors whose cause is known, and returns whether there were any. */
 static bool report_known_errors(const struct tpv_job *job, const struct tpv_trial *first,
                                 struct tpv_report *report)
 {
-    json_t *chorus = json_object();
+    struct tpv_merger merger = { report };
     bool any = false;
 
     for (int i = 0; i < first->size; i++) {
         const struct tpv_outcome *outcome = &first->outcomes[i];
-        const char *check = outcome->check[0] ? outcome->check : "launch";
         struct tpv_error error = outcome->error;
 
         if (outcome->state != TPV_RANK_ERROR)
             continue;
-        tpv_recognise_error(job, first->ranks[i], &error);
-        any |= error.verdict != TPV_FAIL;
-        if (error.verdict != TPV_FAIL && !has_spoken(report, check, error.verdict))
-            tpv_launch_say_error(chorus, check, first->ranks[i],
-                                 error.id == TPV_ID_OUT_OF_MEMORY ? TPV_SCOPE_JOB : TPV_SCOPE_GPU,
-                                 &error);
+        if (error.id == TPV_ID_INVALID_DEVICE && tpv_binding_hides_peers(job))
+            tpv_error_set(&error, TPV_ID_BINDING,
+                          "%s; per-task binding hides each rank's peer GPUs", error.message);
+        if (error.verdict == TPV_FAIL)
+            continue;
+        any = true;
+
+        /* A check may have said already, in findings of its own, why it ended the run. */
+        const struct tpv_finding *finding = TPV_ERROR_FINDING(
+            &error, .check = tpv_catalog_name(outcome->check),
+            .scope = error.id == TPV_ID_OUT_OF_MEMORY ? TPV_SCOPE_JOB : TPV_SCOPE_GPU);
+        if (!tpv_report_has(report, finding, -1))
+            tpv_merger_add(&merger, first->ranks[i], finding, "%s", error.message);
     }
-    tpv_chorus_report(chorus, report);
-    json_decref(chorus);
+    tpv_merger_finish(&merger);
     return any;
 }
 
@@ -53,7 +43,7 @@ static bool report_known_errors(const struct tpv_job *job, const struct tpv_tria
 static bool report_stuck_calls(struct tpv_job *job, const struct tpv_trial *first,
                                struct tpv_report *report)
 {
-    json_t *chorus = json_object();
+    struct tpv_merger merger = { report };
     int stuck[TPV_MAX_SUSPECTS], count = 0;
 
     for (int i = 0; i < first->size; i++) {
@@ -63,18 +53,17 @@ static bool report_stuck_calls(struct tpv_job *job, const struct tpv_trial *firs
             continue;
 
         /* Anywhere else, a slow file system or a busy host may be what holds the rank up. */
-        struct tpv_error why;
-        (void)tpv_fail_as(
-            &why, tpv_is_in_driver_call(outcome) ? TPV_ID_DRIVER_HANG : TPV_ID_NONE, TPV_UNTESTED,
-            "See whether nvidia-smi answers there, and read the kernel log.",
-            "stuck %s, where it waited for no other rank", tpv_whereabouts(outcome).text);
-        tpv_launch_say_error(chorus, outcome->check[0] ? outcome->check : "launch", first->ranks[i],
-                             TPV_SCOPE_GPU, &why);
+        tpv_merger_add(&merger, first->ranks[i],
+                       TPV_FINDING(outcome->call_kind >= TPV_CALL_DRIVER ? TPV_ID_DRIVER_HANG
+                                                                         : TPV_ID_RANK_STUCK,
+                                   .check = tpv_catalog_name(outcome->check),
+                                   .evidence = { { "waited_seconds", first->seconds } }),
+                       "stuck %s, where it waited for no other rank",
+                       tpv_whereabouts(outcome).text);
         if (count < TPV_MAX_SUSPECTS)
             stuck[count++] = first->ranks[i];
     }
-    tpv_chorus_report(chorus, report);
-    json_decref(chorus);
+    tpv_merger_finish(&merger);
     tpv_failure_recheck(job, first, stuck, count, tpv_catalog_of_kind(TPV_PASSIVE), report);
     return count > 0;
 }
@@ -83,14 +72,12 @@ static void report_timeout(const struct tpv_job *job, const struct tpv_trial *fi
                            struct tpv_report *report)
 {
     const struct tpv_outcome *slowest = tpv_least_advanced(first);
-    const struct tpv_finding finding = {
-        .check = slowest->check[0] ? slowest->check : "launch",
-        .verdict = TPV_UNTESTED,
-        .remedy = "Give it a longer --timeout, or a lower --level.",
-    };
 
-    tpv_report_add(report, &finding, "the timeout of %g s ran out with %s still %s",
-                   job->settings.timeout, TPV_RANK(report, first->ranks[slowest - first->outcomes]),
+    tpv_report_add(report,
+                   TPV_FINDING(TPV_ID_TIMEOUT, .check = tpv_catalog_name(slowest->check),
+                               .evidence = { { "timeout_seconds", job->settings.timeout } }),
+                   "the timeout of %g s ran out with %s still %s", job->settings.timeout,
+                   TPV_RANK(report, first->ranks[slowest - first->outcomes]),
                    tpv_whereabouts(slowest).text);
 }
 
@@ -113,6 +100,6 @@ void tpv_diagnose(struct tpv_job *job, const struct tpv_trial *first, struct tpv
         return;
     tpv_find_slow_gpus(job, first, report);
     tpv_find_slow_links(job, first, report);
-    if (tpv_report_gravest(report) < TPV_FAIL)
+    if (report->verdict < TPV_FAIL)
         tpv_try_binding(job, first, report);
 }

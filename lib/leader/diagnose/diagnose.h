@@ -5,14 +5,11 @@
 #include "common/model/job.h"
 #include "common/model/report.h"
 
-/* In each rank's process, before it has a context: adds what tpv_review_launch needs to know. */
-void tpv_facts_collect(const struct tpv_settings *settings, json_t *facts);
-
 /* Before any check: adds findings on how the job was launched, from the members' facts. Returns
  * false where collectives cannot work and must not be tried. */
 bool tpv_review_launch(const struct tpv_job *job, struct tpv_report *report);
 
-/* After the first trial, good or bad, whose records and findings are already in the report:
+/* After the first trial, good or bad, whose results and findings are already in the report:
  * explains wrong data, a hang, a lost rank, an error or a straggler, by retests until the job's
  * deadline. Every such symptom ends in a finding. */
 void tpv_diagnose(struct tpv_job *job, const struct tpv_trial *first, struct tpv_report *report);

@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 #include "common/model/names.h"
 #include "leader/diagnose/culprit.h"
-#include "leader/report/fold.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,25 +22,22 @@ struct failure {
 void tpv_failure_recheck(struct tpv_job *job, const struct tpv_trial *first, const int *ranks,
                          int count, tpv_check_set kinds, struct tpv_report *report)
 {
-    /* The startup has no checks. Where it hung, only xids can do without the driver. */
+    /* Start-up has no checks. Where it hung, the driver is of no use. */
     const tpv_check_set chosen =
-        first->checks ? first->checks
-                      : job->settings.checks & TPV_CHECK_BIT(tpv_catalog_find("xids"));
+        first->checks
+            ? first->checks
+            : job->settings.checks & TPV_CHECK_BIT(tpv_catalog_with_role(TPV_NEEDS_NO_DRIVER));
     const tpv_check_set checks = chosen & kinds & tpv_catalog_of_level(TPV_QUICK);
     struct tpv_trial trials[TPV_MAX_SUSPECTS];
-    struct tpv_error err;
     int planned = 0;
 
     for (int i = 0; i < count && planned < TPV_MAX_SUSPECTS; i++)
         if (job->members[ranks[i]].reachable)
             trials[planned++] = (struct tpv_trial){ &ranks[i], 1, .checks = checks };
-    if (!checks || !planned || !tpv_has_time(job) ||
-        tpv_trials_run(job, trials, planned, job->patience, job->deadline, &err) < 0)
+    if (!checks || !planned || !tpv_retest(job, report, trials, planned, job->patience))
         return;
-    for (int i = 0; i < planned; i++) {
-        tpv_fold_findings(report, &trials[i]);
+    for (int i = 0; i < planned; i++)
         tpv_trial_clear(&trials[i]);
-    }
 }
 
 static void recheck(const struct failure *f, const int *ranks, int count)
@@ -65,18 +61,18 @@ static void set_probe(struct failure *f, int check)
         f->retests.probe |= TPV_CHECK_BIT(f->ending->check);
 }
 
-/* collectives works in a group of any size and shape, so it goes first unless it has passed. */
+/* The general probe goes first, unless it has passed. */
 static int first_probe(const struct failure *f)
 {
-    const int collectives = tpv_catalog_find("collectives");
+    const int general = tpv_catalog_with_role(TPV_PROBES_ANY_GROUP);
     const struct tpv_trial *first = f->retests.first;
     const bool peer_checks_only = !(first->checks & tpv_catalog_of_kind(TPV_COLLECTIVE));
 
     if (peer_checks_only || tpv_catalog[f->main->check].kind == TPV_DEVICE)
         return f->main->check;
     for (int i = 0; i < first->size; i++)
-        if (!json_object_get(first->outcomes[i].records, "collectives"))
-            return collectives;
+        if (!first->outcomes[i].results[general])
+            return general;
     return f->main->check;
 }
 
@@ -89,14 +85,13 @@ static void report_open(const struct failure *f, const int *suspects, int nsuspe
     struct tpv_name who = { "" };
     char remedy[640];
     const struct tpv_finding finding = {
-        .check = tpv_symptom_check(f->main),
+        .check = tpv_catalog_name(f->main->check),
         .verdict = TPV_FAIL,
-        .ranks = f->laggards,
-        .nranks = fact ? f->nlaggards : 0,
-        .suspects = suspects,
-        .nsuspects = nsuspects,
+        .ranks = { f->laggards, fact ? f->nlaggards : 0 },
+        .suspects = { suspects, nsuspects },
         .remedy = remedy,
         .id = id,
+        .evidence = { f->main->evidence[0], f->main->evidence[1] },
     };
 
     snprintf(remedy, sizeof remedy, "%sValidate again with --seed=%" PRIu64 "%s.",
@@ -106,7 +101,7 @@ static void report_open(const struct failure *f, const int *suspects, int nsuspe
     if (setting[0])
         tpv_text_append(remedy, sizeof remedy, " Retests pass %s.", setting);
     if (nsuspects)
-        who = tpv_name_ranks(job, f->retests.report, suspects, nsuspects);
+        who = tpv_name_ranks(f->retests.report, finding.suspects);
     tpv_report_add(f->retests.report, &finding, "%s; %s%s%s", f->seen, outcome,
                    nsuspects ? ". Suspected: " : "", who.text);
 }
@@ -115,12 +110,14 @@ static void report_unrepeated(const struct failure *f, const char *outcome)
 {
     const bool suspected = f->ending->kind != TPV_SYMPTOM_LOST;
 
-    report_open(f, f->laggards, suspected ? f->nlaggards : 0, outcome, "", TPV_ID_NONE);
+    report_open(f, f->laggards, suspected ? f->nlaggards : 0, outcome, "",
+                tpv_untraced_id(f->main));
 }
 
 static void report_unexplained(struct failure *f, const struct tpv_conclusion *found,
                                const struct tpv_workaround *workaround)
 {
+    const struct tpv_symptom *repeated = found->unexplained->note;
     int suspects[TPV_MAX_SUSPECTS];
 
     if (!found->intermittent && tpv_report_as_setup(&f->retests, found->unexplained, workaround))
@@ -132,7 +129,8 @@ static void report_unexplained(struct failure *f, const struct tpv_conclusion *f
                 : found->complete   ? "it repeats, but there are too few healthy ranks to tell "
                                       "which part is at fault"
                                     : "it repeats, but time ran out before it was traced",
-                workaround->setting, tpv_symptom_id(found->unexplained->note));
+                workaround->setting,
+                repeated->kind == TPV_SYMPTOM_WRONG ? TPV_ID_WRONG_DATA : tpv_untraced_id(f->main));
     if (!f->nlaggards)
         recheck(f, suspects, found->nsuspects);
 }
@@ -246,18 +244,18 @@ static void explain(struct failure *f)
     recheck(f, f->laggards, f->nlaggards);
     f->blamed = tpv_list_broken(f->retests.job, f->retests.report);
 
-    const bool hardware = tpv_report_gravest(f->retests.report) == TPV_HARDWARE;
+    const bool hardware = f->retests.report->verdict == TPV_HARDWARE;
     const bool can_retest = f->blamed && can_probe(f->main) && !lost_for_good(f) &&
                             tpv_retests_open(&f->retests, f->blamed);
 
     if (can_retest)
         set_probe(f, f->main->check);
     if (hardware && !(can_retest && rest_fails(&f->retests))) {
-        const struct tpv_finding finding = { tpv_symptom_check(f->main), TPV_FAIL,
-                                             .remedy = "Deal with that fault first." };
-
-        tpv_report_add(f->retests.report, &finding, "%s; the hardware fault is the likely cause",
-                       f->seen);
+        tpv_report_add(f->retests.report,
+                       TPV_FINDING(tpv_untraced_id(f->main),
+                                   .check = tpv_catalog_name(f->main->check),
+                                   .remedy = "Deal with that fault first."),
+                       "%s; the hardware fault is the likely cause", f->seen);
     } else if (can_retest) {
         search(f);
     } else {
@@ -274,8 +272,7 @@ static void tell_seen(struct failure *f)
 
         if (symptoms[i]->kind == TPV_SYMPTOM_NONE)
             continue;
-        tpv_symptom_tell(symptoms[i], f->retests.job, f->retests.first, f->retests.report, clause,
-                         sizeof clause);
+        tpv_symptom_tell(symptoms[i], f->retests.first, f->retests.report, clause, sizeof clause);
         tpv_text_append(f->seen, sizeof f->seen, "%s%s", f->seen[0] ? ", and then " : "", clause);
     }
 }

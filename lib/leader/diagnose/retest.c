@@ -1,6 +1,7 @@
 #include "leader/diagnose/retest.h"
 
 #include "common/base/clock.h"
+#include "common/model/merge.h"
 #include "common/model/names.h"
 
 #include <math.h>
@@ -25,6 +26,18 @@ struct tpv_note {
 bool tpv_has_time(const struct tpv_job *job)
 {
     return tpv_now() + SHORTEST_TRIAL_SECONDS < job->deadline;
+}
+
+bool tpv_retest(struct tpv_job *job, struct tpv_report *report, struct tpv_trial *trials, int count,
+                double patience)
+{
+    struct tpv_error err;
+
+    if (!tpv_has_time(job) || job->run_trials(job, trials, count, patience, &err) < 0)
+        return false;
+    for (int i = 0; i < count; i++)
+        tpv_report_take_findings(report, &trials[i]);
+    return true;
 }
 
 bool tpv_retests_open(struct tpv_retests *retests, const bool *left_out)
@@ -94,21 +107,21 @@ static double healthy_seconds(const struct tpv_retests *retests, int size)
     return fmax(retests->healthy_seconds, first->seconds - (hung ? retests->job->patience : 0));
 }
 
-/* Never shortened to fit the deadline: a trial that this cuts off counts for nothing. */
+/* Never shortened to fit the deadline: a trial that this cuts off counts for nothing. A retest
+ * of speed gets it all, since a hang there is news, and stops the job. */
 static double patience_for(const struct tpv_retests *retests, int size)
 {
     const double wanted = PATIENCE_PER_HEALTHY_SECOND * healthy_seconds(retests, size);
 
-    return fmin(fmax(wanted, LEAST_PATIENCE), retests->job->patience);
+    return retests->judge ? retests->job->patience
+                          : fmin(fmax(wanted, LEAST_PATIENCE), retests->job->patience);
 }
 
 /* A check that does not apply to a group says nothing about it. */
 static bool was_exercised(const struct tpv_retests *retests, const struct tpv_trial *trial)
 {
-    const struct tpv_catalog_entry *check = &tpv_catalog[retests->check];
-
-    for (int i = 0; i < trial->size; i++)
-        if (tpv_json_get_int(json_object_get(trial->outcomes[i].records, check->name), "cases"))
+    TPV_FOR_RESULT (result, i, trial)
+        if (result->check == retests->check && result->cases)
             return true;
     return false;
 }
@@ -121,8 +134,8 @@ static bool lost_a_task(const struct tpv_trial *trial)
     return false;
 }
 
-static enum tpv_group_result judge(const struct tpv_retests *retests, const struct tpv_trial *trial,
-                                   struct tpv_symptom *symptom)
+static enum tpv_group_result result_of(const struct tpv_retests *retests,
+                                       const struct tpv_trial *trial, struct tpv_symptom *symptom)
 {
     *symptom = tpv_symptom_of_data(trial);
     if (symptom->kind == TPV_SYMPTOM_NONE)
@@ -153,15 +166,41 @@ static void *keep_note(struct tpv_retests *retests, const struct tpv_symptom *sy
     return &note->symptom;
 }
 
+/* What was merely slow has now hung, died or given wrong data. */
+static void report_breakdown(struct tpv_retests *retests, const struct tpv_trial *trial,
+                             const struct tpv_symptom *symptom)
+{
+    const struct tpv_ranks ranks = { trial->ranks, trial->size };
+    char seen[1400];
+
+    if (retests->broke)
+        return;
+    retests->broke = true;
+    tpv_symptom_tell(symptom, trial, retests->report, seen, sizeof seen);
+    tpv_report_add(retests->report,
+                   TPV_FINDING(tpv_untraced_id(symptom), .check = tpv_catalog_name(retests->check),
+                               .suspects = ranks),
+                   "in a retest of the speed of %s, %s",
+                   tpv_name_ranks(retests->report, ranks).text, seen);
+}
+
 static void learn(struct tpv_retests *retests, const struct tpv_trial *trial,
                   struct tpv_group *group)
 {
     struct tpv_symptom symptom;
 
-    for (int i = 0; i < trial->size; i++)
-        json_object_update_missing(retests->job->members[trial->ranks[i]].facts,
-                                   trial->outcomes[i].facts);
-    group->result = judge(retests, trial, &symptom);
+    for (int i = 0; i < trial->size; i++) {
+        const struct tpv_facts *closer = trial->outcomes[i].facts;
+        struct tpv_facts *known = &retests->job->members[trial->ranks[i]].facts;
+
+        if (closer && !known->obstacles)
+            known->obstacles = closer->obstacles;
+        if (closer && !known->handicap)
+            known->handicap = closer->handicap;
+    }
+    group->result = result_of(retests, trial, &symptom);
+    if (group->result == TPV_GROUP_FAILED && retests->judge && symptom.kind != TPV_SYMPTOM_SLOW)
+        report_breakdown(retests, trial, &symptom);
     if (group->result == TPV_GROUP_FAILED && !(group->note = keep_note(retests, &symptom)))
         group->result = TPV_GROUP_UNKNOWN;
     if (group->result == TPV_GROUP_PASSED) {
@@ -202,14 +241,12 @@ bool tpv_retests_run(struct tpv_retests *retests, struct tpv_group *groups, int 
     struct tpv_trial *trials = calloc((size_t)count + 1, sizeof *trials);
     int *ranks = calloc((size_t)retests->size, sizeof *ranks);
     const double began = tpv_now();
-    bool ran = trials && ranks && tpv_has_time(job);
-    struct tpv_error err;
+    bool ran = trials && ranks;
 
     if (ran) {
         const int largest = fill_trials(retests, groups, count, &model, trials, ranks);
 
-        ran = tpv_trials_run(job, trials, count, patience_for(retests, largest), job->deadline,
-                             &err) == 0;
+        ran = tpv_retest(job, retests->report, trials, count, patience_for(retests, largest));
     }
     for (int i = 0; ran && i < count; i++) {
         learn(retests, &trials[i], &groups[i]);
@@ -240,28 +277,18 @@ void tpv_retests_search(struct tpv_retests *retests)
     }
 }
 
-static void mark_node(const struct tpv_job *job, const char *node, bool *broken)
-{
-    for (int rank = 0; rank < job->size; rank++)
-        broken[rank] |= strcmp(tpv_node_name(job, rank), node) == 0;
-}
-
 bool *tpv_list_broken(const struct tpv_job *job, const struct tpv_report *report)
 {
     bool *broken = calloc((size_t)job->size, sizeof *broken);
-    json_t *finding, *item;
-    size_t i, k;
 
-    json_array_foreach (json_object_get(report->json, "findings"), i, finding) {
-        const json_t *ranks = json_object_get(finding, "ranks");
-
-        if (!broken || tpv_verdict_from_name(tpv_json_get_text(finding, "verdict")) != TPV_HARDWARE)
+    TPV_FOR (finding, report->findings) {
+        if (!broken || finding->verdict != TPV_HARDWARE)
             continue;
-        json_array_foreach (ranks, k, item)
-            broken[json_integer_value(item)] = true;
-        json_array_foreach (json_object_get(finding, "nodes"), k, item)
-            if (json_array_size(ranks) == 0)
-                mark_node(job, json_string_value(item), broken);
+        TPV_FOR (rank, finding->ranks)
+            if (*rank >= 0 && *rank < job->size)
+                broken[*rank] = true;
+        for (int rank = 0; !finding->ranks.count && rank < job->size; rank++)
+            broken[rank] |= tpv_names_have(finding->nodes, tpv_report_rank(report, rank)->node);
     }
     return broken;
 }

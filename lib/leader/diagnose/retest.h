@@ -5,10 +5,6 @@
 #include "leader/diagnose/symptom.h"
 #include "leader/locate/locator.h"
 
-/* Set in a retest, it has tpv_facts_collect add what is too slow to read before every job: PCIe
- * obstacles, and with the value "speed" also the handicap of the GPU. */
-#define TPV_CLOSER_LOOK "TPV_CLOSER_LOOK"
-
 struct tpv_note;
 
 struct tpv_retests {
@@ -18,7 +14,7 @@ struct tpv_retests {
     int check;           /* which a group must get through to pass */
     tpv_check_set probe; /* what retests run: that, and perhaps more */
 
-    /* Optional: finds fault with a trial that finished with right data. */
+    /* For retests of speed: finds fault with a trial that finished with right data. */
     enum tpv_group_result (*judge)(const struct tpv_retests *retests, const struct tpv_trial *trial,
                                    struct tpv_symptom *symptom);
     const void *standard; /* for judge */
@@ -28,6 +24,7 @@ struct tpv_retests {
     int *ranks;
     int size;
 
+    bool broke; /* a retest of speed has failed outright, and that is reported */
     struct tpv_note *notes;
     double healthy_seconds; /* the longest that a passing retest took... */
     int healthy_size;       /* ...and the largest of them */
@@ -55,6 +52,10 @@ void tpv_retests_search(struct tpv_retests *retests);
 /* A flag for each rank of the job: a hardware finding names it, or its whole node. The caller frees
  * them. */
 bool *tpv_list_broken(const struct tpv_job *job, const struct tpv_report *report);
+
+/* Runs trials, and has the report take what they find. False, with nothing run, when time is up. */
+bool tpv_retest(struct tpv_job *job, struct tpv_report *report, struct tpv_trial *trials, int count,
+                double patience);
 
 /* Whether a trial could still give a result. */
 bool tpv_has_time(const struct tpv_job *job);

@@ -1,10 +1,10 @@
 /* Compares the rates of the device checks among GPUs of one model. */
 #include "leader/diagnose/stragglers.h"
 
-#include "common/config/rules.h"
-#include "common/model/names.h"
-#include "leader/diagnose/retest.h"
+#include "common/base/text.h"
+#include "leader/diagnose/culprit.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,65 +32,44 @@ static int compare_measures(const void *untyped_a, const void *untyped_b)
     return order ? order : (a->value > b->value) - (a->value < b->value);
 }
 
-static json_t *rates_of(const struct tpv_outcome *outcome, int check)
-{
-    return json_object_get(json_object_get(outcome->records, tpv_catalog[check].name), "rates");
-}
-
-/* Counts them where out is NULL. */
-static int list_measures(const struct tpv_job *job, const struct tpv_trial *first, int check,
-                         struct measure *out)
-{
-    const char *rate;
-    json_t *value;
-    int count = 0;
-
-    for (int i = 0; i < first->size; i++) {
-        const struct tpv_member *member = &job->members[first->ranks[i]];
-
-        json_object_foreach (rates_of(&first->outcomes[i], check), rate, value) {
-            if (member->sharers > 1 || !member->gpu.name[0] || !json_is_number(value))
-                continue;
-            if (out)
-                out[count] = (struct measure){ rate, member->gpu.name, json_number_value(value),
-                                               first->ranks[i] };
-            count++;
-        }
-    }
-    return count;
-}
-
-static enum tpv_group_result judge(const struct tpv_retests *retests, const struct tpv_trial *trial,
-                                   struct tpv_symptom *symptom)
+static enum tpv_group_result rate_retest(const struct tpv_retests *retests,
+                                         const struct tpv_trial *trial, struct tpv_symptom *symptom)
 {
     const struct rate_norm *c = retests->standard;
-    const double value = tpv_json_get_number(rates_of(trial->outcomes, retests->check), c->rate);
+    const struct tpv_result *result = trial->outcomes->results[retests->check];
+    const struct tpv_figure *rate = result ? tpv_rate_named(result->rates, c->rate) : NULL;
     double *best = &c->best[trial->ranks[0]];
 
     *symptom = (struct tpv_symptom){ TPV_SYMPTOM_SLOW, .check = retests->check };
-    *best = TPV_MAX(*best, value);
-    return value <= 0 ? TPV_GROUP_UNKNOWN : value < c->floor ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;
+    if (!rate || !(rate->value > 0))
+        return TPV_GROUP_UNKNOWN;
+    *best = TPV_MAX(*best, rate->value);
+    return rate->value < c->floor ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;
 }
 
 static void report_slow(const struct rate_norm *c, int rank, bool confirmed)
 {
-    const struct tpv_job *job = c->retests.job;
-    const char *handicap = tpv_json_get_text(job->members[rank].facts, "handicap");
-    const char *check = tpv_catalog[c->retests.check].name;
-    const char *excuse = !confirmed                        ? "no retest could confirm it"
-                         : handicap[0]                     ? handicap
-                         : strcmp(check, "host-copy") == 0 ? "the host's load may be the cause"
-                                                           : "";
+    const char *handicap = c->retests.job->members[rank].facts.handicap;
+    const struct tpv_catalog_entry *check = &tpv_catalog[c->retests.check];
+    const char *excuse = !confirmed ? "no retest could confirm it"
+                         : handicap ? handicap
+                         : check->role == TPV_RATE_DEPENDS_ON_HOST
+                             ? "the host's load may be the cause"
+                             : "";
+    const struct tpv_ranks ranks = { &rank, 1 };
     const struct tpv_name remedy =
-        tpv_name_remedy(job, &rank, 1, "The GPU's cooling, power and clocks need checking.");
+        tpv_hardware_remedy(&c->retests, ranks, tpv_ids[TPV_ID_STRAGGLER].remedy);
+    char median[128] = "median_";
     const struct tpv_finding finding = {
-        .check = check,
+        TPV_ID_STRAGGLER,
         .verdict = excuse[0] ? TPV_WARN : TPV_HARDWARE,
-        .ranks = &rank,
-        .nranks = 1,
         .remedy = excuse[0] ? "Expect it to hold the other GPUs back." : remedy.text,
+        .check = check->name,
+        .evidence = { { c->rate, c->best[rank] }, { median, c->median } },
+        .ranks = ranks,
     };
 
+    tpv_text_append(median, sizeof median, "%s", c->rate);
     tpv_report_add(c->retests.report, &finding,
                    "%s is slow: its %s is at best %.4g, where the median of its model is %.4g%s%s",
                    TPV_RANK(c->retests.report, rank), c->rate, c->best[rank], c->median,
@@ -153,20 +132,31 @@ static void compare(const struct tpv_retests *model, const struct measure *alike
 
 static void compare_check(const struct tpv_retests *model)
 {
-    const int count = list_measures(model->job, model->first, model->check, NULL);
-    struct measure *all = calloc((size_t)count + 1, sizeof *all);
+    TPV_ARRAY(struct measure) all = { 0 };
+    struct tpv_pool pool = { 0 };
 
-    if (!all)
-        return;
-    list_measures(model->job, model->first, model->check, all);
-    qsort(all, (size_t)count, sizeof *all, compare_measures);
-    for (int begin = 0, end = 0; begin < count; begin = end) {
-        while (end < count && strcmp(all[end].rate, all[begin].rate) == 0 &&
-               strcmp(all[end].model, all[begin].model) == 0)
-            end++;
-        compare(model, all + begin, end - begin);
+    TPV_FOR_RESULT (result, i, model->first) {
+        const int rank = model->first->ranks[i];
+        const struct tpv_member *member = &model->job->members[rank];
+
+        if (result->check != model->check || member->sharers > 1 || !member->facts.gpu.name[0])
+            continue;
+        TPV_FOR (rate, result->rates)
+            if (isfinite(rate->value))
+                TPV_PUSH(&pool, all, { rate->name, member->facts.gpu.name, rate->value, rank });
     }
-    free(all);
+    if (pool.exhausted)
+        tpv_report_add(model->report, TPV_FINDING(TPV_ID_HOST_MEMORY),
+                       "the GPUs' rates could not be compared");
+    if (all.count)
+        qsort(all.at, (size_t)all.count, sizeof *all.at, compare_measures);
+    for (int begin = 0, end = 0; begin < all.count; begin = end) {
+        while (end < all.count && strcmp(all.at[end].rate, all.at[begin].rate) == 0 &&
+               strcmp(all.at[end].model, all.at[begin].model) == 0)
+            end++;
+        compare(model, all.at + begin, end - begin);
+    }
+    tpv_pool_free(&pool);
 }
 
 void tpv_find_slow_gpus(struct tpv_job *job, const struct tpv_trial *first,
@@ -174,11 +164,11 @@ void tpv_find_slow_gpus(struct tpv_job *job, const struct tpv_trial *first,
 {
     const tpv_check_set checks = first->checks & tpv_catalog_of_kind(TPV_DEVICE);
 
-    if (tpv_rule_waived(&job->settings, TPV_RULE_STRAGGLER))
+    if (tpv_is_waived(&job->settings.waivers, TPV_ID_STRAGGLER))
         return;
-    for (int check = 0; check < tpv_catalog_size; check++) {
+    for (int check = 0; check < TPV_CHECK_COUNT; check++) {
         const struct tpv_retests model = {
-            job, report, first, check, TPV_CHECK_BIT(check), .judge = judge,
+            job, report, first, check, TPV_CHECK_BIT(check), .judge = rate_retest,
         };
 
         if (checks & model.probe)

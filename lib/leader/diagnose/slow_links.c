@@ -2,7 +2,6 @@
 #include "leader/diagnose/stragglers.h"
 
 #include "common/base/text.h"
-#include "common/config/rules.h"
 #include "common/model/names.h"
 #include "common/model/pairs.h"
 #include "leader/diagnose/culprit.h"
@@ -14,7 +13,7 @@
 /* Slow links that share a rank are retested in turn, in at most this many rounds. */
 #define FIRST_RETESTS 3
 
-enum path { SELF, NVLINK, PCIE, NETWORK, PATHS };
+enum link_path { SELF, NVLINK, PCIE, NETWORK, PATHS };
 
 /* Of the straggler threshold. Healthy GPUs may have half as many NVLinks to one peer as to another,
  * and a network is shared with other jobs. */
@@ -22,7 +21,7 @@ static const double leniency[PATHS] = { 0.5, 0.5, 0.5, 0.8 };
 
 struct trip {
     int a, b; /* ranks of the job, equal for a rank alone */
-    enum path path;
+    enum link_path path;
     double seconds;
     bool entered; /* in the locator's ledger */
 };
@@ -31,7 +30,12 @@ struct norms {
     double limit[PATHS]; /* 0 where the first trial had no such path */
 };
 
-static enum path path_of(const struct tpv_job *job, int a, int b, const char *rate)
+static size_t message_bytes(const struct tpv_settings *settings)
+{
+    return tpv_pair_bytes(settings->level, settings->backend == TPV_BACKEND_HOST);
+}
+
+static enum link_path path_of(const struct tpv_job *job, int a, int b, const char *rate)
 {
     if (job->settings.backend == TPV_BACKEND_HOST)
         return NETWORK; /* all go through the same sockets */
@@ -44,23 +48,19 @@ static enum path path_of(const struct tpv_job *job, int a, int b, const char *ra
 static int list_trips(const struct tpv_job *job, const struct tpv_trial *trial, struct trip *out,
                       int room)
 {
-    const double bytes = 2.0 * (double)tpv_pair_bytes(&job->settings);
+    const double bytes = 2.0 * (double)message_bytes(&job->settings);
     int count = 0;
 
-    for (int i = 0; i < trial->size; i++) {
-        const json_t *record = json_object_get(trial->outcomes[i].records, "pairs");
-        json_t *link;
-        size_t k;
+    TPV_FOR_RESULT (result, i, trial) {
+        if (tpv_catalog[result->check].role != TPV_TIMES_LINKS)
+            continue;
+        TPV_FOR (link, result->links) {
+            const int a = trial->ranks[i], b = link->to;
 
-        json_array_foreach (json_object_get(record, "links"), k, link) {
-            const int a = trial->ranks[i], b = (int)tpv_json_get_int(link, "peer");
-            const double gbps = tpv_json_get_number(link, "value");
-
-            if (gbps > 0 && b >= 0 && b < job->size && !job->members[a].short_of_cpus &&
+            if (link->value > 0 && b >= 0 && b < job->size && !job->members[a].short_of_cpus &&
                 !job->members[b].short_of_cpus && count++ < room)
-                out[count - 1] =
-                    (struct trip){ a, b, path_of(job, a, b, tpv_json_get_text(link, "name")),
-                                   bytes / gbps / 1e9, false };
+                out[count - 1] = (struct trip){ a, b, path_of(job, a, b, link->name),
+                                                bytes / link->value / 1e9, false };
         }
     }
     return count;
@@ -83,14 +83,15 @@ static void find_norms(const struct tpv_settings *settings, struct trip *trips, 
 
     qsort(trips, (size_t)count, sizeof *trips, compare_trips);
     for (int begin = 0, end = 0; begin < count; begin = end) {
-        const enum path path = trips[begin].path;
+        const enum link_path path = trips[begin].path;
 
         while (end < count && trips[end].path == path)
             end++;
 
         const double usual = trips[begin + (end - begin - 1) / 8].seconds;
         norms->limit[path] =
-            TPV_MAX(usual / (share * leniency[path]), usual + tpv_pair_margin(settings));
+            TPV_MAX(usual / (share * leniency[path]),
+                    usual + tpv_pair_margin(settings->backend == TPV_BACKEND_HOST));
     }
 }
 
@@ -99,8 +100,8 @@ static bool is_slow(const struct norms *norms, const struct trip *trip)
     return norms->limit[trip->path] > 0 && trip->seconds > norms->limit[trip->path];
 }
 
-static enum tpv_group_result judge(const struct tpv_retests *retests, const struct tpv_trial *trial,
-                                   struct tpv_symptom *symptom)
+static enum tpv_group_result rate_retest(const struct tpv_retests *retests,
+                                         const struct tpv_trial *trial, struct tpv_symptom *symptom)
 {
     const struct norms *norms = retests->standard;
     struct trip trips[3];
@@ -109,10 +110,13 @@ static enum tpv_group_result judge(const struct tpv_retests *retests, const stru
     for (const struct trip *trip = trips; trip < trips + TPV_MIN(count, 3); trip++) {
         if ((trip->a == trip->b) != (trial->size == 1) || norms->limit[trip->path] <= 0)
             continue;
-        *symptom = (struct tpv_symptom){ TPV_SYMPTOM_SLOW, .check = retests->check };
+        *symptom =
+            (struct tpv_symptom){ TPV_SYMPTOM_SLOW, .check = retests->check,
+                                  .evidence = { { "round_trip_ms", 1e3 * trip->seconds },
+                                                { "limit_ms", 1e3 * norms->limit[trip->path] } } };
         snprintf(symptom->detail, sizeof symptom->detail,
                  "a round trip of %s takes %.3g ms, where its peers set a limit of %.3g ms",
-                 TPV_SIZE(tpv_pair_bytes(&retests->job->settings)), 1e3 * trip->seconds,
+                 TPV_SIZE(message_bytes(&retests->job->settings)), 1e3 * trip->seconds,
                  1e3 * norms->limit[trip->path]);
         return is_slow(norms, trip) ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;
     }
@@ -162,14 +166,14 @@ static const char *excuse_for(const struct tpv_retests *retests, const struct tp
     const struct tpv_job *job = retests->job;
     const struct tpv_member *a = &job->members[retests->ranks[culprit->a]];
     const struct tpv_member *b = &job->members[retests->ranks[culprit->b]];
-    const json_t *handicap = json_object_get(a->facts, "handicap");
+    const struct tpv_symptom *symptom = culprit->sample->note;
 
-    if (!handicap)
-        handicap = json_object_get(b->facts, "handicap");
-    if (handicap)
-        return json_string_value(handicap);
+    if (symptom->kind != TPV_SYMPTOM_SLOW)
+        return NULL;
+    if (a->facts.handicap || b->facts.handicap)
+        return a->facts.handicap ? a->facts.handicap : b->facts.handicap;
     for (int rank = 0; rank < job->size; rank++)
-        if (strcmp(job->members[rank].gpu.name, a->gpu.name) != 0)
+        if (strcmp(job->members[rank].facts.gpu.name, a->facts.gpu.name) != 0)
             return "the job's GPUs are of several models";
     if (!culprit->sample->spans && norms->limit[PCIE] > 0)
         return "paths over PCIe differ by design";
@@ -183,18 +187,18 @@ static void report_unconfirmed(const struct tpv_retests *retests,
     const struct tpv_group *group = found->unexplained;
     const int ranks[] = { retests->ranks[group->ranks[0]],
                           retests->ranks[group->ranks[group->size - 1]] };
-    const struct tpv_finding finding = {
-        .check = "pairs",
-        .verdict = symptom->kind == TPV_SYMPTOM_SLOW ? TPV_WARN : TPV_FAIL,
-        .suspects = ranks,
-        .nsuspects = group->size,
-        .remedy = "Validate again when the machine is quiet.",
-    };
+    const struct tpv_ranks suspects = { ranks, group->size };
 
-    tpv_report_add(retests->report, &finding, "%s %s in a retest%s, but no part stands out",
-                   tpv_name_ranks(retests->job, retests->report, ranks, group->size).text,
-                   symptom->kind == TPV_SYMPTOM_SLOW ? "stayed slow" : "failed",
-                   tpv_symptom_particulars(symptom).text);
+    /* Any other failure has been reported as it happened. */
+    if (symptom->kind == TPV_SYMPTOM_SLOW)
+        tpv_report_add(
+            retests->report,
+            TPV_FINDING(TPV_ID_STRAGGLER, .verdict = TPV_WARN,
+                        .check = tpv_catalog_name(retests->check),
+                        .remedy = "Validate again when the machine is quiet.", .suspects = suspects,
+                        .evidence = { symptom->evidence[0], symptom->evidence[1] }),
+            "%s stayed slow in a retest%s, but no part stands out",
+            tpv_name_ranks(retests->report, suspects).text, tpv_symptom_particulars(symptom).text);
 }
 
 static void trace(struct tpv_retests *retests, struct trip *trips, int count)
@@ -217,16 +221,20 @@ static void trace(struct tpv_retests *retests, struct trip *trips, int count)
 void tpv_find_slow_links(struct tpv_job *job, const struct tpv_trial *first,
                          struct tpv_report *report)
 {
-    const int check = tpv_catalog_find("pairs"), count = list_trips(job, first, NULL, 0);
+    const int check = tpv_catalog_with_role(TPV_TIMES_LINKS),
+              count = list_trips(job, first, NULL, 0);
     struct norms norms = { 0 };
     struct tpv_retests retests = {
-        job, report, first, check, TPV_CHECK_BIT(check), judge, .standard = &norms,
+        job, report, first, check, TPV_CHECK_BIT(check), rate_retest, .standard = &norms,
     };
     struct trip *trips = calloc((size_t)count + 1, sizeof *trips);
     bool *broken = tpv_list_broken(job, report);
     bool any_slow = false;
 
-    if (trips && broken && !tpv_rule_waived(&job->settings, TPV_RULE_STRAGGLER)) {
+    if (!trips || !broken) {
+        tpv_report_add(report, TPV_FINDING(TPV_ID_HOST_MEMORY),
+                       "the links' rates could not be compared");
+    } else if (!tpv_is_waived(&job->settings.waivers, TPV_ID_STRAGGLER)) {
         list_trips(job, first, trips, count);
         find_norms(&job->settings, trips, count, &norms);
         for (int i = 0; i < count; i++)

@@ -33,6 +33,15 @@ static const struct tpv_outcome *earliest(const struct tpv_trial *trial,
     return found;
 }
 
+static int checks_done(const struct tpv_outcome *outcome)
+{
+    int count = 0;
+
+    for (int check = 0; check < TPV_CHECK_COUNT; check++)
+        count += outcome->results[check] != NULL;
+    return count;
+}
+
 /* Ranks run the same checks in the same order, so this orders them by how far they got. */
 static int compare_progress(const struct tpv_outcome *a, const struct tpv_outcome *b)
 {
@@ -40,7 +49,7 @@ static int compare_progress(const struct tpv_outcome *a, const struct tpv_outcom
         return a->meeting - b->meeting;
     if (a->collectives != b->collectives)
         return a->collectives < b->collectives ? -1 : 1;
-    return (int)json_object_size(a->records) - (int)json_object_size(b->records);
+    return checks_done(a) - checks_done(b);
 }
 
 /* The running rank that got least far (-1) or farthest (1). */
@@ -75,23 +84,17 @@ int tpv_list_laggards(const struct tpv_trial *trial, int *out)
     return count;
 }
 
-bool tpv_is_in_driver_call(const struct tpv_outcome *outcome)
-{
-    return (strncmp(outcome->call, "cu", 2) == 0 && strncmp(outcome->call, "cublas", 6) != 0) ||
-           strncmp(outcome->call, "nvml", 4) == 0;
-}
-
 bool tpv_is_stuck_in_driver(const struct tpv_outcome *outcome)
 {
-    const int check = tpv_catalog_find(outcome->check);
-    const bool in_call = strncmp(outcome->call, "cu", 2) == 0 || strstr(outcome->call, "nvml");
+    const int check = outcome->check;
+    const bool in_call = outcome->call_kind != TPV_CALL_OTHER;
 
     if (outcome->state != TPV_RANK_RUNNING || (outcome->meeting && !in_call))
         return false;
     if (check < 0 || tpv_catalog[check].kind == TPV_PASSIVE)
         return true;
     return in_call && (tpv_catalog[check].kind == TPV_DEVICE || !outcome->step[0] ||
-                       strstr(outcome->call, "Ctx"));
+                       outcome->call_kind == TPV_CALL_CONTEXT);
 }
 
 struct tpv_symptom_text tpv_whereabouts(const struct tpv_outcome *outcome)
@@ -99,7 +102,8 @@ struct tpv_symptom_text tpv_whereabouts(const struct tpv_outcome *outcome)
     const bool step = outcome->step[0], call = outcome->call[0];
     struct tpv_symptom_text out;
 
-    snprintf(out.text, sizeof out.text, "in %s", outcome->check[0] ? outcome->check : "start-up");
+    snprintf(out.text, sizeof out.text, "in %s",
+             outcome->check >= 0 ? tpv_catalog[outcome->check].name : "start-up");
     if (step || call)
         tpv_text_append(out.text, sizeof out.text, " (%s%s%s)", outcome->step,
                         step && call ? ", " : "", outcome->call);
@@ -109,7 +113,7 @@ struct tpv_symptom_text tpv_whereabouts(const struct tpv_outcome *outcome)
 static struct tpv_symptom symptom_at(enum tpv_symptom_kind kind, const struct tpv_outcome *outcome,
                                      const char *detail)
 {
-    struct tpv_symptom symptom = { kind, .check = tpv_catalog_find(outcome->check) };
+    struct tpv_symptom symptom = { kind, outcome->error.id, outcome->check };
 
     tpv_text_copy(symptom.detail, sizeof symptom.detail, detail);
     return symptom;
@@ -125,6 +129,7 @@ struct tpv_symptom tpv_symptom_of_ending(const struct tpv_trial *trial)
             symptom_at(TPV_SYMPTOM_HUNG, tpv_least_advanced(trial), "waiting ");
 
         tpv_text_append(symptom.detail, sizeof symptom.detail, "%s", tpv_whereabouts(ahead).text);
+        symptom.evidence[0] = (struct tpv_figure){ "waited_seconds", trial->seconds };
         return symptom;
     }
     if (trial->ending == TPV_ENDING_BROKEN && lost)
@@ -136,35 +141,28 @@ struct tpv_symptom tpv_symptom_of_ending(const struct tpv_trial *trial)
     return (struct tpv_symptom){ TPV_SYMPTOM_NONE, .check = -1 };
 }
 
-static struct tpv_symptom symptom_in_record(int check, const json_t *record)
-{
-    const json_t *first = json_object_get(json_object_get(record, "extra"), "first_wrong");
-    const char *reduction = tpv_json_get_text(first, "operator");
-    const size_t bytes = (size_t)tpv_json_get_int(first, "bytes");
-    struct tpv_symptom symptom = { TPV_SYMPTOM_WRONG, .check = check };
-
-    if (!first) {
-        tpv_text_copy(symptom.detail, sizeof symptom.detail, tpv_json_get_text(record, "symptom"));
-        return symptom;
-    }
-    symptom.from = json_is_true(json_object_get(first, "smaller_pass")) ? bytes : 0;
-    symptom.selective = !json_is_true(json_object_get(first, "everywhere"));
-    snprintf(symptom.detail, sizeof symptom.detail, "first in %s%s%s of %s at %s%s",
-             tpv_json_get_text(first, "collective"), reduction[0] ? " " : "", reduction,
-             tpv_json_get_text(first, "type"), TPV_SIZE(bytes),
-             symptom.selective ? "; some collectives are right" : "");
-    return symptom;
-}
-
 static bool find_wrong(const struct tpv_trial *trial, int check, struct tpv_symptom *out)
 {
-    for (int i = 0; check >= 0 && i < trial->size; i++) {
-        const json_t *record = json_object_get(trial->outcomes[i].records, tpv_catalog[check].name);
+    for (int i = 0; i < trial->size; i++) {
+        const struct tpv_result *result = trial->outcomes[i].results[check];
 
-        if (tpv_json_get_int(record, "wrong") > 0) {
-            *out = symptom_in_record(check, record);
+        if (!result || !result->wrong)
+            continue;
+
+        const struct tpv_first_wrong *first = &result->metrics.first_wrong;
+        *out = (struct tpv_symptom){ TPV_SYMPTOM_WRONG, .check = check,
+                                     .evidence = { TPV_FIGURE("wrong_cases", result->wrong) } };
+        if (!first->collective) {
+            tpv_text_copy(out->detail, sizeof out->detail, result->symptom);
             return true;
         }
+        out->from = first->smaller_pass ? first->bytes : 0;
+        out->selective = !first->everywhere;
+        out->evidence[1] = (struct tpv_figure)TPV_FIGURE("first_wrong_bytes", first->bytes);
+        snprintf(out->detail, sizeof out->detail, "first in %s%s%s of %s at %s%s",
+                 first->collective, *first->reduction ? " " : "", first->reduction, first->type,
+                 TPV_SIZE(first->bytes), out->selective ? "; some collectives are right" : "");
+        return true;
     }
     return false;
 }
@@ -174,16 +172,29 @@ struct tpv_symptom tpv_symptom_of_data(const struct tpv_trial *trial)
     struct tpv_symptom symptom = { TPV_SYMPTOM_NONE, .check = -1 };
 
     /* It tells the most, and is the cheapest to repeat. */
-    bool found = find_wrong(trial, tpv_catalog_find("collectives"), &symptom);
+    bool found = find_wrong(trial, tpv_catalog_with_role(TPV_PROBES_ANY_GROUP), &symptom);
 
-    for (int check = 0; !found && check < tpv_catalog_size; check++)
+    for (int check = 0; !found && check < TPV_CHECK_COUNT; check++)
         found = (trial->checks & TPV_CHECK_BIT(check)) && find_wrong(trial, check, &symptom);
     return symptom;
 }
 
-const char *tpv_symptom_check(const struct tpv_symptom *symptom)
+enum tpv_id tpv_traced_id(const struct tpv_symptom *symptom)
 {
-    return symptom->check < 0 ? "launch" : tpv_catalog[symptom->check].name;
+    if (symptom->kind == TPV_SYMPTOM_WRONG)
+        return TPV_ID_WRONG_DATA;
+    return symptom->kind == TPV_SYMPTOM_SLOW ? TPV_ID_STRAGGLER : TPV_ID_TRACED_FAILURE;
+}
+
+enum tpv_id tpv_untraced_id(const struct tpv_symptom *symptom)
+{
+    static const enum tpv_id ids[] = {
+        [TPV_SYMPTOM_NONE] = TPV_ID_UNFINISHED, [TPV_SYMPTOM_WRONG] = TPV_ID_WRONG_DATA_ONCE,
+        [TPV_SYMPTOM_HUNG] = TPV_ID_HANG,       [TPV_SYMPTOM_LOST] = TPV_ID_RANK_LOST,
+        [TPV_SYMPTOM_SLOW] = TPV_ID_STRAGGLER,
+    };
+
+    return symptom->kind == TPV_SYMPTOM_ERROR ? symptom->error : ids[symptom->kind];
 }
 
 struct tpv_symptom_text tpv_symptom_particulars(const struct tpv_symptom *symptom)
@@ -196,17 +207,16 @@ struct tpv_symptom_text tpv_symptom_particulars(const struct tpv_symptom *sympto
     return out;
 }
 
-void tpv_symptom_tell(const struct tpv_symptom *symptom, const struct tpv_job *job,
-                      const struct tpv_trial *trial, const struct tpv_report *report, char *out,
-                      size_t size)
+void tpv_symptom_tell(const struct tpv_symptom *symptom, const struct tpv_trial *trial,
+                      const struct tpv_report *report, char *out, size_t size)
 {
     int *ranks = calloc((size_t)trial->size, sizeof *ranks);
     const int count = ranks ? tpv_list_laggards(trial, ranks) : 0;
-    const struct tpv_name who = tpv_name_ranks(job, report, ranks, count);
+    const struct tpv_name who = tpv_name_ranks(report, (struct tpv_ranks){ ranks, count });
 
     free(ranks);
     if (symptom->kind == TPV_SYMPTOM_WRONG)
-        snprintf(out, size, "%s gave wrong data%s", tpv_symptom_check(symptom),
+        snprintf(out, size, "%s gave wrong data%s", tpv_catalog_name(symptom->check),
                  tpv_symptom_particulars(symptom).text);
     else if (symptom->kind == TPV_SYMPTOM_HUNG && count == trial->size)
         snprintf(out, size, "the run hung with every rank %s", symptom->detail);
@@ -216,5 +226,6 @@ void tpv_symptom_tell(const struct tpv_symptom *symptom, const struct tpv_job *j
     else
         snprintf(out, size, "%s %s in %s: %s", who.text,
                  symptom->kind == TPV_SYMPTOM_LOST ? "dropped out" : "failed",
-                 symptom->check < 0 ? "start-up" : tpv_symptom_check(symptom), symptom->detail);
+                 symptom->check < 0 ? "start-up" : tpv_catalog_name(symptom->check),
+                 symptom->detail);
 }

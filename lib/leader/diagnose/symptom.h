@@ -16,23 +16,22 @@ enum tpv_symptom_kind {
 
 struct tpv_symptom {
     enum tpv_symptom_kind kind;
-    int check;        /* into the catalog; -1 outside any check */
-    size_t from;      /* wrong data: the smallest failing size, if smaller ones passed */
-    bool selective;   /* wrong data: some collectives were right */
-    char detail[400]; /* the failing case, the error, or where ranks waited */
+    enum tpv_id error; /* of an error */
+    int check;         /* into the catalog; -1 outside any check */
+    size_t from;       /* wrong data: the smallest failing size, if smaller ones passed */
+    bool selective;    /* wrong data: some collectives were right */
+    char detail[400];  /* the failing case, the error, or where ranks waited */
+    struct tpv_figure evidence[2];
 };
 
 /* What ended the trial early, and the wrong data in it. */
 struct tpv_symptom tpv_symptom_of_ending(const struct tpv_trial *trial);
 struct tpv_symptom tpv_symptom_of_data(const struct tpv_trial *trial);
 
-/* Of a finding for a symptom that a retest has shown. */
-static inline enum tpv_id tpv_symptom_id(const struct tpv_symptom *repeated)
-{
-    return repeated->kind == TPV_SYMPTOM_WRONG ? TPV_ID_WRONG_DATA : TPV_ID_NONE;
-}
-
-const char *tpv_symptom_check(const struct tpv_symptom *symptom);
+/* Of a finding for a symptom that retests have traced to a cause, and for one that they have not.
+ */
+enum tpv_id tpv_traced_id(const struct tpv_symptom *symptom);
+enum tpv_id tpv_untraced_id(const struct tpv_symptom *symptom);
 
 /* " from 196 KiB up (allreduce sum of f32)" */
 struct tpv_symptom_text {
@@ -47,8 +46,6 @@ int tpv_list_laggards(const struct tpv_trial *trial, int *out);
 /* The running rank that got least far. */
 const struct tpv_outcome *tpv_least_advanced(const struct tpv_trial *trial);
 
-bool tpv_is_in_driver_call(const struct tpv_outcome *outcome);
-
 /* Whether the rank is in a call to the driver or NVML that no other rank can be holding up. */
 bool tpv_is_stuck_in_driver(const struct tpv_outcome *outcome);
 
@@ -56,8 +53,7 @@ bool tpv_is_stuck_in_driver(const struct tpv_outcome *outcome);
 struct tpv_symptom_text tpv_whereabouts(const struct tpv_outcome *outcome);
 
 /* The first trial's symptom in full, with the ranks concerned. */
-void tpv_symptom_tell(const struct tpv_symptom *symptom, const struct tpv_job *job,
-                      const struct tpv_trial *trial, const struct tpv_report *report, char *out,
-                      size_t size);
+void tpv_symptom_tell(const struct tpv_symptom *symptom, const struct tpv_trial *trial,
+                      const struct tpv_report *report, char *out, size_t size);
 
 #endif

@@ -33,14 +33,11 @@ static bool must_stay(const char *name)
 static void list_own_settings(struct workaround_search *s)
 {
     const struct tpv_retests *retests = s->retests;
-    const char *name;
-    json_t *value;
 
     for (int i = 0; i < retests->size; i++) {
-        const json_t *facts = retests->job->members[retests->ranks[i]].facts;
-
-        json_object_foreach (json_object_get(facts, "nccl_environment"), name, value) {
-            bool known = must_stay(name) || s->nown == MAX_OWN_SETTINGS;
+        TPV_FOR (setting, retests->job->members[retests->ranks[i]].facts.nccl_settings) {
+            const char *name = setting->name;
+            bool known = setting->in_file || must_stay(name) || s->nown == MAX_OWN_SETTINGS;
 
             for (int k = 0; k < s->nown; k++)
                 known |= strcmp(s->own[k], name) == 0;

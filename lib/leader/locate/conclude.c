@@ -14,13 +14,12 @@ static bool is_convicted(const struct tpv_locator *loc, const struct tpv_theory 
     return tpv_theory_is_proven(loc, theory) && (!loc->doubts || tpv_theory_is_firm(theory));
 }
 
-/* marks holds 1 + the index of each rank's convicted theory. */
 static const struct tpv_culprit *conviction_of(const struct tpv_locator *loc, int rank)
 {
-    return loc->marks[rank] ? &loc->theories[loc->marks[rank] - 1].culprit : NULL;
+    return loc->conviction[rank] ? &loc->theories[loc->conviction[rank] - 1].culprit : NULL;
 }
 
-/* The same culprit against all ranks of a node is one against the node. */
+/* Where all ranks of a node are convicted alike, the node is the culprit. */
 static void name_ranks_of(struct tpv_locator *loc, int node, struct tpv_conclusion *out)
 {
     const int *ranks = tpv_node_ranks(loc, node), size = tpv_node_size(loc, node);
@@ -53,7 +52,7 @@ static void name_ranks_of(struct tpv_locator *loc, int node, struct tpv_conclusi
 
 static void name_convicted(struct tpv_locator *loc, struct tpv_conclusion *out)
 {
-    memset(loc->marks, 0, loc->size * sizeof(int));
+    memset(loc->conviction, 0, loc->size * sizeof(int));
     for (int i = 0; i < loc->ntheories; i++) {
         const struct tpv_theory *theory = &loc->theories[i];
 
@@ -62,7 +61,7 @@ static void name_convicted(struct tpv_locator *loc, struct tpv_conclusion *out)
         if (tpv_has_two_ends(&theory->culprit))
             name(loc, out, theory->culprit);
         else
-            loc->marks[theory->culprit.a] = i + 1;
+            loc->conviction[theory->culprit.a] = i + 1;
     }
     for (int node = 0; node < loc->nodes; node++)
         name_ranks_of(loc, node, out);
@@ -136,21 +135,21 @@ static void list_suspects(struct tpv_locator *loc, struct tpv_conclusion *out)
     int most = 0, count = 0;
     bool unproven = false;
 
-    memset(loc->marks, 0, loc->size * sizeof(int));
+    memset(loc->open_failures, 0, loc->size * sizeof(int));
     for (int i = 0; i < loc->nfailed; i++) {
         const struct tpv_group *group = loc->failed[i];
 
         for (int k = 0; !group->reasons && k < group->size; k++) {
             const int rank = group->ranks[k];
 
-            loc->marks[rank]++;
-            most = loc->marks[rank] > most ? loc->marks[rank] : most;
+            loc->open_failures[rank]++;
+            most = loc->open_failures[rank] > most ? loc->open_failures[rank] : most;
             unproven |= loc->passes && tpv_is_suspect(loc, rank, true);
         }
     }
     for (int rank = 0; rank < loc->size; rank++) {
-        if (!loc->marks[rank] ||
-            !(unproven ? tpv_is_suspect(loc, rank, true) : loc->marks[rank] == most))
+        if (!loc->open_failures[rank] ||
+            !(unproven ? tpv_is_suspect(loc, rank, true) : loc->open_failures[rank] == most))
             continue;
         if (count == TPV_MAX_SUSPECTS)
             return;

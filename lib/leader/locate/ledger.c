@@ -34,14 +34,18 @@ struct tpv_locator *tpv_locator_new(const int *node_of, int size)
             loc->nodes = node_of[rank] + 1;
     loc->node_of = calloc(size, sizeof(int));
     loc->by_node = calloc(size, sizeof(int));
-    loc->list = calloc(size, sizeof(int));
-    loc->marks = calloc(size, sizeof(int));
+    loc->candidates = calloc(size, sizeof *loc->candidates);
+    loc->idle_nodes = calloc(size, sizeof *loc->idle_nodes);
+    loc->conviction = calloc(size, sizeof *loc->conviction);
+    loc->open_failures = calloc(size, sizeof *loc->open_failures);
+    loc->left_out = calloc(size, sizeof *loc->left_out);
     loc->node_start = calloc(loc->nodes + 1, sizeof(int));
     loc->rounds = calloc(tpv_locator_max_rounds(size) + 1, sizeof *loc->rounds);
     loc->standing = calloc(size, sizeof *loc->standing);
     loc->theories = malloc(size * sizeof *loc->theories);
     loc->culprits = malloc(2 * size * sizeof *loc->culprits);
-    if (!loc->node_of || !loc->by_node || !loc->list || !loc->marks || !loc->node_start ||
+    if (!loc->node_of || !loc->by_node || !loc->candidates || !loc->idle_nodes ||
+        !loc->conviction || !loc->open_failures || !loc->left_out || !loc->node_start ||
         !loc->rounds || !loc->standing || !loc->theories || !loc->culprits) {
         tpv_locator_free(loc);
         return NULL;
@@ -67,8 +71,11 @@ void tpv_locator_free(struct tpv_locator *loc)
         round_clear(&loc->rounds[i]);
     free(loc->node_of);
     free(loc->by_node);
-    free(loc->list);
-    free(loc->marks);
+    free(loc->candidates);
+    free(loc->idle_nodes);
+    free(loc->conviction);
+    free(loc->open_failures);
+    free(loc->left_out);
     free(loc->node_start);
     free(loc->rounds);
     free(loc->standing);

@@ -1,5 +1,5 @@
 /* Inside the locator: what was tested (ledger.c), what would explain it (theory.c), what to test
- * next (plan.c and pairings.c), and what is proven (conclude.c). */
+ * next (next_round.c and pairings.c), and what is proven (conclude.c). */
 #ifndef TPV_LOCATE_LEDGER_H
 #define TPV_LOCATE_LEDGER_H
 
@@ -57,7 +57,13 @@ struct tpv_locator {
     const struct tpv_group *network; /* a failure across nodes, while nothing passes there */
 
     struct tpv_culprit *culprits; /* room for twice size */
-    int *list, *marks;            /* scratch, size each */
+
+    /* Scratch for one call, with room for every rank. */
+    int *candidates;    /* the ranks of a group that is being put together */
+    int *idle_nodes;    /* those with a rank that is still free in this round */
+    int *conviction;    /* by rank: 1 + the index of its proven theory, or 0 */
+    int *open_failures; /* by rank: the unexplained failures that it was in */
+    bool *left_out;     /* by rank: of a sweep */
 };
 
 static inline int tpv_node_size(const struct tpv_locator *loc, int node)

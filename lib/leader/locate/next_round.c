@@ -122,10 +122,10 @@ static void add_part(struct tpv_locator *loc, struct tpv_group *whole, struct sp
 
     if (first.size + second.size < 2 || (joined && (!first.size || !second.size)))
         return;
-    memcpy(loc->list, first.ranks, first.size * sizeof(int));
-    memcpy(loc->list + first.size, second.ranks, second.size * sizeof(int));
+    memcpy(loc->candidates, first.ranks, first.size * sizeof(int));
+    memcpy(loc->candidates + first.size, second.ranks, second.size * sizeof(int));
 
-    struct tpv_group *part = tpv_locator_add(loc, loc->list, first.size + second.size);
+    struct tpv_group *part = tpv_locator_add(loc, loc->candidates, first.size + second.size);
     part->parent = whole;
     part->cut = first.size;
     part->step = joined; /* its halves have passed, within those of the whole */
@@ -181,7 +181,7 @@ static int mark_left_out(struct tpv_locator *loc, bool across, int choice)
 {
     int links = 0;
 
-    memset(loc->marks, 0, loc->size * sizeof(int));
+    memset(loc->left_out, 0, loc->size * sizeof(bool));
     for (int i = 0; i < loc->ntheories; i++) {
         const struct tpv_culprit *culprit = &loc->theories[i].culprit;
         int end = culprit->a;
@@ -191,10 +191,10 @@ static int mark_left_out(struct tpv_locator *loc, bool across, int choice)
             continue;
         if (tpv_has_two_ends(culprit) && choice >> links++ % SWEPT_LINKS & 1)
             end = culprit->b;
-        loc->marks[end] = 1;
+        loc->left_out[end] = true;
         if (culprit->kind == TPV_CULPRIT_NODE_LINK)
             for (int k = 0; k < tpv_node_size(loc, loc->node_of[end]); k++)
-                loc->marks[tpv_node_ranks(loc, loc->node_of[end])[k]] = 1;
+                loc->left_out[tpv_node_ranks(loc, loc->node_of[end])[k]] = true;
     }
     return 1 << TPV_MIN(links, SWEPT_LINKS);
 }
@@ -204,10 +204,10 @@ static bool sweep_ranks(struct tpv_locator *loc, const int *ranks, int size)
     int count = 0;
 
     for (int i = 0; i < size; i++)
-        if (!loc->marks[ranks[i]])
-            loc->list[count++] = ranks[i];
-    return count >= 2 && !tpv_ledger_covers(loc, loc->list, count) &&
-           tpv_locator_add(loc, loc->list, count);
+        if (!loc->left_out[ranks[i]])
+            loc->candidates[count++] = ranks[i];
+    return count >= 2 && !tpv_ledger_covers(loc, loc->candidates, count) &&
+           tpv_locator_add(loc, loc->candidates, count);
 }
 
 /* Tests all that is left when the theories are taken out, as one group or node by node. A failure

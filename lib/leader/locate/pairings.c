@@ -90,21 +90,21 @@ void tpv_pair_within_nodes(struct tpv_locator *loc)
     int odd_one = -1;
 
     for (int node = 0; node < loc->nodes; node++) {
-        const int count = list_idle(loc, node, false, loc->list);
+        const int count = list_idle(loc, node, false, loc->candidates);
 
         for (int i = 0; i + 1 < count; i += 2)
-            tpv_ledger_add_pair(loc, loc->list[i], loc->list[i + 1]);
+            tpv_ledger_add_pair(loc, loc->candidates[i], loc->candidates[i + 1]);
         if (count % 2 == 0)
             continue;
         if (odd_one >= 0)
-            tpv_ledger_add_pair(loc, odd_one, loc->list[count - 1]);
-        odd_one = odd_one >= 0 ? -1 : loc->list[count - 1];
+            tpv_ledger_add_pair(loc, odd_one, loc->candidates[count - 1]);
+        odd_one = odd_one >= 0 ? -1 : loc->candidates[count - 1];
     }
 }
 
 static void pair_two_nodes(struct tpv_locator *loc, int near, int far, int turn)
 {
-    int *ours = loc->list;
+    int *ours = loc->candidates;
     const int nours = list_idle(loc, near, true, ours);
     int *theirs = ours + nours;
     const int ntheirs = list_idle(loc, far, true, theirs);
@@ -119,10 +119,10 @@ static void pair_two_nodes(struct tpv_locator *loc, int near, int far, int turn)
 
 void tpv_pair_across_nodes(struct tpv_locator *loc, int turn)
 {
-    int *nodes = loc->marks, count = 0;
+    int *nodes = loc->idle_nodes, count = 0;
 
     for (int node = 0; node < loc->nodes; node++)
-        if (list_idle(loc, node, true, loc->list))
+        if (list_idle(loc, node, true, loc->candidates))
             nodes[count++] = node;
     for (int i = 0; i < count; i++) {
         const int other = tpv_tournament_partner(count, turn, i);
@@ -166,13 +166,13 @@ bool tpv_pairings_are_done(const struct tpv_locator *loc)
 
 static void pair_hopeful(struct tpv_locator *loc, int turn)
 {
-    const int count = list_hopeful(loc, loc->list);
+    const int count = list_hopeful(loc, loc->candidates);
 
     for (int i = 0; i < count; i++) {
         const int other = tpv_tournament_partner(count, turn, i);
 
         if (other > i)
-            tpv_ledger_add_pair(loc, loc->list[i], loc->list[other]);
+            tpv_ledger_add_pair(loc, loc->candidates[i], loc->candidates[other]);
     }
 }
 

@@ -1,4 +1,8 @@
-/* Each failed single or pair is put down to the widest fault that no pass has refuted. */
+/* Each failed single or pair is put down to the widest fault that no pass has refuted.
+ *
+ * A theory says that every group of some kind fails, so one pass of such a group refutes it. It is
+ * proven by witnesses: failures that no other theory explains, with partners that pass elsewhere.
+ * It is firm once a fault that comes and goes is too unlikely to have given the same results. */
 #include "leader/locate/ledger.h"
 
 #include "common/base/util.h"
@@ -132,6 +136,8 @@ static void gather_evidence(const struct tpv_locator *loc, struct tpv_theory *th
     }
 }
 
+/* Of f failures and p passes in n independent runs, at the rate of failure that fits them best,
+ * which is f/n: f log(f/n) + p log(p/n). Runs that all went one way have probability 1. */
 static double log_likelihood(double failures, double passes)
 {
     const double runs = failures + passes;
@@ -142,13 +148,16 @@ static double log_likelihood(double failures, double passes)
 }
 
 /* Of a rival that strikes at random, at the rate that suits it best, giving just these failures
- * on top of the stray ones that it has to explain anyway. */
+ * on top of the stray ones that it has to explain anyway. The theory itself predicts each of its
+ * failures and controls with certainty, so this is also the ratio of their likelihoods: six
+ * failures and six passes give 2^-12. */
 static double chance_of(int failures, int strays, int passes)
 {
     return exp(log_likelihood(failures + strays, passes) - log_likelihood(strays, passes));
 }
 
-/* A link's rival is an intermittent fault in one of its ends. */
+/* A link's rival is an intermittent fault in one of its ends, whose passes with other partners are
+ * the controls. The end that explains the failures better counts. */
 static void weigh_against_end(const struct tpv_locator *loc, struct tpv_theory *theory, int end)
 {
     const struct tpv_culprit *link = &theory->culprit;
@@ -175,7 +184,8 @@ static void weigh(const struct tpv_locator *loc, struct tpv_theory *theory)
         return;
     }
     /* A rank's rival is intermittent software, which could have picked any rank. Once that is
-     * known to be about, the failures behind other theories may be its work too. */
+     * known to be about, the failures behind other theories may be its work too. The chance of
+     * mimicking some rank is at most the number of ranks times that of mimicking this one. */
     const int strays = loc->doubts ? loc->nfailed - theory->failures : 0;
 
     theory->controls = theory->culprit.kind == TPV_CULPRIT_GPU ? loc->passes : loc->spanning_passes;

@@ -10,10 +10,10 @@ int tpv_report_check_path(const char *path, struct tpv_error *err);
 /* Atomically. */
 int tpv_report_write(const struct tpv_report *report, const char *path, struct tpv_error *err);
 
-/* Before the checks: reads a stored report of any release. */
-int tpv_baseline_load(const char *path, json_t **out, struct tpv_error *err);
+/* Reads a stored report of any release into one that starts zeroed. The caller frees its pool. */
+int tpv_report_load(const char *path, struct tpv_report *out, struct tpv_error *err);
 
 /* Warns of each rate that has really dropped since the baseline. */
-void tpv_baseline_compare(struct tpv_report *report, const json_t *baseline);
+void tpv_baseline_compare(struct tpv_report *report, const struct tpv_report *baseline);
 
 #endif

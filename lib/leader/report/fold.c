@@ -1,69 +1,48 @@
 #include "leader/report/fold.h"
 
 #include "common/base/text.h"
-#include "common/model/result.h"
 
 #include <string.h>
 
 /* One check over all ranks. */
 struct sum {
-    const char *name;
-    bool planned, begun;
-    int missing; /* ranks that were to run it and gave no record */
-    json_int_t cases, wrong;
-    double seconds;
+    struct tpv_report_check entry;
+    bool planned, begun, wrong;
+    int missing; /* ranks that were to run it and gave no result */
     char symptom[640], detail[1024];
-    json_t *metrics;
 };
 
-static void fold_metrics(json_t *metrics, const json_t *record)
+static void fold_metrics(struct tpv_pool *pool, struct tpv_metrics *sum,
+                         const struct tpv_metrics *own)
 {
-    const char *name;
-    json_t *metric;
+    const struct tpv_first_wrong *wrong = &own->first_wrong;
+    const bool has_sizes = sum->sizes.count > 0;
 
-    json_object_foreach (json_object_get(record, "metrics"), name, metric) {
-        const json_t *so_far = json_object_get(metrics, name);
-        const double kept = json_number_value(so_far);
-        const json_int_t fold = json_integer_value(json_array_get(metric, 1));
-        double value = json_number_value(json_array_get(metric, 0));
+    TPV_FOR (metric, own->numbers) {
+        struct tpv_metric *kept = tpv_metric_named(sum, metric->name);
 
-        if (so_far && fold == TPV_FOLD_SUM)
-            value += kept;
-        else if (so_far)
-            value = fold == TPV_FOLD_MIN ? TPV_MIN(kept, value) : TPV_MAX(kept, value);
-        json_object_set_new(metrics, name, json_real(value));
+        if (!kept)
+            TPV_PUSH(pool, sum->numbers, { tpv_pool_text(pool, metric->name), metric->value });
+        else if (metric->fold == TPV_FOLD_SUM)
+            kept->value += metric->value;
+        else if ((metric->fold == TPV_FOLD_MIN) == (metric->value < kept->value))
+            kept->value = metric->value;
     }
-    json_object_update_missing(metrics, json_object_get(record, "extra"));
-}
+    for (int i = 0; !has_sizes && i < own->sizes.count; i++) {
+        struct tpv_timing row = own->sizes.at[i];
 
-/* Counts stay whole; other figures lose the digits that mean nothing. */
-static void tidy_metrics(json_t *metrics)
-{
-    const char *name;
-    json_t *metric;
-
-    json_object_foreach (metrics, name, metric) {
-        const double value = json_real_value(metric);
-        const bool whole = value > -0x1p62 && value < 0x1p62 && value == (double)(json_int_t)value;
-
-        if (json_is_real(metric))
-            json_object_set_new(metrics, name,
-                                whole ? json_integer((json_int_t)value) : tpv_json_number(value));
+        row.collective = tpv_pool_text(pool, row.collective);
+        TPV_PUSH(pool, sum->sizes, row);
     }
-}
-
-static void keep_rates(struct tpv_report *report, int rank, const json_t *record)
-{
-    json_t *entry = json_array_get(json_object_get(report->json, "ranks"), (size_t)rank), *link;
-    size_t i;
-
-    json_object_update(json_object_get(entry, "rates"), json_object_get(record, "rates"));
-    json_array_foreach (json_object_get(record, "links"), i, link)
-        json_array_append_new(json_object_get(report->json, "links"),
-                              json_pack("{s:i, s:O, s:O, s:O}", "from", rank, "to",
-                                        json_object_get(link, "peer"), "name",
-                                        json_object_get(link, "name"), "value",
-                                        json_object_get(link, "value")));
+    if (own->network && !sum->network)
+        sum->network = tpv_pool_text(pool, own->network);
+    if (wrong->collective && !sum->first_wrong.collective)
+        sum->first_wrong = (struct tpv_first_wrong){ tpv_pool_text(pool, wrong->collective),
+                                                     tpv_pool_text(pool, wrong->reduction),
+                                                     tpv_pool_text(pool, wrong->type),
+                                                     wrong->bytes,
+                                                     wrong->smaller_pass,
+                                                     wrong->everywhere };
 }
 
 /* Ranks mostly say the same, so each clause is kept once, while there is room. */
@@ -81,75 +60,69 @@ static void merge_detail(struct sum *sum, const char *detail)
     }
 }
 
-static void add_record(struct sum *sum, int rank, const json_t *record)
+static void add_result(struct sum *sum, struct tpv_report *report, int rank,
+                       const struct tpv_result *result)
 {
-    const json_int_t wrong = tpv_json_get_int(record, "wrong");
+    struct tpv_pool *pool = &report->pool;
 
-    if (wrong && !sum->wrong)
+    if (result->wrong && !sum->wrong)
         tpv_text_append(sum->symptom, sizeof sum->symptom, "seen by rank %d: %s", rank,
-                        tpv_json_get_text(record, "symptom"));
-    sum->wrong += wrong;
-    sum->cases = TPV_MAX(sum->cases, tpv_json_get_int(record, "cases"));
-    sum->seconds = TPV_MAX(sum->seconds, tpv_json_get_number(record, "seconds"));
-    merge_detail(sum, tpv_json_get_text(record, "detail"));
-    fold_metrics(sum->metrics, record);
+                        result->symptom);
+    sum->wrong |= result->wrong > 0;
+    sum->entry.cases = TPV_MAX(sum->entry.cases, result->cases);
+    sum->entry.seconds = TPV_MAX(sum->entry.seconds, result->seconds);
+    merge_detail(sum, result->detail);
+    fold_metrics(pool, &sum->entry.metrics, &result->metrics);
+    TPV_FOR (rate, result->rates)
+        if (rank < report->ranks.count)
+            tpv_rate_set(pool, &report->ranks.at[rank].rates, rate->name, rate->value);
+    TPV_FOR (link, result->links)
+        TPV_PUSH(pool, report->links,
+                 { rank, link->to, tpv_pool_text(pool, link->name), link->value });
 }
 
-static void add_trial(struct sum *sum, struct tpv_report *report, const struct tpv_trial *trial)
-{
-    sum->planned = true;
-    for (int i = 0; i < trial->size; i++) {
-        const json_t *record = json_object_get(trial->outcomes[i].records, sum->name);
-
-        sum->begun |= record || strcmp(trial->outcomes[i].check, sum->name) == 0;
-        sum->missing += !record;
-        if (record) {
-            add_record(sum, trial->ranks[i], record);
-            keep_rates(report, trial->ranks[i], record);
-        }
-    }
-}
-
-static const char *status_of(struct sum *sum, const char *why_not_run)
+static enum tpv_status status_of(struct sum *sum, const char *why_not_run)
 {
     if (sum->wrong)
-        return "fail";
+        return TPV_STATUS_FAIL;
     if (!sum->planned || !sum->begun) {
         tpv_text_append(sum->detail, sizeof sum->detail, "not run: %s",
                         sum->planned ? "the run ended before it" : why_not_run);
-        return "skip";
+        return TPV_STATUS_SKIP;
     }
     if (sum->missing) {
         merge_detail(sum, "it did not finish");
-        return "error";
+        return TPV_STATUS_ERROR;
     }
-    return sum->cases ? "pass" : "skip";
-}
-
-static json_t *fold_check(struct tpv_report *report, int index, const struct tpv_trial *trials,
-                          int count, const char *why_not_run)
-{
-    struct sum sum = { .name = tpv_catalog[index].name, .metrics = json_object() };
-    char detail[sizeof sum.symptom + sizeof sum.detail + 2] = "";
-
-    for (int t = 0; t < count; t++)
-        if (trials[t].outcomes && (trials[t].checks & TPV_CHECK_BIT(index)))
-            add_trial(&sum, report, &trials[t]);
-    tidy_metrics(sum.metrics);
-
-    const char *status = status_of(&sum, why_not_run);
-    tpv_text_append(detail, sizeof detail, "%s%s%s", sum.symptom,
-                    sum.symptom[0] && sum.detail[0] ? "; " : "", sum.detail);
-    return json_pack("{s:s, s:s, s:I, s:o, s:o, s:o}", "name", sum.name, "status", status, "cases",
-                     sum.cases, "seconds", tpv_json_number(sum.seconds), "detail",
-                     tpv_json_text(detail), "metrics", sum.metrics);
+    return sum->entry.cases ? TPV_STATUS_PASS : TPV_STATUS_SKIP;
 }
 
 void tpv_fold_checks(struct tpv_report *report, const struct tpv_job *job,
                      const struct tpv_trial *trials, int count, const char *why_not_run)
 {
-    for (int index = 0; index < tpv_catalog_size; index++)
-        if (job->settings.checks & TPV_CHECK_BIT(index))
-            json_array_append_new(json_object_get(report->json, "checks"),
-                                  fold_check(report, index, trials, count, why_not_run));
+    for (int check = 0; check < TPV_CHECK_COUNT; check++) {
+        struct sum sum = { .entry.name = tpv_catalog[check].name };
+        char detail[sizeof sum.symptom + sizeof sum.detail + 2] = "";
+
+        if (!(job->settings.checks & TPV_CHECK_BIT(check)))
+            continue;
+        for (const struct tpv_trial *trial = trials; trial && trial < trials + count; trial++) {
+            if (!trial->outcomes || !(trial->checks & TPV_CHECK_BIT(check)))
+                continue;
+            sum.planned = true;
+            for (int i = 0; i < trial->size; i++) {
+                const struct tpv_result *result = trial->outcomes[i].results[check];
+
+                sum.begun |= result || trial->outcomes[i].check == check;
+                sum.missing += !result;
+                if (result)
+                    add_result(&sum, report, trial->ranks[i], result);
+            }
+        }
+        sum.entry.status = status_of(&sum, why_not_run);
+        tpv_text_append(detail, sizeof detail, "%s%s%s", sum.symptom,
+                        sum.symptom[0] && sum.detail[0] ? "; " : "", sum.detail);
+        sum.entry.detail = tpv_pool_text(&report->pool, detail);
+        TPV_PUSH(&report->pool, report->checks, sum.entry);
+    }
 }

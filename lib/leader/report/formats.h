@@ -2,7 +2,7 @@
 #ifndef TPV_REPORT_FORMATS_H
 #define TPV_REPORT_FORMATS_H
 
-#include "leader/report/view.h"
+#include "common/model/names.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,8 @@
 /* JUnit XML: a test case for each check, and for each other source of findings. */
 #include "leader/report/formats.h"
 
+#include "common/base/map.h"
+
 #include <string.h>
 
 enum outcome { PASSED, SKIPPED, ERROR, FAILURE, OUTCOMES };
@@ -21,110 +23,94 @@ static void write_attribute(FILE *out, const char *name, const char *value)
     fputc('"', out);
 }
 
-static const json_t *gravest_finding(const json_t *json, const json_t *check)
+static const struct tpv_finding *gravest_finding(const struct tpv_report *report, const char *check)
 {
-    const json_t *finding;
-    size_t i;
-
-    json_array_foreach (json_object_get(json, "findings"), i, finding)
-        if (tpv_view_is(finding, "check", tpv_json_get_text(check, "name")))
+    TPV_FOR (finding, report->findings)
+        if (strcmp(finding->check, check) == 0)
             return finding;
     return NULL;
 }
 
-static enum outcome outcome_of(const json_t *json, const json_t *check)
+static enum outcome outcome_of(const struct tpv_report *report,
+                               const struct tpv_report_check *check)
 {
-    const json_t *finding = gravest_finding(json, check);
-    const enum tpv_verdict verdict = finding ? tpv_view_verdict(finding) : TPV_PASS;
+    const struct tpv_finding *finding = gravest_finding(report, check->name);
+    const enum tpv_verdict verdict = finding ? finding->verdict : TPV_PASS;
 
-    if (verdict >= TPV_FAIL || tpv_view_is(check, "status", "fail"))
+    if (verdict >= TPV_FAIL || check->status == TPV_STATUS_FAIL)
         return FAILURE;
-    if (verdict == TPV_UNTESTED || tpv_view_is(check, "status", "error"))
+    if (verdict == TPV_UNTESTED || check->status == TPV_STATUS_ERROR)
         return ERROR;
-    return tpv_view_is(check, "status", "skip") ? SKIPPED : PASSED;
+    return check->status == TPV_STATUS_SKIP ? SKIPPED : PASSED;
 }
 
-/* The checks, and a stand-in for each of "launch", "bootstrap" and so on that has a finding. */
-static json_t *list_cases(const json_t *json)
+static void write_findings(FILE *out, const struct tpv_report *report, const char *check)
 {
-    json_t *cases = json_array(), *names = json_object(), *item;
-    size_t i;
-
-    json_array_foreach (json_object_get(json, "checks"), i, item) {
-        json_array_append(cases, item);
-        json_object_set_new(names, tpv_json_get_text(item, "name"), json_true());
-    }
-    json_array_foreach (json_object_get(json, "findings"), i, item) {
-        const char *name = tpv_json_get_text(item, "check");
-
-        if (!json_object_get(names, name))
-            json_array_append_new(cases, json_pack("{ss}", "name", name));
-        json_object_set_new(names, name, json_true());
-    }
-    json_decref(names);
-    return cases;
-}
-
-static void write_findings(FILE *out, const json_t *json, const json_t *check)
-{
-    const json_t *finding;
-    size_t i;
-
-    json_array_foreach (json_object_get(json, "findings"), i, finding) {
-        if (!tpv_view_is(finding, "check", tpv_json_get_text(check, "name")))
+    TPV_FOR (finding, report->findings) {
+        if (strcmp(finding->check, check) != 0)
             continue;
-        fprintf(out, "%s: ", tpv_verdict_name(tpv_view_verdict(finding)));
-        write_escaped(out, TPV_FIELD(finding, "message"));
+        fprintf(out, "%s: ", tpv_verdict_name(finding->verdict));
+        write_escaped(out, finding->message);
         fputs("\nRemedy: ", out);
-        write_escaped(out, TPV_FIELD(finding, "remedy"));
+        write_escaped(out, finding->remedy);
         fputc('\n', out);
     }
 }
 
-static void write_trouble(FILE *out, const json_t *json, const json_t *check, const char *element)
+static void write_case(FILE *out, const struct tpv_report *report,
+                       const struct tpv_report_check *check)
 {
-    const json_t *finding = gravest_finding(json, check);
-
-    fprintf(out, "      <%s", element);
-    write_attribute(out, "type", tpv_verdict_name(tpv_view_verdict(finding ? finding : json)));
-    write_attribute(out, "message",
-                    finding ? TPV_FIELD(finding, "message") : TPV_FIELD(check, "detail"));
-    fputc('>', out);
-    write_findings(out, json, check);
-    fprintf(out, "</%s>\n", element);
-}
-
-static void write_case(FILE *out, const json_t *json, const json_t *check)
-{
-    const enum outcome outcome = outcome_of(json, check);
+    const struct tpv_finding *finding = gravest_finding(report, check->name);
+    const enum outcome outcome = outcome_of(report, check);
+    const char *element = outcome == FAILURE ? "failure" : "error";
 
     fputs("    <testcase classname=\"tp-validate\"", out);
-    write_attribute(out, "name", TPV_FIELD(check, "name"));
-    fprintf(out, " time=\"%.3f\">\n", tpv_json_get_number(check, "seconds"));
+    write_attribute(out, "name", check->name);
+    fprintf(out, " time=\"%.3f\">\n", check->seconds);
     if (outcome == SKIPPED) {
         fputs("      <skipped", out);
-        write_attribute(out, "message", TPV_FIELD(check, "detail"));
+        write_attribute(out, "message", check->detail);
         fputs("/>\n", out);
     } else if (outcome == PASSED) {
         fputs("      <system-out>", out);
-        write_findings(out, json, check);
-        write_escaped(out, TPV_FIELD(check, "detail"));
+        write_findings(out, report, check->name);
+        write_escaped(out, check->detail);
         fputs("</system-out>\n", out);
     } else {
-        write_trouble(out, json, check, outcome == FAILURE ? "failure" : "error");
+        fprintf(out, "      <%s", element);
+        write_attribute(out, "type",
+                        tpv_verdict_name(finding ? finding->verdict : report->verdict));
+        write_attribute(out, "message", finding ? finding->message : check->detail);
+        fputc('>', out);
+        write_findings(out, report, check->name);
+        fprintf(out, "</%s>\n", element);
     }
     fputs("    </testcase>\n", out);
 }
 
-static void write_properties(FILE *out, const json_t *json)
+static void write_properties(FILE *out, const struct tpv_report *report)
 {
-    static const char *const keys[] = { "verdict", "level", "backend", "world",  "seed",
-                                        "job",     "drill", "shared",  "version" };
+    char world[24], seed[24], job[24] = "";
+    const char *const properties[][2] = {
+        { "verdict", tpv_verdict_name(report->verdict) },
+        { "level", tpv_level_name(report->level) },
+        { "backend", tpv_backend_word(report->backend) },
+        { "world", world },
+        { "seed", seed },
+        { "job", job },
+        { "drill", report->drill ? "true" : "false" },
+        { "shared", report->shared ? "true" : "false" },
+        { "version", report->version },
+    };
 
+    snprintf(world, sizeof world, "%d", report->world);
+    snprintf(seed, sizeof seed, "%lld", report->seed);
+    if (report->job)
+        snprintf(job, sizeof job, "%lld", report->job);
     fputs("    <properties>\n", out);
-    for (size_t i = 0; i < TPV_COUNT(keys); i++) {
-        fprintf(out, "      <property name=\"%s\"", keys[i]);
-        write_attribute(out, "value", TPV_FIELD(json, keys[i]));
+    for (size_t i = 0; i < TPV_COUNT(properties); i++) {
+        fprintf(out, "      <property name=\"%s\"", properties[i][0]);
+        write_attribute(out, "value", properties[i][1]);
         fputs("/>\n", out);
     }
     fputs("    </properties>\n", out);
@@ -132,21 +118,30 @@ static void write_properties(FILE *out, const json_t *json)
 
 void tpv_write_junit(FILE *out, const struct tpv_report *report)
 {
-    json_t *cases = list_cases(report->json), *check;
-    size_t counts[OUTCOMES] = { 0 }, i;
+    TPV_ARRAY(struct tpv_report_check) cases = { 0 };
+    struct tpv_map names = { 0 };
+    int counts[OUTCOMES] = { 0 };
     char totals[160];
 
-    json_array_foreach (cases, i, check)
-        counts[outcome_of(report->json, check)]++;
+    /* The checks, and a stand-in for each of "launch", "bootstrap" and so on that has a finding. */
+    TPV_FOR (check, report->checks) {
+        tpv_map_at(&names, check->name)->value++;
+        TPV_PUSH(&names.pool, cases, *check);
+    }
+    TPV_FOR (finding, report->findings)
+        if (tpv_map_at(&names, finding->check)->value++ == 0)
+            TPV_PUSH(&names.pool, cases, { finding->check, TPV_STATUS_PASS, .detail = "" });
+
+    TPV_FOR (check, cases)
+        counts[outcome_of(report, check)]++;
     snprintf(totals, sizeof totals,
-             "name=\"tp-validate\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" time=\"%.3f\"",
-             json_array_size(cases), counts[FAILURE], counts[ERROR],
-             tpv_json_get_number(report->json, "seconds"));
+             "name=\"tp-validate\" tests=\"%d\" failures=\"%d\" errors=\"%d\" time=\"%.3f\"",
+             cases.count, counts[FAILURE], counts[ERROR], report->seconds);
     fprintf(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n", totals);
-    fprintf(out, "  <testsuite %s skipped=\"%zu\">\n", totals, counts[SKIPPED]);
-    write_properties(out, report->json);
-    json_array_foreach (cases, i, check)
-        write_case(out, report->json, check);
+    fprintf(out, "  <testsuite %s skipped=\"%d\">\n", totals, counts[SKIPPED]);
+    write_properties(out, report);
+    TPV_FOR (check, cases)
+        write_case(out, report, check);
     fputs("  </testsuite>\n</testsuites>\n", out);
-    json_decref(cases);
+    tpv_map_free(&names);
 }

@@ -1,5 +1,7 @@
 #include "leader/report/page.h"
 
+#include "common/base/text.h"
+
 #include <stdarg.h>
 #include <string.h>
 
@@ -39,12 +41,13 @@ static size_t row_length(const char *text)
 void tpv_page_item(struct tpv_page *page, enum tpv_ink ink, const char *label, const char *format,
                    ...)
 {
-    char text[2 * sizeof(struct tpv_field)];
+    char text[TPV_PAGE_LONGEST_ITEM];
     va_list args;
 
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
+    tpv_text_shorten(text, sizeof text - 8);
     tpv_page_put(page, ink, "%-*s", TPV_PAGE_MARGIN, label);
     for (const char *rest = text; *rest;) {
         const size_t length = row_length(rest);

@@ -2,18 +2,19 @@
 #ifndef TPV_REPORT_PAGE_H
 #define TPV_REPORT_PAGE_H
 
-#include "leader/report/view.h"
+#include "common/model/names.h"
 
 #include <stdio.h>
 
 #define TPV_PAGE_COLUMNS 80
+#define TPV_PAGE_LONGEST_ITEM 4096
 
 enum tpv_ink { TPV_INK_PLAIN, TPV_INK_BOLD, TPV_INK_GOOD, TPV_INK_DOUBT, TPV_INK_BAD };
 
 struct tpv_page {
     FILE *out;
-    const json_t *json;
-    bool terminal, verbose;
+    const struct tpv_report *report;
+    bool terminal;
     int rows; /* that the lines so far fill on a terminal */
 };
 

@@ -1,14 +1,16 @@
 /* Prometheus's text format, without timestamps, as node_exporter's textfile collector wants. */
 #include "leader/report/formats.h"
 
+#include "common/base/map.h"
 #include "common/base/text.h"
 
+#include <math.h>
 #include <string.h>
 
 #define MAX_LABEL 200
 
-/* The series of one metric, as {labels: value}: one repeated series would void the whole file. */
-typedef void collector(const json_t *report, json_t *series);
+/* The series of one metric, by their labels: one repeated series would void the whole file. */
+typedef void collector(const struct tpv_report *report, struct tpv_map *series);
 
 struct labels {
     char text[2048];
@@ -19,8 +21,7 @@ static void add_label(struct labels *labels, const char *name, const char *value
     char plain[2 * MAX_LABEL], escaped[2 * MAX_LABEL + 1], *end = escaped;
 
     tpv_text_copy(plain, sizeof plain, value);
-    tpv_text_clean(plain);
-    tpv_shorten(plain, MAX_LABEL);
+    tpv_text_shorten(plain, MAX_LABEL);
     for (const char *c = plain; *c; c++) {
         if (*c == '"' || *c == '\\')
             *end++ = '\\';
@@ -40,108 +41,98 @@ static struct labels label(const char *name, const char *value)
 }
 
 /* Of two values for one series, the larger stays. */
-static void put(json_t *series, const char *labels, double value)
+static void put(struct tpv_map *series, const char *labels, double value)
 {
-    const json_t *earlier = json_object_get(series, labels);
+    const struct tpv_entry *earlier = tpv_map_find(series, labels);
 
-    if (!earlier || json_number_value(earlier) < value)
-        json_object_set_new(series, labels, json_real(value));
+    if (isfinite(value) && (!earlier || earlier->value < value))
+        tpv_map_at(series, labels)->value = value;
 }
 
-static void info(const json_t *report, json_t *series)
+static void info(const struct tpv_report *report, struct tpv_map *series)
 {
-    struct labels labels = label("version", TPV_FIELD(report, "version"));
+    struct labels labels = label("version", report->version);
 
-    add_label(&labels, "level", TPV_FIELD(report, "level"));
-    add_label(&labels, "backend", TPV_FIELD(report, "backend"));
-    add_label(&labels, "nccl", TPV_FIELD(json_object_get(report, "nccl"), "version"));
+    add_label(&labels, "level", tpv_level_name(report->level));
+    add_label(&labels, "backend", tpv_backend_word(report->backend));
+    add_label(&labels, "nccl", report->nccl_version);
     put(series, labels.text, 1);
 }
 
-static void verdicts(const json_t *report, json_t *series)
+static void verdicts(const struct tpv_report *report, struct tpv_map *series)
 {
     for (enum tpv_verdict v = TPV_PASS; v <= TPV_HARDWARE; v++)
-        put(series, label("verdict", tpv_verdict_name(v)).text, v == tpv_view_verdict(report));
+        put(series, label("verdict", tpv_verdict_name(v)).text, v == report->verdict);
 }
 
-static void exit_status(const json_t *report, json_t *series)
+static void exit_status(const struct tpv_report *report, struct tpv_map *series)
 {
-    put(series, "", tpv_verdict_status(tpv_view_verdict(report)));
+    put(series, "", tpv_verdict_status(report->verdict));
 }
 
-static void drill(const json_t *report, json_t *series)
+static void drill(const struct tpv_report *report, struct tpv_map *series)
 {
-    put(series, "", tpv_view_flag(report, "drill"));
+    put(series, "", report->drill);
 }
 
-static void world(const json_t *report, json_t *series)
+static void world(const struct tpv_report *report, struct tpv_map *series)
 {
-    put(series, "", (double)tpv_view_world(report));
+    put(series, "", report->world);
 }
 
-static void duration(const json_t *report, json_t *series)
+static void duration(const struct tpv_report *report, struct tpv_map *series)
 {
-    put(series, "", tpv_json_get_number(report, "seconds"));
+    put(series, "", report->seconds);
 }
 
-static void check_statuses(const json_t *report, json_t *series)
+static void check_statuses(const struct tpv_report *report, struct tpv_map *series)
 {
-    const json_t *check;
-    size_t i;
+    TPV_FOR (check, report->checks) {
+        struct labels labels = label("check", check->name);
 
-    json_array_foreach (json_object_get(report, "checks"), i, check) {
-        struct labels labels = label("check", TPV_FIELD(check, "name"));
-
-        add_label(&labels, "status", TPV_FIELD(check, "status"));
+        add_label(&labels, "status", tpv_status_word(check->status));
         put(series, labels.text, 1);
     }
 }
 
-static void check_durations(const json_t *report, json_t *series)
+static void check_durations(const struct tpv_report *report, struct tpv_map *series)
 {
-    const json_t *check;
-    size_t i;
-
-    json_array_foreach (json_object_get(report, "checks"), i, check)
-        put(series, label("check", TPV_FIELD(check, "name")).text,
-            tpv_json_get_number(check, "seconds"));
+    TPV_FOR (check, report->checks)
+        put(series, label("check", check->name).text, check->seconds);
 }
 
-static void findings(const json_t *report, json_t *series)
+static void findings(const struct tpv_report *report, struct tpv_map *series)
 {
     double counts[TPV_HARDWARE + 1] = { 0 };
-    const json_t *finding;
-    size_t i;
 
-    json_array_foreach (json_object_get(report, "findings"), i, finding)
-        counts[tpv_view_verdict(finding)]++;
+    TPV_FOR (finding, report->findings)
+        counts[finding->verdict]++;
     for (enum tpv_verdict v = TPV_WARN; v <= TPV_HARDWARE; v++)
         put(series, label("verdict", tpv_verdict_name(v)).text, counts[v]);
 }
 
-static void culprits(const json_t *report, json_t *series, const char *list, const char *name)
+static void put_culprits(struct tpv_map *series, const struct tpv_finding *finding,
+                         const char *kind, struct tpv_names culprits)
 {
-    const json_t *finding, *culprit;
-    size_t i, j;
+    TPV_FOR (culprit, culprits) {
+        struct labels labels = label(kind, *culprit);
 
-    json_array_foreach (json_object_get(report, "findings"), i, finding)
-        json_array_foreach (json_object_get(finding, list), j, culprit) {
-            struct labels labels = label(name, json_string_value(culprit));
-
-            add_label(&labels, "check", TPV_FIELD(finding, "check"));
-            add_label(&labels, "verdict", TPV_FIELD(finding, "verdict"));
-            put(series, labels.text, 1);
-        }
+        add_label(&labels, "check", finding->check);
+        add_label(&labels, "verdict", tpv_verdict_name(finding->verdict));
+        put(series, labels.text, 1);
+    }
 }
 
-static void culprit_nodes(const json_t *report, json_t *series)
+static void culprit_nodes(const struct tpv_report *report, struct tpv_map *series)
 {
-    culprits(report, series, "nodes", "node");
+    TPV_FOR (finding, report->findings)
+        put_culprits(series, finding, "node", finding->nodes);
 }
 
-static void culprit_gpus(const json_t *report, json_t *series)
+static void culprit_gpus(const struct tpv_report *report, struct tpv_map *series)
 {
-    culprits(report, series, "gpus", "gpu");
+    TPV_FOR (finding, report->findings)
+        put_culprits(series, finding, "gpu", finding->gpus);
 }
 
 /* Adds the label for a rate whose name ends in unit; false for any other. */
@@ -157,64 +148,56 @@ static bool add_rate(struct labels *labels, const char *name, const char *unit)
     return true;
 }
 
-static void gpu_rates(const json_t *report, json_t *series, const char *unit, double factor)
+static void gpu_rates(const struct tpv_report *report, struct tpv_map *series, const char *unit,
+                      double factor)
 {
-    json_t *rank, *value;
-    const char *name;
-    size_t i;
+    TPV_FOR (rank, report->ranks)
+        TPV_FOR (rate, rank->rates) {
+            struct labels labels = label("node", rank->node);
 
-    json_array_foreach (json_object_get(report, "ranks"), i, rank)
-        json_object_foreach (json_object_get(rank, "rates"), name, value) {
-            struct labels labels = label("node", TPV_FIELD(rank, "node"));
-
-            add_label(&labels, "gpu", TPV_FIELD(json_object_get(rank, "gpu"), "uuid"));
-            if (json_is_number(value) && add_rate(&labels, name, unit))
-                put(series, labels.text, json_number_value(value) * factor);
+            add_label(&labels, "gpu", rank->gpu.uuid);
+            if (add_rate(&labels, rate->name, unit))
+                put(series, labels.text, rate->value * factor);
         }
 }
 
-static void gpu_bandwidths(const json_t *report, json_t *series)
+static void gpu_bandwidths(const struct tpv_report *report, struct tpv_map *series)
 {
     gpu_rates(report, series, "gbps", 1e9);
 }
 
-static void gpu_flops(const json_t *report, json_t *series)
+static void gpu_flops(const struct tpv_report *report, struct tpv_map *series)
 {
     gpu_rates(report, series, "tflops", 1e12);
 }
 
 /* Rank numbers change from job to job, so an end is named by its GPU where it has one. */
-static void add_end(struct labels *labels, const json_t *report, const json_t *link,
-                    const char *end)
+static void add_end(struct labels *labels, const struct tpv_report *report, const char *end,
+                    int rank)
 {
-    const json_t *gpu = json_object_get(tpv_view_rank(report, tpv_json_get_int(link, end)), "gpu");
+    const struct tpv_gpu *gpu = &tpv_report_rank(report, rank)->gpu;
+    char number[16];
 
-    add_label(labels, end, json_is_object(gpu) ? TPV_FIELD(gpu, "uuid") : TPV_FIELD(link, end));
+    snprintf(number, sizeof number, "%d", rank);
+    add_label(labels, end, tpv_gpu_exists(gpu) ? gpu->uuid : number);
 }
 
-static void link_bandwidths(const json_t *report, json_t *series)
+static void link_bandwidths(const struct tpv_report *report, struct tpv_map *series)
 {
-    const json_t *link;
-    size_t i;
-
-    json_array_foreach (json_object_get(report, "links"), i, link) {
+    TPV_FOR (link, report->links) {
         struct labels labels = { "" };
 
-        add_end(&labels, report, link, "from");
-        add_end(&labels, report, link, "to");
-        if (add_rate(&labels, tpv_json_get_text(link, "name"), "gbps"))
-            put(series, labels.text, tpv_json_get_number(link, "value") * 1e9);
+        add_end(&labels, report, "from", link->from);
+        add_end(&labels, report, "to", link->to);
+        if (add_rate(&labels, link->name, "gbps"))
+            put(series, labels.text, link->value * 1e9);
     }
 }
 
-static void bus_bandwidths(const json_t *report, json_t *series)
+static void bus_bandwidths(const struct tpv_report *report, struct tpv_map *series)
 {
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach (tpv_view_sizes(report), i, row)
-        put(series, label("collective", TPV_FIELD(row, "collective")).text,
-            tpv_json_get_number(row, "busbw_gbps") * 1e9);
+    TPV_FOR (row, tpv_report_timings(report)->sizes)
+        put(series, label("collective", row->collective).text, row->busbw_gbps * 1e9);
 }
 
 static const struct metric {
@@ -240,23 +223,18 @@ static const struct metric {
       "Bus bandwidth of each collective at its best size." },
 };
 
-static void write_metric(FILE *out, const struct metric *metric, const json_t *report)
-{
-    json_t *series = json_object(), *value;
-    const char *labels;
-
-    metric->collect(report, series);
-    if (json_object_size(series))
-        fprintf(out, "# HELP tp_validate_%s %s\n# TYPE tp_validate_%s gauge\n", metric->name,
-                metric->help, metric->name);
-    json_object_foreach (series, labels, value)
-        fprintf(out, "tp_validate_%s%s%s%s %.6g\n", metric->name, *labels ? "{" : "", labels,
-                *labels ? "}" : "", json_number_value(value));
-    json_decref(series);
-}
-
 void tpv_write_prometheus(FILE *out, const struct tpv_report *report)
 {
-    for (size_t i = 0; i < TPV_COUNT(metrics); i++)
-        write_metric(out, &metrics[i], report->json);
+    for (const struct metric *metric = metrics; metric < metrics + TPV_COUNT(metrics); metric++) {
+        struct tpv_map series = { 0 };
+
+        metric->collect(report, &series);
+        if (series.count)
+            fprintf(out, "# HELP tp_validate_%s %s\n# TYPE tp_validate_%s gauge\n", metric->name,
+                    metric->help, metric->name);
+        TPV_FOR_ENTRY (each, series)
+            fprintf(out, "tp_validate_%s%s%s%s %.6g\n", metric->name, *each->key ? "{" : "",
+                    each->key, *each->key ? "}" : "", each->value);
+        tpv_map_free(&series);
+    }
 }

@@ -1,4 +1,5 @@
 /* What callers of the library read from a report. */
+#include "common/model/json.h"
 #include "leader/report/formats.h"
 #include "tpvalidate.h"
 
@@ -6,14 +7,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+void tpv_report_free(tpv_report *report)
+{
+    if (!report)
+        return;
+    tpv_pool_free(&report->pool);
+    free(report);
+}
+
 const char *tpv_report_verdict(const tpv_report *report)
 {
-    return tpv_verdict_name(tpv_view_verdict(report->json));
+    return tpv_verdict_name(report->verdict);
 }
 
 int tpv_report_status(const tpv_report *report)
 {
-    return tpv_verdict_status(tpv_view_verdict(report->json));
+    return tpv_verdict_status(report->verdict);
 }
 
 int tpv_report_is_leader(const tpv_report *report)
@@ -28,7 +37,7 @@ int tpv_report_is_node_leader(const tpv_report *report)
 
 size_t tpv_report_findings(const tpv_report *report)
 {
-    return json_array_size(json_object_get(report->json, "findings"));
+    return (size_t)report->findings.count;
 }
 
 /* Closes a stream of open_memstream, and frees what it held if any write failed. */
@@ -42,63 +51,62 @@ static char *finish(FILE *out, char **text)
     return NULL;
 }
 
-static json_t *joined(const json_t *list)
+/* Of ranks or of names. */
+static const char *joined(struct tpv_pool *pool, struct tpv_ranks ranks, struct tpv_names names)
 {
     char *text = NULL;
-    size_t length, i;
+    size_t length;
     FILE *out = open_memstream(&text, &length);
-    const json_t *item;
 
     if (!out)
         return NULL;
-    json_array_foreach (list, i, item) {
-        fputs(i ? "," : "", out);
-        if (json_is_string(item))
-            fputs(json_string_value(item), out);
-        else
-            fprintf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(item));
-    }
+    TPV_FOR (rank, ranks)
+        fprintf(out, "%s%d", rank > ranks.at ? "," : "", *rank);
+    TPV_FOR (name, names)
+        fprintf(out, "%s%s", name > names.at ? "," : "", *name);
     text = finish(out, &text);
 
-    json_t *value = json_string(text);
+    const char *kept = text ? tpv_pool_text(pool, text) : NULL;
     free(text);
-    return value;
-}
-
-static bool is_one_of(const char *word, const char *const *words)
-{
-    while (*words && strcmp(word, *words) != 0)
-        words++;
-    return *words != NULL;
+    return kept;
 }
 
 const char *tpv_report_finding(tpv_report *report, size_t index, const char *field)
 {
-    static const char *const texts[] = { "id", "check", "verdict", "message", "remedy", NULL };
-    static const char *const lists[] = { "ranks", "nodes", "gpus", NULL };
-    const json_t *finding = json_array_get(json_object_get(report->json, "findings"), index);
-    char key[40];
+    if (index >= (size_t)report->findings.count || !field)
+        return NULL;
 
-    if (!finding || !field)
-        return NULL;
-    if (is_one_of(field, texts))
-        return tpv_json_get_text(finding, field);
-    if (!is_one_of(field, lists))
-        return NULL;
-    if (!json_is_object(report->texts)) {
-        json_decref(report->texts);
-        report->texts = json_object();
-    }
-    snprintf(key, sizeof key, "%zu %s", index, field);
-    if (!json_object_get(report->texts, key))
-        json_object_set_new(report->texts, key, joined(json_object_get(finding, field)));
-    return json_string_value(json_object_get(report->texts, key));
+    const struct tpv_finding *finding = &report->findings.at[index];
+    const struct {
+        const char *name, *text;
+        struct tpv_ranks ranks;
+        struct tpv_names names;
+    } fields[] = {
+        { "id", tpv_ids[finding->id].name },
+        { "check", finding->check },
+        { "verdict", tpv_verdict_name(finding->verdict) },
+        { "message", finding->message },
+        { "remedy", finding->remedy },
+        { "ranks", .ranks = finding->ranks },
+        { "nodes", .names = finding->nodes },
+        { "gpus", .names = finding->gpus },
+        { "adapters", .names = finding->adapters },
+    };
+
+    for (size_t i = 0; i < TPV_COUNT(fields); i++)
+        if (strcmp(field, fields[i].name) == 0)
+            return fields[i].text ? fields[i].text
+                                  : joined(&report->pool, fields[i].ranks, fields[i].names);
+    return NULL;
 }
 
 static void write_json(FILE *out, const struct tpv_report *report)
 {
-    json_dumpf(report->json, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-    fputc('\n', out);
+    json_t *json = tpv_report_to_json(report);
+
+    if (json_dumpf(json, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0)
+        fputc('\n', out);
+    json_decref(json);
 }
 
 typedef void writer(FILE *out, const struct tpv_report *report);
@@ -125,7 +133,7 @@ char *tpv_report_format(const tpv_report *report, const char *format)
     writer *write = writer_of(format);
     const locale_t plain = write ? newlocale(LC_ALL_MASK, "C", NULL) : NULL;
     char *text = NULL;
-    size_t length;
+    size_t length = 0;
 
     if (!plain)
         return NULL;
@@ -139,5 +147,8 @@ char *tpv_report_format(const tpv_report *report, const char *format)
     }
     uselocale(callers);
     freelocale(plain);
-    return text;
+    if (text && length > 0)
+        return text;
+    free(text); /* no writer is silent, unless memory ran out */
+    return NULL;
 }

@@ -1,6 +1,7 @@
 /* The report for people: findings first, then what was tested, then the checks. */
 #include "leader/report/formats.h"
 
+#include "common/base/map.h"
 #include "common/base/text.h"
 #include "leader/report/page.h"
 
@@ -11,146 +12,134 @@
 #define UNEXPLAINED_ROWS 3
 #define MAX_FINDINGS 6
 #define MAX_LIST 48
+#define MAX_LINE 2048
 
-static enum tpv_ink ink_of(const char *verdict_or_status)
+static enum tpv_ink ink_of(enum tpv_verdict verdict)
 {
-    if (strcmp(verdict_or_status, "pass") == 0)
-        return TPV_INK_GOOD;
-    if (strcmp(verdict_or_status, "skip") == 0)
-        return TPV_INK_PLAIN;
-    if (strcmp(verdict_or_status, "warn") == 0 || strcmp(verdict_or_status, "untested") == 0)
-        return TPV_INK_DOUBT;
-    return TPV_INK_BAD;
+    return verdict == TPV_PASS ? TPV_INK_GOOD : verdict < TPV_FAIL ? TPV_INK_DOUBT : TPV_INK_BAD;
 }
 
-static const char *plural(long long count)
+static const char *plural(int count)
 {
     return count == 1 ? "" : "s";
 }
 
-static void write_finding(struct tpv_page *page, const json_t *finding)
+static void write_finding(struct tpv_page *page, const struct tpv_finding *finding)
 {
     static const char *const labels[] = { "PASS", "WARN", "UNTESTED", "FAIL", "SETUP", "HARDWARE" };
-    const enum tpv_verdict verdict = tpv_view_verdict(finding);
-    const json_t *suspects = json_object_get(finding, "suspects");
-    const json_t *gpus = json_object_get(finding, "gpus");
-    const struct tpv_field message = tpv_field(finding, "message");
 
-    tpv_page_item(page, ink_of(tpv_verdict_name(verdict)), labels[verdict], "%s%s [%s]",
-                  message.text, tpv_full_stop(message.text), TPV_FIELD(finding, "check"));
-    if (!tpv_view_is(finding, "remedy", ""))
-        tpv_page_item(page, TPV_INK_BOLD, "  remedy", "%s", TPV_FIELD(finding, "remedy"));
-    if (json_array_size(suspects))
+    tpv_page_item(page, ink_of(finding->verdict), labels[finding->verdict], "%s%s [%s]",
+                  finding->message, tpv_text_full_stop(finding->message), finding->check);
+    if (*finding->remedy)
+        tpv_page_item(page, TPV_INK_BOLD, "  remedy", "%s", finding->remedy);
+    if (finding->suspects.count)
         tpv_page_item(page, TPV_INK_PLAIN, "  suspect", "rank%s %s",
-                      plural((long long)json_array_size(suspects)), TPV_LIST(suspects, MAX_LIST));
-    if (verdict == TPV_HARDWARE && json_array_size(gpus) == 1)
-        tpv_page_item(page, TPV_INK_PLAIN, "  GPU", "%s", TPV_LIST(gpus, MAX_LIST));
+                      plural(finding->suspects.count),
+                      tpv_list_ranks(finding->suspects, MAX_LIST).text);
+    if (finding->verdict == TPV_HARDWARE && finding->gpus.count == 1)
+        tpv_page_item(page, TPV_INK_PLAIN, "  GPU", "%s", finding->gpus.at[0]);
+    if (finding->id)
+        tpv_page_item(page, TPV_INK_PLAIN, "  id", "%s", tpv_ids[finding->id].name);
 }
 
 static void write_findings(struct tpv_page *page)
 {
-    const json_t *findings = json_object_get(page->json, "findings");
-    const size_t count = json_array_size(findings);
-    const size_t shown = page->verbose ? count : TPV_MIN(count, MAX_FINDINGS);
+    const struct tpv_findings findings = page->report->findings;
+    const int shown =
+        page->report->verbose ? findings.count : TPV_MIN(findings.count, MAX_FINDINGS);
 
-    for (size_t i = 0; i < shown; i++)
-        write_finding(page, json_array_get(findings, i));
-    if (shown < count)
-        tpv_page_item(page, TPV_INK_PLAIN, "", "and %zu more, which --verbose shows",
-                      count - shown);
-    if (count)
+    for (int i = 0; i < shown; i++)
+        write_finding(page, &findings.at[i]);
+    if (shown < findings.count)
+        tpv_page_item(page, TPV_INK_PLAIN, "", "and %d more, which --verbose shows",
+                      findings.count - shown);
+    if (findings.count)
         tpv_page_end_line(page);
 }
 
 static void write_verdict(struct tpv_page *page)
 {
-    const char *verdict = tpv_verdict_name(tpv_view_verdict(page->json));
+    const struct tpv_report *report = page->report;
 
     tpv_page_put(page, TPV_INK_BOLD, "%-*s", TPV_PAGE_MARGIN, "Verdict");
-    tpv_page_put(page, ink_of(verdict), "%s", verdict);
-    tpv_page_put(page, TPV_INK_PLAIN, " in %.2f s, level %s, seed %s",
-                 tpv_json_get_number(page->json, "seconds"), TPV_FIELD(page->json, "level"),
-                 TPV_FIELD(page->json, "seed"));
+    tpv_page_put(page, ink_of(report->verdict), "%s", tpv_verdict_name(report->verdict));
+    tpv_page_put(page, TPV_INK_PLAIN, " in %.2f s, level %s, seed %lld", report->seconds,
+                 tpv_level_name(report->level), report->seed);
     tpv_page_end_line(page);
-    if (tpv_view_flag(page->json, "drill"))
+    if (report->drill)
         tpv_page_item(page, TPV_INK_DOUBT, "Drill", "a fault was planted with --inject");
 }
 
-/* "8 x NVIDIA H100", or "12 GPUs of 2 models". */
-static struct tpv_field describe_gpus(const json_t *json)
+/* ", 8 x NVIDIA H100", or ", 12 GPUs of 2 models". */
+static struct tpv_name describe_gpus(const struct tpv_report *report)
 {
-    json_t *uuids = json_object(), *models = json_object();
-    struct tpv_field out = { "" }, model = { "" };
-    const json_t *rank;
-    size_t i;
+    struct tpv_map uuids = { 0 }, models = { 0 };
+    struct tpv_name out = { "" };
 
-    json_array_foreach (json_object_get(json, "ranks"), i, rank) {
-        const json_t *gpu = json_object_get(rank, "gpu");
-
-        if (!json_is_object(gpu))
+    TPV_FOR (rank, report->ranks) {
+        if (!tpv_gpu_exists(&rank->gpu))
             continue;
-        model = tpv_field(gpu, "name");
-        json_object_set_new(uuids, tpv_json_get_text(gpu, "uuid"), json_true());
-        json_object_set_new(models, model.text, json_true());
+        tpv_map_at(&uuids, rank->gpu.uuid);
+        tpv_map_at(&models, rank->gpu.name);
     }
-    if (json_object_size(models) == 1)
-        tpv_text_append(out.text, sizeof out.text, ", %zu x %s", json_object_size(uuids),
-                        model.text);
-    else if (json_object_size(models))
-        tpv_text_append(out.text, sizeof out.text, ", %zu GPUs of %zu models",
-                        json_object_size(uuids), json_object_size(models));
-    json_decref(uuids);
-    json_decref(models);
+    if (models.count == 1)
+        snprintf(out.text, sizeof out.text, ", %d x %s", uuids.count, models.first->key);
+    else if (models.count)
+        snprintf(out.text, sizeof out.text, ", %d GPUs of %d models", uuids.count, models.count);
+    tpv_map_free(&uuids);
+    tpv_map_free(&models);
     return out;
 }
 
 static void write_machine(struct tpv_page *page)
 {
-    const json_t *json = page->json, *nccl = json_object_get(json, "nccl");
-    json_t *nodes = tpv_view_nodes(json);
-    const long long world = tpv_view_world(json), count = (long long)json_array_size(nodes);
+    const struct tpv_report *report = page->report;
+    struct tpv_pool pool = { 0 };
+    const struct tpv_names nodes = tpv_report_nodes(report, &pool);
 
-    if (count)
-        tpv_page_item(page, TPV_INK_BOLD, "Job", "%lld rank%s on %lld node%s: %s", world,
-                      plural(world), count, plural(count), TPV_LIST(nodes, 40));
+    if (nodes.count)
+        tpv_page_item(page, TPV_INK_BOLD, "Job", "%d rank%s on %d node%s: %s", report->world,
+                      plural(report->world), nodes.count, plural(nodes.count),
+                      tpv_list_names(nodes, 40).text);
     else
-        tpv_page_item(page, TPV_INK_BOLD, "Job", "%lld rank%s", world, plural(world));
-    json_decref(nodes);
-    if (tpv_view_is(json, "backend", "host"))
+        tpv_page_item(page, TPV_INK_BOLD, "Job", "%d rank%s", report->world, plural(report->world));
+    tpv_pool_free(&pool);
+    if (report->backend == TPV_BACKEND_HOST)
         tpv_page_item(page, TPV_INK_DOUBT, "Back end", "host: CPUs only, no GPU was tested");
     else
-        tpv_page_item(page, TPV_INK_BOLD, "Back end", "%s%s%s", TPV_FIELD(json, "backend"),
-                      describe_gpus(json).text,
-                      tpv_view_flag(json, "shared") ? ", shared among ranks" : "");
-    if (json_is_object(nccl))
-        tpv_page_item(page, TPV_INK_BOLD, "NCCL", "%s from %s", TPV_FIELD(nccl, "version"),
-                      TPV_FIELD(nccl, "path"));
+        tpv_page_item(page, TPV_INK_BOLD, "Back end", "%s%s%s", tpv_backend_word(report->backend),
+                      describe_gpus(report).text, report->shared ? ", shared among ranks" : "");
+    if (*report->nccl_version)
+        tpv_page_item(page, TPV_INK_BOLD, "NCCL", "%s from %s", report->nccl_version,
+                      report->nccl_path);
 }
 
 static void write_site(struct tpv_page *page)
 {
-    const json_t *baseline = json_object_get(page->json, "baseline");
-    json_t *site = json_object_get(page->json, "site"), *value;
-    char text[sizeof(struct tpv_field)] = "";
-    const char *key;
+    const struct tpv_report *report = page->report;
+    char text[MAX_LINE] = "";
 
-    json_object_foreach (site, key, value)
-        tpv_text_append(text, sizeof text, "%s%s=%s", *text ? " " : "", key, TPV_FIELD(site, key));
+    TPV_FOR (option, report->site)
+        tpv_text_append(text, sizeof text, "%s%s=%s", *text ? " " : "", option->name,
+                        option->value);
     tpv_text_clean(text);
     if (*text)
         tpv_page_item(page, TPV_INK_BOLD, "Site", "%s", text);
-    if (baseline)
-        tpv_page_item(page, TPV_INK_BOLD, "Baseline", "%s of %s rates dropped",
-                      TPV_FIELD(baseline, "dropped"), TPV_FIELD(baseline, "compared"));
+    for (int i = 0; i < report->waived.count && (i < MAX_FINDINGS || report->verbose); i++)
+        tpv_page_item(page, TPV_INK_DOUBT, i ? "" : "Waived", "%s: %s",
+                      tpv_ids[report->waived.at[i].id].name, report->waived.at[i].message);
+    if (report->baseline.given)
+        tpv_page_item(page, TPV_INK_BOLD, "Baseline", "%d of %d rates dropped",
+                      report->baseline.dropped, report->baseline.compared);
 }
 
-static void write_check(struct tpv_page *page, const json_t *check)
+static void write_check(struct tpv_page *page, const struct tpv_report_check *check)
 {
-    tpv_page_put(page, ink_of(tpv_json_get_text(check, "status")), "%-6s",
-                 TPV_FIELD(check, "status"));
-    tpv_page_put(page, TPV_INK_PLAIN, "%-20s%5lld%7.2f", TPV_FIELD(check, "name"),
-                 (long long)tpv_json_get_int(check, "cases"),
-                 tpv_json_get_number(check, "seconds"));
+    static const enum tpv_ink inks[] = { TPV_INK_PLAIN, TPV_INK_GOOD, TPV_INK_DOUBT, TPV_INK_BAD,
+                                         TPV_INK_BAD };
+
+    tpv_page_put(page, inks[check->status], "%-6s", tpv_status_word(check->status));
+    tpv_page_put(page, TPV_INK_PLAIN, "%-20s%5lld%7.2f", check->name, check->cases, check->seconds);
 }
 
 static void write_heading(struct tpv_page *page, const char *before)
@@ -158,10 +147,10 @@ static void write_heading(struct tpv_page *page, const char *before)
     tpv_page_put(page, TPV_INK_BOLD, "%s%-6s%-20s%5s%7s", before, "", "check", "cases", "secs");
 }
 
-/* Down the left column, then the right. */
-static void write_table(struct tpv_page *page, const json_t *checks)
+/* ran holds indices of the report's checks. Down the left column, then the right. */
+static void write_table(struct tpv_page *page, const int *ran, int count)
 {
-    const size_t count = json_array_size(checks), rows = (count + 1) / 2;
+    const int rows = (count + 1) / 2;
 
     if (!count)
         return;
@@ -169,111 +158,93 @@ static void write_table(struct tpv_page *page, const json_t *checks)
     if (count > 1)
         write_heading(page, "   ");
     tpv_page_end_line(page);
-    for (size_t i = 0; i < rows; i++) {
-        write_check(page, json_array_get(checks, i));
+    for (int i = 0; i < rows; i++) {
+        write_check(page, &page->report->checks.at[ran[i]]);
         if (i + rows < count) {
             tpv_page_put(page, TPV_INK_PLAIN, "   ");
-            write_check(page, json_array_get(checks, i + rows));
+            write_check(page, &page->report->checks.at[ran[i + rows]]);
         }
         tpv_page_end_line(page);
     }
 }
 
-static void add_skipped(json_t *skipped, const json_t *check)
+static void append_names(char *out, const struct tpv_report *report, const int *checks, int count)
 {
-    const struct tpv_field reason = tpv_field(check, "detail");
-    const char *earlier = tpv_json_get_text(skipped, reason.text);
-
-    json_object_set_new(
-        skipped, reason.text,
-        json_sprintf("%s%s%s", earlier, *earlier ? ", " : "", TPV_FIELD(check, "name")));
+    for (int i = 0; i < count; i++)
+        tpv_text_append(out, MAX_LINE, "%s%s", *out ? ", " : "", report->checks.at[checks[i]].name);
 }
 
 /* Errs on the high side, since rows break between words. */
-static int rows_of_skipped(const char *reason, const json_t *names)
+static int rows_of_skipped(const struct tpv_report *report, const struct tpv_entry *reason)
 {
-    return 1 + (int)(strlen(reason) + json_string_length(names)) / 64;
+    char names[MAX_LINE] = "";
+
+    append_names(names, report, reason->members.at, reason->members.count);
+    return 1 + (int)(strlen(reason->key) + strlen(names)) / 64;
 }
 
-/* skipped is {reason: names}. What would not fit in limit rows is named without its reason. */
-static void write_skipped(struct tpv_page *page, json_t *skipped, int limit)
+/* What would not fit in limit rows is named without its reason. */
+static void write_skipped(struct tpv_page *page, const struct tpv_map *reasons, int limit)
 {
-    char unexplained[sizeof(struct tpv_field)] = "";
-    const char *reason, *label = "Skipped";
-    size_t left = json_object_size(skipped);
-    const json_t *names;
+    char unexplained[MAX_LINE] = "";
+    const char *label = "Skipped";
 
-    json_object_foreach (skipped, reason, names) {
-        const int kept = --left || *unexplained ? UNEXPLAINED_ROWS : 0;
+    TPV_FOR_ENTRY (reason, *reasons) {
+        const int kept = reason->next || *unexplained ? UNEXPLAINED_ROWS : 0;
+        const bool fits = page->rows + rows_of_skipped(page->report, reason) + kept <= limit;
+        char names[MAX_LINE] = "";
 
-        if (page->rows + rows_of_skipped(reason, names) + kept > limit) {
-            tpv_text_append(unexplained, sizeof unexplained, "%s%s", *unexplained ? ", " : "",
-                            json_string_value(names));
+        append_names(fits ? names : unexplained, page->report, reason->members.at,
+                     reason->members.count);
+        if (!fits)
             continue;
-        }
-        tpv_page_item(page, TPV_INK_BOLD, label, "%s: %s", json_string_value(names), reason);
+        tpv_page_item(page, TPV_INK_BOLD, label, "%s: %s", names, reason->key);
         label = "";
     }
     if (*unexplained)
         tpv_page_item(page, TPV_INK_BOLD, label, "%s: see --verbose", unexplained);
 }
 
-static int rows_with_table(const struct tpv_page *page, const json_t *ran, json_t *skipped)
-{
-    int rows = page->rows + 1 + (int)(json_array_size(ran) + 1) / 2;
-    const json_t *names;
-    const char *reason;
-
-    json_object_foreach (skipped, reason, names)
-        rows += rows_of_skipped(reason, names);
-    return rows;
-}
-
-static void write_passed(struct tpv_page *page, const json_t *checks)
-{
-    char names[sizeof(struct tpv_field)] = "";
-    const json_t *check;
-    size_t i;
-
-    json_array_foreach (checks, i, check)
-        tpv_text_append(names, sizeof names, "%s%s", i ? ", " : "", TPV_FIELD(check, "name"));
-    tpv_page_item(page, TPV_INK_GOOD, "Passed", "%s", names);
-}
-
 /* To keep a healthy job on one screen the table gives way first, as what was not tested matters
  * more than how long the rest took. */
 static void write_checks_briefly(struct tpv_page *page)
 {
-    const int limit = tpv_view_verdict(page->json) == TPV_PASS ? SCREEN_ROWS : INT_MAX;
-    json_t *ran = json_array(), *skipped = json_object(), *check;
-    size_t i;
+    const struct tpv_report *report = page->report;
+    const int limit = report->verdict == TPV_PASS ? SCREEN_ROWS : INT_MAX;
+    struct tpv_map reasons = { 0 };
+    struct tpv_entry ran = { 0 };
+    char names[MAX_LINE] = "";
 
-    json_array_foreach (json_object_get(page->json, "checks"), i, check)
-        if (tpv_view_is(check, "status", "skip"))
-            add_skipped(skipped, check);
-        else
-            json_array_append(ran, check);
-    if (rows_with_table(page, ran, skipped) <= limit)
-        write_table(page, ran);
-    else
-        write_passed(page, ran);
-    write_skipped(page, skipped, limit);
-    json_decref(ran);
-    json_decref(skipped);
+    for (int i = 0; i < report->checks.count; i++) {
+        const struct tpv_report_check *check = &report->checks.at[i];
+        struct tpv_entry *group =
+            check->status == TPV_STATUS_SKIP ? tpv_map_at(&reasons, check->detail) : &ran;
+
+        TPV_PUSH(&reasons.pool, group->members, i);
+    }
+
+    int rows = page->rows + 1 + (ran.members.count + 1) / 2;
+    TPV_FOR_ENTRY (reason, reasons)
+        rows += rows_of_skipped(report, reason);
+    if (rows <= limit) {
+        write_table(page, ran.members.at, ran.members.count);
+    } else {
+        append_names(names, report, ran.members.at, ran.members.count);
+        tpv_page_item(page, TPV_INK_GOOD, "Passed", "%s", names);
+    }
+    write_skipped(page, &reasons, limit);
+    tpv_map_free(&reasons);
 }
 
 static void write_checks_fully(struct tpv_page *page)
 {
-    const json_t *check;
-    size_t i;
-
     write_heading(page, "");
     tpv_page_end_line(page);
-    json_array_foreach (json_object_get(page->json, "checks"), i, check) {
+    TPV_FOR (check, page->report->checks) {
         write_check(page, check);
         tpv_page_end_line(page);
-        if (!tpv_view_is(check, "detail", ""))
-            tpv_page_item(page, TPV_INK_PLAIN, "", "%s", TPV_FIELD(check, "detail"));
+        if (*check->detail)
+            tpv_page_item(page, TPV_INK_PLAIN, "", "%s", check->detail);
     }
     tpv_page_sizes(page);
     tpv_page_rates(page);
@@ -282,16 +253,16 @@ static void write_checks_fully(struct tpv_page *page)
 
 static void write_page(FILE *out, const struct tpv_report *report, bool terminal)
 {
-    struct tpv_page page = { out, report->json, terminal, report->verbose, 0 };
+    struct tpv_page page = { out, report, terminal, 0 };
 
     write_findings(&page);
     write_verdict(&page);
     write_machine(&page);
     write_site(&page);
-    if (!json_array_size(json_object_get(page.json, "checks")))
+    if (!report->checks.count)
         return;
     tpv_page_end_line(&page);
-    if (page.verbose)
+    if (report->verbose)
         write_checks_fully(&page);
     else
         write_checks_briefly(&page);

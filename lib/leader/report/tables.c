@@ -1,9 +1,12 @@
 /* The tables of --verbose: bandwidth by size, each GPU's rates, and the GPU-to-GPU matrix. */
 #include "leader/report/page.h"
 
+#include "common/base/map.h"
 #include "common/base/text.h"
+#include "common/model/pairs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define OUTLIER_SHARE 0.75 /* of the median */
 #define MAX_SIDE 16
@@ -19,16 +22,13 @@ static void write_title(struct tpv_page *page, const char *title)
 
 void tpv_page_sizes(struct tpv_page *page)
 {
-    const json_t *sizes = tpv_view_sizes(page->json), *row;
-    size_t i;
+    const struct tpv_metrics *timings = tpv_report_timings(page->report);
 
-    if (json_array_size(sizes))
+    if (timings->sizes.count)
         write_title(page, "Bandwidth by size       size    time (us)  algbw (GB/s)  busbw (GB/s)");
-    json_array_foreach (sizes, i, row) {
-        tpv_page_put(page, TPV_INK_PLAIN, "  %-16s%10s%13.1f%14.3f%14.3f",
-                     TPV_FIELD(row, "collective"), TPV_SIZE((size_t)tpv_json_get_int(row, "bytes")),
-                     tpv_json_get_number(row, "us"), tpv_json_get_number(row, "algbw_gbps"),
-                     tpv_json_get_number(row, "busbw_gbps"));
+    TPV_FOR (row, timings->sizes) {
+        tpv_page_put(page, TPV_INK_PLAIN, "  %-16s%10s%13.1f%14.3f%14.3f", row->collective,
+                     TPV_SIZE(row->bytes), row->us, row->algbw_gbps, row->busbw_gbps);
         tpv_page_end_line(page);
     }
 }
@@ -40,175 +40,117 @@ static int compare_numbers(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-struct spread {
-    double least, median, most;
+struct sample {
+    double *at;
+    int count;
 };
 
-static struct spread spread_of(const json_t *numbers)
+/* Sorts it too. */
+static double median_of(struct sample values)
 {
-    const size_t count = json_array_size(numbers);
-    double *sorted = count ? calloc(count, sizeof *sorted) : NULL;
-    struct spread spread = { 0 };
-
-    if (!sorted)
-        return spread;
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = json_number_value(json_array_get(numbers, i));
-    qsort(sorted, count, sizeof *sorted, compare_numbers);
-    spread = (struct spread){ sorted[0], sorted[count / 2], sorted[count - 1] };
-    free(sorted);
-    return spread;
-}
-
-/* {name: [each rank's value]} */
-static json_t *rates_by_name(const json_t *json)
-{
-    json_t *rates = json_object(), *rank, *value;
-    const char *name;
-    size_t i;
-
-    json_array_foreach (json_object_get(json, "ranks"), i, rank)
-        json_object_foreach (json_object_get(rank, "rates"), name, value) {
-            if (!json_object_get(rates, name))
-                json_object_set_new(rates, name, json_array());
-            json_array_append(json_object_get(rates, name), value);
-        }
-    return rates;
+    if (!values.count)
+        return 0;
+    qsort(values.at, (size_t)values.count, sizeof *values.at, compare_numbers);
+    return values.at[values.count / 2];
 }
 
 void tpv_page_rates(struct tpv_page *page)
 {
-    json_t *rates = rates_by_name(page->json), *values;
-    const char *key;
+    struct tpv_map names = { 0 };
 
-    if (json_object_size(rates))
+    TPV_FOR (rank, page->report->ranks)
+        TPV_FOR (rate, rank->rates)
+            tpv_map_at(&names, rate->name);
+    if (names.count)
         write_title(page, "Rates of the GPUs                  least    median      most");
-    json_object_foreach (rates, key, values) {
-        const struct spread spread = spread_of(values);
-        const bool outlier = spread.least < OUTLIER_SHARE * spread.median;
-        char name[64];
+    TPV_FOR_ENTRY (name, names) {
+        struct sample values = { 0 };
 
-        tpv_text_copy(name, sizeof name, key);
-        tpv_text_clean(name);
-        tpv_page_put(page, TPV_INK_PLAIN, "  %-28s", name);
-        tpv_page_put(page, outlier ? TPV_INK_BAD : TPV_INK_PLAIN, "%10.1f%c", spread.least,
+        TPV_FOR (rank, page->report->ranks)
+            if (tpv_rate_named(rank->rates, name->key))
+                TPV_PUSH(&names.pool, values, tpv_rate_named(rank->rates, name->key)->value);
+        if (!values.count)
+            continue;
+
+        const double median = median_of(values);
+        const bool outlier = values.at[0] < OUTLIER_SHARE * median;
+        tpv_page_put(page, TPV_INK_PLAIN, "  %-28s", name->key);
+        tpv_page_put(page, outlier ? TPV_INK_BAD : TPV_INK_PLAIN, "%10.1f%c", values.at[0],
                      outlier ? '*' : ' ');
-        tpv_page_put(page, TPV_INK_PLAIN, "%9.1f%10.1f", spread.median, spread.most);
+        tpv_page_put(page, TPV_INK_PLAIN, "%9.1f%10.1f", median, values.at[values.count - 1]);
         tpv_page_end_line(page);
     }
-    json_decref(rates);
+    tpv_map_free(&names);
 }
 
 /* Links within a node and links between nodes each have their own median. */
 struct links {
-    const json_t *report;
-    json_t *all;
+    const struct tpv_report *report;
+    TPV_ARRAY(struct tpv_link_rate) all;
     double medians[2];
 };
 
-static const json_t *end_of(const struct links *links, const json_t *link, const char *end)
+static const char *node_of(const struct links *links, int rank)
 {
-    return tpv_view_rank(links->report, tpv_json_get_int(link, end));
+    return tpv_report_rank(links->report, rank)->node;
 }
 
-static bool crosses_nodes(const struct links *links, const json_t *link)
+static bool crosses_nodes(const struct links *links, const struct tpv_link_rate *link)
 {
-    return !tpv_view_is(end_of(links, link, "from"), "node",
-                        tpv_json_get_text(end_of(links, link, "to"), "node"));
+    return strcmp(node_of(links, link->from), node_of(links, link->to)) != 0;
 }
 
-static bool is_outlier(const struct links *links, const json_t *link)
+static bool is_outlier(const struct links *links, const struct tpv_link_rate *link)
 {
-    return tpv_json_get_number(link, "value") <
-           OUTLIER_SHARE * links->medians[crosses_nodes(links, link)];
+    return link->value < OUTLIER_SHARE * links->medians[crosses_nodes(links, link)];
 }
 
-static struct links links_named(const json_t *report, const char *name)
+static int place_of(const int *ranks, int count, int rank)
 {
-    struct links links = { report, json_array(), { 0 } };
-    json_t *values[] = { json_array(), json_array() }, *link;
-    size_t i;
-
-    json_array_foreach (json_object_get(report, "links"), i, link)
-        if (tpv_view_is(link, "name", name) &&
-            tpv_json_get_int(link, "from") != tpv_json_get_int(link, "to")) {
-            json_array_append(links.all, link);
-            json_array_append(values[crosses_nodes(&links, link)], json_object_get(link, "value"));
-        }
-    for (i = 0; i < TPV_COUNT(values); i++) {
-        links.medians[i] = spread_of(values[i]).median;
-        json_decref(values[i]);
-    }
-    return links;
+    while (count > 0 && ranks[count - 1] != rank)
+        count--;
+    return count - 1;
 }
 
-struct matrix {
-    int side;
-    json_int_t ranks[MAX_SIDE];
-    const json_t *cells[MAX_SIDE][MAX_SIDE];
-};
-
-static int place_of(const struct matrix *matrix, json_int_t rank)
+/* Of the ranks on a node, or of the whole job for NULL. */
+static void write_matrix(struct tpv_page *page, const struct links *links, const char *node)
 {
-    int place = matrix->side - 1;
-
-    while (place >= 0 && matrix->ranks[place] != rank)
-        place--;
-    return place;
-}
-
-/* Of the ranks on node, or of all for NULL. Returns whether any link joins them. */
-static bool fill_matrix(struct matrix *matrix, const struct links *links, const char *node)
-{
-    const json_t *item;
+    const struct tpv_link_rate *cells[MAX_SIDE][MAX_SIDE] = { 0 };
+    int ranks[MAX_SIDE], side = 0;
     bool any = false;
-    size_t i;
 
-    *matrix = (struct matrix){ 0 };
-    json_array_foreach (json_object_get(links->report, "ranks"), i, item)
-        if (matrix->side < MAX_SIDE && (!node || tpv_view_is(item, "node", node)))
-            matrix->ranks[matrix->side++] = (json_int_t)i;
-    json_array_foreach (links->all, i, item) {
-        const int from = place_of(matrix, tpv_json_get_int(item, "from"));
-        const int to = place_of(matrix, tpv_json_get_int(item, "to"));
+    for (int rank = 0; rank < links->report->ranks.count && side < MAX_SIDE; rank++)
+        if (!node || strcmp(node_of(links, rank), node) == 0)
+            ranks[side++] = rank;
+    TPV_FOR (link, links->all) {
+        const int from = place_of(ranks, side, link->from), to = place_of(ranks, side, link->to);
 
         if (from >= 0 && to >= 0) {
-            matrix->cells[from][to] = item;
+            cells[from][to] = link;
             any = true;
         }
     }
-    return any;
-}
-
-static void write_cell(struct tpv_page *page, const struct links *links, const json_t *link)
-{
-    const double value = tpv_json_get_number(link, "value");
-
-    if (!link)
-        tpv_page_put(page, TPV_INK_PLAIN, "%7s ", "-");
-    else if (is_outlier(links, link))
-        tpv_page_put(page, TPV_INK_BAD, "%7.*f*", value < 10 ? 2 : 1, value);
-    else
-        tpv_page_put(page, TPV_INK_PLAIN, "%7.*f ", value < 10 ? 2 : 1, value);
-}
-
-/* Of the node that rank is on, or of the whole job for NULL. */
-static void write_matrix(struct tpv_page *page, const struct links *links, const json_t *rank)
-{
-    struct matrix matrix;
-
-    if (!fill_matrix(&matrix, links, rank ? tpv_json_get_text(rank, "node") : NULL))
+    if (!any)
         return;
-    if (rank)
-        tpv_page_item(page, TPV_INK_PLAIN, "  node", "%s", TPV_FIELD(rank, "node"));
+
+    if (node)
+        tpv_page_item(page, TPV_INK_PLAIN, "  node", "%s", node);
     tpv_page_put(page, TPV_INK_BOLD, "  from\\to");
-    for (int to = 0; to < matrix.side; to++)
-        tpv_page_put(page, TPV_INK_BOLD, "%7lld ", (long long)matrix.ranks[to]);
+    for (int to = 0; to < side; to++)
+        tpv_page_put(page, TPV_INK_BOLD, "%7d ", ranks[to]);
     tpv_page_end_line(page);
-    for (int from = 0; from < matrix.side; from++) {
-        tpv_page_put(page, TPV_INK_BOLD, "  %-7lld", (long long)matrix.ranks[from]);
-        for (int to = 0; to < matrix.side; to++)
-            write_cell(page, links, matrix.cells[from][to]);
+    for (int from = 0; from < side; from++) {
+        tpv_page_put(page, TPV_INK_BOLD, "  %-7d", ranks[from]);
+        for (int to = 0; to < side; to++) {
+            const struct tpv_link_rate *link = cells[from][to];
+            const bool outlier = link && is_outlier(links, link);
+
+            if (link)
+                tpv_page_put(page, outlier ? TPV_INK_BAD : TPV_INK_PLAIN, "%7.*f%c",
+                             link->value < 10 ? 2 : 1, link->value, outlier ? '*' : ' ');
+            else
+                tpv_page_put(page, TPV_INK_PLAIN, "%7s ", "-");
+        }
         tpv_page_end_line(page);
     }
 }
@@ -216,63 +158,64 @@ static void write_matrix(struct tpv_page *page, const struct links *links, const
 /* A large job shows the nodes that have an outlier, or else its first. */
 static void write_node_matrices(struct tpv_page *page, const struct links *links)
 {
-    json_t *shown = json_object();
-    const json_t *link;
-    size_t i;
+    struct tpv_map shown = { 0 };
 
-    json_array_foreach (links->all, i, link) {
-        const json_t *rank = end_of(links, link, "from");
-        const char *node = tpv_json_get_text(rank, "node");
-
-        if (rank && is_outlier(links, link) && !crosses_nodes(links, link) &&
-            json_object_size(shown) < MAX_MATRICES && !json_object_get(shown, node)) {
-            json_object_set_new(shown, node, json_true());
-            write_matrix(page, links, rank);
-        }
-    }
-    if (!json_object_size(shown))
-        write_matrix(page, links, tpv_view_rank(page->json, 0));
-    json_decref(shown);
+    TPV_FOR (link, links->all)
+        if (is_outlier(links, link) && !crosses_nodes(links, link) && shown.count < MAX_MATRICES &&
+            tpv_map_at(&shown, node_of(links, link->from))->value++ == 0)
+            write_matrix(page, links, node_of(links, link->from));
+    if (!shown.count)
+        write_matrix(page, links, node_of(links, 0));
+    tpv_map_free(&shown);
 }
 
 static void write_outliers(struct tpv_page *page, const struct links *links)
 {
-    const json_t *link;
-    size_t count = 0, i;
+    int count = 0;
 
-    json_array_foreach (links->all, i, link)
+    TPV_FOR (link, links->all)
         if (is_outlier(links, link) && count++ < MAX_OUTLIERS)
-            tpv_page_item(
-                page, TPV_INK_BAD, "  *", "rank %s on %s to rank %s on %s: %.2f, median %.2f",
-                TPV_FIELD(link, "from"), TPV_FIELD(end_of(links, link, "from"), "node"),
-                TPV_FIELD(link, "to"), TPV_FIELD(end_of(links, link, "to"), "node"),
-                tpv_json_get_number(link, "value"), links->medians[crosses_nodes(links, link)]);
-    tpv_page_put(page, TPV_INK_PLAIN, "  %zu of %zu links are below %.0f%% of the median (*)",
-                 count, json_array_size(links->all), 100 * OUTLIER_SHARE);
+            tpv_page_item(page, TPV_INK_BAD, "  *",
+                          "rank %d on %s to rank %d on %s: %.2f, median %.2f", link->from,
+                          node_of(links, link->from), link->to, node_of(links, link->to),
+                          link->value, links->medians[crosses_nodes(links, link)]);
+    tpv_page_put(page, TPV_INK_PLAIN, "  %d of %d links are below %.0f%% of the median (*)", count,
+                 links->all.count, 100 * OUTLIER_SHARE);
     tpv_page_end_line(page);
 }
 
+/* Returns whether there are links of that name. */
 static bool write_links(struct tpv_page *page, const char *name, const char *title)
 {
-    const struct links links = links_named(page->json, name);
-    const bool any = json_array_size(links.all) > 0;
+    struct links links = { page->report };
+    struct sample values[2] = { 0 };
+    struct tpv_pool pool = { 0 };
 
-    if (any) {
+    TPV_FOR (link, page->report->links)
+        if (strcmp(link->name, name) == 0 && link->from != link->to) {
+            struct sample *kind = &values[crosses_nodes(&links, link)];
+
+            TPV_PUSH(&pool, links.all, *link);
+            TPV_PUSH(&pool, *kind, link->value);
+        }
+    links.medians[0] = median_of(values[0]);
+    links.medians[1] = median_of(values[1]);
+    if (links.all.count) {
         write_title(page, title);
-        if (tpv_view_world(page->json) <= MAX_SIDE / 2)
+        if (page->report->world <= MAX_SIDE / 2)
             write_matrix(page, &links, NULL);
         else
             write_node_matrices(page, &links);
         write_outliers(page, &links);
     }
-    json_decref(links.all);
-    return any;
+    tpv_pool_free(&pool);
+    return links.all.count > 0;
 }
 
 void tpv_page_matrix(struct tpv_page *page)
 {
     if (write_links(page, "peer_copy_gbps", "GPU to GPU by rank: peer copies (GB/s)"))
         return;
-    write_links(page, "pair_gbps", "GPU to GPU by rank: round trips (GB/s)");
-    write_links(page, "pcie_pair_gbps", "GPU to GPU by rank: round trips over PCIe (GB/s)");
+    write_links(page, TPV_PAIR_RATE, "GPU to GPU by rank: round trips (GB/s)");
+    write_links(page, TPV_PCIE_PAIR_RATE, "GPU to GPU by rank: round trips over PCIe (GB/s)");
 }

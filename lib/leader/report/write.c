@@ -23,8 +23,8 @@ struct target {
 
 static int refuse(const char *path, struct tpv_error *err)
 {
-    return tpv_fail(err, TPV_WARN, "Give --report a file in a folder that you can write to.",
-                    "cannot write the report to %.400s: %s", path, strerror(errno));
+    return tpv_fail(err, TPV_ID_REPORT_FILE, "cannot write the report to %.400s: %s", path,
+                    strerror(errno));
 }
 
 static bool names_descriptor(const char *path)

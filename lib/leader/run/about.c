@@ -9,15 +9,15 @@ const char *tpv_version(void)
 
 const char *tpv_check_name(size_t index)
 {
-    return index < (size_t)tpv_catalog_size ? tpv_catalog[index].name : NULL;
+    return index < (size_t)TPV_CHECK_COUNT ? tpv_catalog[index].name : NULL;
 }
 
 const char *tpv_check_level(size_t index)
 {
-    return index < (size_t)tpv_catalog_size ? tpv_level_name(tpv_catalog[index].level) : NULL;
+    return index < (size_t)TPV_CHECK_COUNT ? tpv_level_name(tpv_catalog[index].level) : NULL;
 }
 
 const char *tpv_check_summary(size_t index)
 {
-    return index < (size_t)tpv_catalog_size ? tpv_catalog[index].summary : NULL;
+    return index < (size_t)TPV_CHECK_COUNT ? tpv_catalog[index].summary : NULL;
 }

@@ -1,12 +1,13 @@
-/* The leader gathers the ranks, examines the job, and tells every task the verdict. */
+/* The leader's run from end to end: it gathers the ranks, examines the job, and tells every task
+ * the verdict. */
 #include "leader/run/session.h"
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "common/model/result.h"
+#include "common/model/merge.h"
 #include "leader/control/address.h"
 #include "leader/control/local_agents.h"
 #include "leader/control/roster.h"
+#include "leader/control/trial.h"
 #include "leader/report/build.h"
 #include "leader/report/files.h"
 #include "leader/report/fold.h"
@@ -20,26 +21,27 @@
 
 struct leader {
     struct tpv_session *session;
+    struct tpv_pool pool;
     struct tpv_hub hub;
     struct tpv_local_agents agents;
     struct tpv_job job;
-    struct tpv_trial startup;
-    json_t *expected_nodes;
-    bool refused;
+    struct tpv_trial startup;        /* in which each rank finds its GPU, and runs no check */
+    struct tpv_names expected_nodes; /* each rank's, as the launcher has it */
 };
 
+/* Listens for the other tasks, and tells them where. */
 static int open_to_step(struct leader *l, struct tpv_error *err)
 {
     const struct tpv_session *session = l->session;
-    char address[TPV_ADDRESS_TEXT], node[TPV_MAX_NAME], elsewhere[TPV_MAX_NAME] = "";
+    char address[TPV_ADDRESS_TEXT], node[TPV_MAX_NAME];
+    const char *elsewhere = "";
 
-    l->expected_nodes = json_array();
     for (int r = 0; r < session->size; r++) {
         session->launcher->node_of(r, node, sizeof node);
-        json_array_append_new(l->expected_nodes, tpv_json_text(node));
-        if (!json_equal(json_array_get(l->expected_nodes, (size_t)r),
-                        json_array_get(l->expected_nodes, 0)))
-            tpv_text_copy(elsewhere, sizeof elsewhere, node);
+        if (!TPV_PUSH(&l->pool, l->expected_nodes, tpv_pool_text(&l->pool, node)))
+            return tpv_fail_memory(err);
+        if (strcmp(l->expected_nodes.at[r], l->expected_nodes.at[0]) != 0)
+            elsewhere = l->expected_nodes.at[r];
     }
     if (tpv_choose_address(session->start.settings.interface, session->start.node, elsewhere,
                            address, err) < 0 ||
@@ -64,77 +66,67 @@ static int gather(struct leader *l, int size, struct tpv_error *err)
         return -1;
     tpv_hub_gather(&l->hub, size, session->launcher ? session->arrival_by : l->job.deadline);
     if (l->hub.out_of_files)
-        return tpv_fail(err, TPV_SETUP, "Raise the hard limit of ulimit -n above the rank count.",
-                        "the leader ran out of open files after %d of %d ranks", l->hub.arrived,
-                        size);
-    return tpv_roster_list(&l->job, size, l->expected_nodes, err);
+        return tpv_fail_with(
+            err, TPV_ID_OPEN_FILES, "Raise the hard limit of ulimit -n above the rank count.",
+            "the leader ran out of open files after %d of %d ranks", l->hub.arrived, size);
+    return tpv_roster_list(&l->job, size, l->expected_nodes.at, err);
 }
 
 /* Reports the ranks that never arrived or speak another protocol, and returns whether any did. */
 static bool report_absences(struct leader *l)
 {
-    json_t *chorus = json_object();
-    json_t *absent = json_pack(
-        "{s:s, s:o, s:s}", "verdict", "fail", "message",
-        json_sprintf("never arrived, %.0f s after the start",
-                     tpv_now() - l->session->start.started),
-        "remedy",
-        "Read the slurmd log there. Check that tp-validate is installed, and that the node can "
-        "reach the job's first node over TCP (see --interface).");
-    json_t *foreign =
-        json_pack("{s:s, s:i, s:s, s:s}", "verdict", "setup", "scope", TPV_SCOPE_NODE, "message",
-                  "its release of tp-validate cannot work with the first node's", "remedy",
-                  "Install one release on all nodes.");
+    struct tpv_report *report = l->session->report;
+    const double waited = tpv_now() - l->session->start.started;
+    struct tpv_merger merger = { report };
     bool any = false;
 
     for (int r = 0; r < l->job.size; r++) {
         const struct tpv_connection *conn = l->hub.connections[r];
 
-        if (conn && tpv_json_get_int(conn->hello, "protocol") == TPV_PROTOCOL)
-            continue;
-        tpv_chorus_add(chorus, conn ? "launch" : "bootstrap", conn ? foreign : absent, r);
-        any = true;
+        if (!conn)
+            tpv_merger_add(&merger, r,
+                           TPV_FINDING(TPV_ID_BOOTSTRAP, .check = "bootstrap",
+                                       .evidence = { { "waited_seconds", waited } }),
+                           "never arrived, %.0f s after the start", waited);
+        else if (conn->hello.protocol != TPV_PROTOCOL)
+            tpv_merger_add(&merger, r, TPV_FINDING(TPV_ID_RANKS_DIFFER, .scope = TPV_SCOPE_NODE),
+                           "its release of tp-validate cannot work with the first node's");
+        any |= !conn || conn->hello.protocol != TPV_PROTOCOL;
     }
     if (any) {
-        tpv_report_describe_job(l->session->report, &l->job);
-        tpv_fold_checks(l->session->report, &l->job, NULL, 0, "not all ranks were there");
-        tpv_chorus_report(chorus, l->session->report);
+        tpv_report_describe_job(report, &l->job);
+        tpv_fold_checks(report, &l->job, NULL, 0, "not all ranks were there");
     }
-    json_decref(chorus);
-    json_decref(absent);
-    json_decref(foreign);
+    tpv_merger_finish(&merger);
     return any;
 }
 
-/* Without a launcher, and unless told how many, there is a rank for each GPU that the first one
- * sees. */
-static int grow_to_gpus(struct leader *l, struct tpv_error *err)
+static int start_ranks(struct leader *l, struct tpv_error *err)
 {
-    const json_int_t visible = tpv_json_get_int(l->startup.outcomes[0].facts, "visible");
+    int *ranks = tpv_pool_alloc(&l->pool, (size_t)l->job.size, sizeof *ranks);
 
-    if (l->session->launcher || l->job.settings.ranks || l->startup.ending != TPV_ENDING_FINISHED ||
-        visible <= l->job.size)
-        return 0;
-    tpv_ranks_start_clear(&l->startup);
-    if (gather(l, (int)TPV_MIN(visible, TPV_MAX_LOCAL_RANKS), err) < 0)
-        return -1;
-    return report_absences(l) ? 1 : tpv_ranks_start(&l->job, &l->startup, err);
+    tpv_trial_clear(&l->startup);
+    if (!ranks)
+        return tpv_fail_memory(err);
+    for (int r = 0; r < l->job.size; r++)
+        ranks[r] = r;
+    l->startup = (struct tpv_trial){ .ranks = ranks, .size = l->job.size, .first = true };
+    return tpv_trials_run(&l->job, &l->startup, 1, l->job.patience, err);
 }
 
 static void place_drills(struct leader *l)
 {
     const struct tpv_settings *settings = &l->session->start.settings;
-    const struct tpv_finding nowhere = { .check = "launch",
-                                         .verdict = TPV_WARN,
-                                         .remedy = "Name one of the job's nodes." };
 
     for (int i = 0; i < settings->ndrills; i++) {
         const char *node = settings->drills[i].node;
 
         l->hub.drill_nodes[i] = node[0] ? tpv_roster_node(&l->job, node) : -1;
         if (node[0] && l->hub.drill_nodes[i] < 0 && !settings->prolog)
-            tpv_report_add(l->session->report, &nowhere,
-                           "the drill planted nothing, since node %s is not in this run", node);
+            tpv_report_add(
+                l->session->report,
+                TPV_FINDING(TPV_ID_IDLE_OPTION, .remedy = "Name one of the job's nodes."),
+                "the drill planted nothing, since node %s is not in this run", node);
     }
 }
 
@@ -147,69 +139,68 @@ static int read_files(struct tpv_session *session, struct tpv_error *err)
     if (settings->report[0] && settings->report_required &&
         tpv_report_check_path(settings->report, err) < 0)
         return -1;
-    if (!settings->baseline[0] ||
-        tpv_baseline_load(settings->baseline, &session->baseline, err) == 0)
+    if (!settings->baseline[0])
         return 0;
-    if (settings->baseline_required)
+    session->has_baseline = tpv_report_load(settings->baseline, &session->baseline, err) == 0;
+    if (!session->has_baseline && settings->baseline_required)
         return -1;
-    tpv_report_add(session->report,
-                   &(struct tpv_finding){ "baseline", TPV_WARN, .remedy = err->remedy }, "%s",
-                   err->message);
+    if (!session->has_baseline)
+        tpv_report_add(session->report, TPV_ERROR_FINDING(err, .check = "baseline"), "%s",
+                       err->message);
     return 0;
 }
 
-static int refuse(struct leader *l)
-{
-    l->refused = true;
-    return -1;
-}
+enum run_end { REPORTED, BROKE_OFF, REFUSED }; /* err says why for the last two */
 
-static int assemble(struct leader *l, struct tpv_error *err)
+static enum run_end conduct(struct leader *l, struct tpv_error *err)
 {
     struct tpv_session *session = l->session;
+    const struct tpv_settings *settings = &session->start.settings;
+    struct tpv_job *job = &l->job;
 
-    if (!session->launcher) {
+    if (session->launcher) {
+        /* The other tasks have to be there to hear of a refusal. */
+        const int opened = open_to_step(l, err);
+
+        session->launcher->leave();
+        if (opened < 0 || gather(l, session->size, err) < 0)
+            return BROKE_OFF;
+        if (session->progress.assembled)
+            session->progress.assembled(session->progress.assembled_arg);
         if (read_files(session, err) < 0)
-            return refuse(l);
-        if (tpv_hub_open(&l->hub, TPV_MAX_LOCAL_RANKS, NULL, session->start.deadline, err) < 0)
-            return -1;
-        return gather(l, session->size, err);
+            return REFUSED;
+    } else if (read_files(session, err) < 0) {
+        return REFUSED;
+    } else if (tpv_hub_open(&l->hub, TPV_MAX_LOCAL_RANKS, NULL, session->start.deadline, err) < 0 ||
+               gather(l, session->size, err) < 0) {
+        return BROKE_OFF;
     }
-
-    /* The other tasks have to be there to hear of a refusal. */
-    const int opened = open_to_step(l, err);
-    session->launcher->leave();
-    if (opened < 0 || gather(l, session->size, err) < 0)
-        return -1;
-    if (session->progress.assembled)
-        session->progress.assembled();
-    return read_files(session, err) < 0 ? refuse(l) : 0;
-}
-
-static int conduct(struct leader *l, struct tpv_error *err)
-{
-    struct tpv_session *session = l->session;
-
-    if (assemble(l, err) < 0)
-        return -1;
     if (report_absences(l))
-        return 0;
+        return REPORTED;
+    if (start_ranks(l, err) < 0)
+        return BROKE_OFF;
 
-    const int grown = tpv_ranks_start(&l->job, &l->startup, err) < 0 ? -1 : grow_to_gpus(l, err);
-    if (grown != 0)
-        return TPV_MIN(grown, 0);
-    tpv_roster_adopt(&l->job, &l->startup);
+    /* Where nobody says how many ranks there are, there is one for each GPU that the first sees. */
+    const bool by_gpus =
+        !session->launcher && !settings->ranks && settings->backend == TPV_BACKEND_CUDA;
+    const int visible = l->startup.outcomes[0].facts ? l->startup.outcomes[0].facts->visible : 0;
+    if (by_gpus && visible > job->size && l->startup.ending == TPV_ENDING_FINISHED) {
+        if (gather(l, TPV_MIN(visible, TPV_MAX_LOCAL_RANKS), err) < 0)
+            return BROKE_OFF;
+        if (report_absences(l))
+            return REPORTED;
+        if (start_ranks(l, err) < 0)
+            return BROKE_OFF;
+    }
+    tpv_roster_adopt(job, &l->startup);
 
     /* Where no GPU could be counted, that is the thing to report. */
-    const bool counted = session->launcher || l->job.settings.ranks ||
-                         l->job.settings.backend == TPV_BACKEND_HOST ||
-                         tpv_json_get_int(l->job.members[0].facts, "visible") > 0;
-    if (counted && tpv_session_suits(&session->start.settings, l->job.size, err) < 0)
-        return refuse(l);
-    tpv_report_describe_job(session->report, &l->job);
+    if ((!by_gpus || visible > 0) && tpv_session_suits(settings, job->size, err) < 0)
+        return REFUSED;
+    tpv_report_describe_job(session->report, job);
     place_drills(l);
     l->hub.progress = session->progress;
-    return tpv_examine(&l->job, &l->startup, session->report, err);
+    return tpv_examine(job, &l->startup, session->report, err) < 0 ? BROKE_OFF : REPORTED;
 }
 
 static bool anyone_listening(const struct tpv_hub *hub)
@@ -220,22 +211,24 @@ static bool anyone_listening(const struct tpv_hub *hub)
     return false;
 }
 
+/* Each task gets the report without its tables, and with its node's share of the findings. */
 static void announce(struct leader *l, const struct tpv_error *refusal)
 {
-    json_t *digests = refusal ? NULL : tpv_report_digests(l->session->report, &l->job);
+    const struct tpv_report *report = l->session->report;
+    const struct tpv_findings *digests = tpv_report_digests(report, &l->job, &l->pool);
     const double deadline = tpv_now() + FAREWELL_SECONDS;
+    struct tpv_report brief = *report;
 
+    brief.ranks.count = brief.checks.count = brief.links.count = brief.waived.count = 0;
     for (struct tpv_connection *conn = l->hub.callers; conn; conn = conn->next_caller) {
-        const bool listed = conn->rank >= 0 && conn->rank < l->job.size;
-        json_t *word = listed ? json_array_get(digests, (size_t)l->job.members[conn->rank].node)
-                              : l->session->report->json;
+        const bool listed = digests && conn->rank >= 0 && conn->rank < l->job.size;
 
+        brief.findings = listed ? digests[l->job.members[conn->rank].node] : report->findings;
         tpv_wire_put_json(&conn->wire, TPV_VERDICT,
                           refusal ? json_pack("{s:o}", "refusal", tpv_error_to_json(refusal))
-                                  : json_incref(word));
+                                  : tpv_report_to_json(&brief));
         tpv_hub_sent(&l->hub, conn);
     }
-    json_decref(digests);
 
     /* Closing first could reset a connection before its verdict is read. */
     while (anyone_listening(&l->hub) && tpv_now() < deadline)
@@ -255,21 +248,22 @@ int tpv_lead(struct tpv_session *session, struct tpv_error *err)
             TPV_MIN((session->start.deadline - session->start.started) / 8, LONGEST_RESERVE),
         .patience = TPV_MIN(timeout / 6, LONGEST_PATIENCE),
         .hub = &l.hub,
+        .run_trials = tpv_trials_run,
     };
 
     /* The diagnosis must find a drill as it would a real fault. */
     l.job.settings.ndrills = 0;
     memset(l.job.settings.drills, 0, sizeof l.job.settings.drills);
 
-    if (conduct(&l, err) < 0 && !l.refused)
+    const enum run_end end = conduct(&l, err);
+    if (end == BROKE_OFF)
         tpv_session_blame(session, err);
-    if (!l.refused)
+    if (end != REFUSED)
         tpv_session_seal(session);
-    announce(&l, l.refused ? err : NULL);
+    announce(&l, end == REFUSED ? err : NULL);
     tpv_hub_close(&l.hub);
     tpv_local_agents_join(&l.agents);
-    tpv_ranks_start_clear(&l.startup);
-    tpv_roster_clear(&l.job);
-    json_decref(l.expected_nodes);
-    return l.refused ? -1 : 0;
+    tpv_trial_clear(&l.startup);
+    tpv_pool_free(&l.pool);
+    return end == REFUSED ? -1 : 0;
 }

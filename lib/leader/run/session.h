@@ -13,7 +13,8 @@ struct tpv_session {
     int size;                            /* under a launcher; otherwise the ranks to start with */
     double arrival_by;                   /* when ranks that have not arrived are given up */
     struct tpv_progress progress;
-    json_t *baseline;
+    struct tpv_report baseline;
+    bool has_baseline;
     struct tpv_report *report;
 };
 
@@ -23,7 +24,8 @@ int tpv_session_suits(const struct tpv_settings *settings, int size, struct tpv_
 /* Adds an error as a finding that names nobody. One of unknown cause is a stalled bootstrap. */
 void tpv_session_blame(struct tpv_session *session, const struct tpv_error *err);
 
-/* Stamps the time, and in the leader compares with the baseline and writes the report's file. */
+/* Sees that what verified nothing is no pass, notes the time taken, and in the leader compares with
+ * the baseline and writes the report's file. */
 void tpv_session_seal(struct tpv_session *session);
 
 /* Each completes the report, or returns -1 where the leader refuses the options. */

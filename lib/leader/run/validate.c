@@ -95,8 +95,8 @@ static int take_part(struct tpv_session *session, struct tpv_error *err)
 
 static const struct tpv_launcher *launcher_of(const tpv_config *config)
 {
-    if (tpv_config_launcher(config))
-        return tpv_config_launcher(config);
+    if (tpv_config_bootstrap(config))
+        return tpv_launcher_of_caller(tpv_config_bootstrap(config));
     return getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK") ? &tpv_launcher_pmix : NULL;
 }
 
@@ -131,7 +131,7 @@ tpv_report *tpv_validate(tpv_config *config)
             tpv_config_refuse(config, &err);
             tpv_report_free(session->report);
         }
-        json_decref(session->baseline);
+        tpv_pool_free(&session->baseline.pool);
         tpv_clock_count_pauses();
     }
     free(session);

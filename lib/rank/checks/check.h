@@ -21,7 +21,7 @@ struct tpv_check {
     int (*finish)(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err);
 };
 
-#define TPV_CHECK(symbol, name, level, kind, summary)                                              \
+#define TPV_CHECK(symbol, name, level, kind, role, summary)                                        \
     extern const struct tpv_check tpv_check_##symbol;
 #include "common/catalog/checks.def"
 #undef TPV_CHECK

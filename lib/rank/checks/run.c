@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "rank/checks/verify.h"
+#include "rank/health/nccl_conf.h"
 
 #include <stdlib.h>
 
@@ -49,11 +50,10 @@ int tpv_run_open(struct tpv_run *run, const int *card, int card_size, struct tpv
     run->seed = run->settings->seed;
     run->rank = run->team.rank;
     run->size = run->team.size;
-    run->transport =
-        run->settings->backend == TPV_BACKEND_HOST ? &tpv_transport_host : &tpv_transport_nccl;
     run->private = calloc(1, sizeof *run->private);
     if (!run->private)
         return tpv_fail_memory(err);
+    run->nccl = tpv_nccl_settings_read(&run->private->pool, run->settings->sysroot);
     if (open_node_team(run, err) < 0)
         return -1;
     return tpv_team_subset(&run->card_team, &run->team, card ? card : &run->rank,
@@ -75,6 +75,7 @@ static void close_private(struct tpv_run *run)
     tpv_comm_close(private->world);
     tpv_verifier_free(run);
     tpv_device_free(run->dev, private->scratch);
+    tpv_pool_free(&private->pool);
     free(private);
 }
 
@@ -226,11 +227,14 @@ static int report_shortage(struct tpv_run *run, size_t wanted, struct tpv_result
 
     if (tpv_device_memory(run->dev, &free_bytes, &total_bytes, err) < 0)
         return -1;
-    tpv_result_finding(res, TPV_UNTESTED, TPV_SCOPE_GPU,
-                       "End what else holds the GPU's memory, or leave the check out with --skip.",
-                       "too little free memory: the check wanted %s, and %s of %s were free",
-                       TPV_SIZE(wanted), TPV_SIZE(free_bytes + run->private->scratch_size),
-                       TPV_SIZE(total_bytes));
+    tpv_result_add(
+        res,
+        TPV_FINDING(TPV_ID_GPU_MEMORY_SHORT,
+                    .evidence = { TPV_FIGURE("wanted_bytes", wanted),
+                                  TPV_FIGURE("free_bytes", free_bytes + run->private->scratch_size),
+                                  TPV_FIGURE("total_bytes", total_bytes) }),
+        "too little free memory: the check wanted %s, and %s of %s were free", TPV_SIZE(wanted),
+        TPV_SIZE(free_bytes + run->private->scratch_size), TPV_SIZE(total_bytes));
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #ifndef TPV_RANK_CHECKS_RUN_H
 #define TPV_RANK_CHECKS_RUN_H
 
+#include "common/model/nccl_settings.h"
 #include "common/model/result.h"
 #include "rank/comm/comm.h"
 
@@ -9,6 +10,7 @@ struct tpv_run_private;
 
 struct tpv_run {
     const struct tpv_settings *settings; /* level, seed, tp, pp and duration are the leader's */
+    struct tpv_nccl_settings nccl;
     uint64_t seed;
     int rank, size;            /* in this run, which in a retest is a part of the job */
     int job_size;              /* ranks of the whole job */

@@ -9,6 +9,7 @@ struct tpv_kept;
 struct tpv_verifier;
 
 struct tpv_run_private {
+    struct tpv_pool pool;
     struct tpv_comm *world;
     struct tpv_split_comm *groups;
     struct tpv_kept *kept;
@@ -18,8 +19,8 @@ struct tpv_run_private {
     struct tpv_result *result; /* of the running check */
 };
 
-/* Completes a run whose settings, team and description the caller has set. card lists the ranks on
- * this rank's GPU; NULL stands for the rank alone. */
+/* Completes a run whose settings, team, transport and description the caller has set. card lists
+ * the ranks on this rank's GPU; NULL stands for the rank alone. */
 int tpv_run_open(struct tpv_run *run, const int *card, int card_size, struct tpv_error *err);
 
 /* Closes all that the run has opened, and its device and team. */

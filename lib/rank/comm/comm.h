@@ -33,7 +33,8 @@ struct tpv_faults;
 
 struct tpv_transport {
     const char *name;
-    size_t state_size; /* of comm->state, which starts as zeros */
+    bool picks_interface; /* by itself, as NCCL does; others use the job's address */
+    size_t state_size;    /* of comm->state, which starts as zeros */
 
     /* Both are collective. start may leave work to a thread, which finish then awaits. */
     int (*start)(struct tpv_comm *comm, struct tpv_error *err);

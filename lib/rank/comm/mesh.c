@@ -68,8 +68,9 @@ void tpv_mesh_close(struct tpv_mesh *mesh)
 static int lost(const struct tpv_mesh *mesh, int peer, struct tpv_error *err)
 {
     if (errno == EMFILE || errno == ENFILE)
-        return tpv_fail(err, TPV_SETUP, "Raise ulimit -n.", "the rank ran out of open files");
-    return tpv_fail(err, TPV_FAIL, NULL, "the connection to rank %d failed: %s",
+        return tpv_fail_with(err, TPV_ID_OPEN_FILES, "Raise ulimit -n.",
+                             "the rank ran out of open files");
+    return tpv_fail(err, TPV_ID_ERROR, "the connection to rank %d failed: %s",
                     mesh->team->seats[peer].job_rank, strerror(errno));
 }
 
@@ -136,7 +137,7 @@ static bool landed(const struct flight *flight)
 static int mismatch(const struct tpv_mesh *mesh, const struct tpv_transfer *receive, size_t sent,
                     struct tpv_error *err)
 {
-    return tpv_fail(err, TPV_FAIL, NULL, "rank %d sent %zu bytes where %zu were expected",
+    return tpv_fail(err, TPV_ID_ERROR, "rank %d sent %zu bytes where %zu were expected",
                     mesh->team->seats[receive->peer].job_rank, sent, receive->bytes);
 }
 

@@ -2,15 +2,7 @@
 #ifndef TPV_RANK_COMM_NCCL_SETUP_H
 #define TPV_RANK_COMM_NCCL_SETUP_H
 
-#include "common/config/settings.h"
-
-struct tpv_nccl_identity {
-    char version[16]; /* "2.28.9" */
-    char path[TPV_MAX_PATH];
-};
-
-/* Loads that file, or for "" the loader's choice. Only the first call loads; out may be NULL. */
-int tpv_nccl_load(const char *library, struct tpv_nccl_identity *out, struct tpv_error *err);
+#include "rank/vendor/nccl_library.h"
 
 /* NCCL reads its settings from the environment once, so both of these come before its first
  * communicator, while the process has no other thread. */

@@ -68,9 +68,9 @@ static int nccl_finish(struct tpv_comm *comm, struct tpv_error *err)
         TPV_NCCL(err, CommCount, nccl->handle, &ranks) < 0)
         return -1;
     if (ranks != comm->team.size)
-        return tpv_fail(err, TPV_SETUP, "Check NCCL_COMM_ID, and that all ranks use one NCCL.",
-                        "NCCL made a communicator of %d ranks instead of %d", ranks,
-                        comm->team.size);
+        return tpv_fail_with(
+            err, TPV_ID_NCCL_SETTING, "Check NCCL_COMM_ID, and that all ranks use one NCCL.",
+            "NCCL made a communicator of %d ranks instead of %d", ranks, comm->team.size);
     return tpv_device_watch(comm->dev, poll_errors, nccl, err);
 }
 
@@ -145,7 +145,7 @@ static int enqueue_group(const struct tpv_comm *comm, const struct tpv_op *ops, 
     for (size_t i = 0; rc == 0 && i < count; i++)
         if (ops[i].count > 0)
             rc = enqueue(comm, &ops[i], err);
-    tpv_trace_enter("ncclGroupEnd");
+    tpv_trace_enter(TPV_CALL_OTHER, "ncclGroupEnd");
     return tpv_nccl_result("ncclGroupEnd", tpv_nccl.GroupEnd(), rc < 0 ? &later : err) < 0 ? -1
                                                                                            : rc;
 }
@@ -173,6 +173,7 @@ static void nccl_close(struct tpv_comm *comm)
 
 const struct tpv_transport tpv_transport_nccl = {
     .name = "NCCL",
+    .picks_interface = true,
     .state_size = sizeof(struct nccl),
     .start = nccl_start,
     .finish = nccl_finish,

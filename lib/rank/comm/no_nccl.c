@@ -6,8 +6,8 @@
 int tpv_nccl_load(const char *library, struct tpv_nccl_identity *out, struct tpv_error *err)
 {
     (void)library, (void)out;
-    return tpv_fail(err, TPV_UNTESTED, "Install nccl.h, and build tp-validate again.",
-                    "this tp-validate was built without NCCL");
+    return tpv_fail_with(err, TPV_ID_NCCL_MISSING, "Install nccl.h, and build tp-validate again.",
+                         "this tp-validate was built without NCCL");
 }
 
 static int refuse(struct tpv_comm *comm, struct tpv_error *err)

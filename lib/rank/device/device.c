@@ -29,7 +29,6 @@ int tpv_device_open(enum tpv_backend backend, int ordinal, double deadline, stru
     if ((backend == TPV_BACKEND_HOST ? tpv_host_open(out, err) : tpv_cuda_open(ordinal, out, err)) <
         0)
         return -1;
-    (*out)->backend = backend;
     (*out)->deadline = deadline;
     return 0;
 }
@@ -152,7 +151,7 @@ int tpv_device_wait(struct tpv_device *dev, struct tpv_error *err)
 
         const double now = tpv_now();
         if (now > dev->deadline)
-            return tpv_fail(err, TPV_FAIL, NULL, "the GPU had not finished its work after %.1f s",
+            return tpv_fail(err, TPV_ID_ERROR, "the GPU had not finished its work after %.1f s",
                             now - began);
         /* NCCL's proxy thread may need this core. */
         if (now - began < 1e-3)

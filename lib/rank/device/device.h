@@ -14,15 +14,17 @@ struct tpv_watcher;
 
 struct tpv_device {
     const struct tpv_device_ops *ops;
-    enum tpv_backend backend;
     struct tpv_gpu gpu;
     int sm_count;
     int capability;     /* 90 for sm_90; 0 on the host */
     double memory_gbps; /* from the peak memory clock and the bus width; 0 if unknown */
     bool dma_buf;
-    bool integrated; /* its memory is the host's */
-    double deadline; /* of every wait */
-    void *stream;    /* a CUstream, for vendor libraries; NULL on the host */
+    bool integrated;       /* its memory is the host's */
+    bool small_work;       /* a GPU's workloads would take it far too long */
+    size_t testable_bytes; /* its memory as a test should see it; 0 to ask tpv_device_memory */
+    bool any_peers;        /* it has no limit on its connections to peers over PCIe */
+    double deadline;       /* of every wait */
+    void *stream;          /* a CUstream, for vendor libraries; NULL on the host */
 
     /* The memory drill: a bit of the large allocations will not hold its value. */
     bool weak_bit;

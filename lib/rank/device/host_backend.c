@@ -56,8 +56,9 @@ static int host_alloc(struct tpv_device *dev, size_t bytes, void **out, struct t
     if (block->fd >= 0 && ftruncate(block->fd, (off_t)bytes) == 0)
         block->base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, block->fd, 0);
     if (block->base == MAP_FAILED) {
-        tpv_error_set(err, TPV_UNTESTED, "Give the job more memory, and check its ulimits.",
-                      "cannot allocate shared memory: %s", strerror(errno));
+        tpv_error_set_with(err, TPV_ID_HOST_MEMORY,
+                           "Give the job more memory, and check its ulimits.",
+                           "cannot allocate shared memory: %s", strerror(errno));
         if (block->fd >= 0)
             close(block->fd);
         free(block);
@@ -97,7 +98,7 @@ static int host_memory(struct tpv_device *dev, size_t *free_bytes, size_t *total
 
     (void)dev;
     if (sysinfo(&info) < 0)
-        return tpv_fail(err, TPV_UNTESTED, NULL, "sysinfo: %s", strerror(errno));
+        return tpv_fail(err, TPV_ID_HOST_MEMORY, "sysinfo: %s", strerror(errno));
     *free_bytes = (size_t)(info.freeram + info.bufferram) * info.mem_unit;
     *total_bytes = (size_t)info.totalram * info.mem_unit;
     return 0;
@@ -274,7 +275,7 @@ static int host_describe(struct tpv_device *dev, const void *memory, struct tpv_
     const struct block *block = *block_holding(dev, memory);
 
     if (!block)
-        return tpv_fail(err, TPV_UNTESTED, NULL, "this memory cannot be shared between processes");
+        return tpv_fail(err, TPV_ID_PEER_MAPPING, "this memory cannot be shared between processes");
     out->base = (uintptr_t)block->base;
     out->bytes = block->bytes;
     snprintf((char *)out->vendor, sizeof out->vendor, "/proc/%d/fd/%d", (int)getpid(), block->fd);
@@ -294,7 +295,7 @@ static int host_map(struct tpv_device *dev, const struct tpv_ipc_handle *handle,
     *out =
         fd < 0 ? MAP_FAILED : mmap(NULL, handle->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (*out == MAP_FAILED)
-        tpv_error_set(err, TPV_FAIL, NULL, "cannot map a peer's memory: %s", strerror(errno));
+        tpv_error_set(err, TPV_ID_ERROR, "cannot map a peer's memory: %s", strerror(errno));
     if (fd >= 0)
         close(fd);
     return *out == MAP_FAILED ? -1 : 0;
@@ -357,6 +358,9 @@ int tpv_host_open(struct tpv_device **out, struct tpv_error *err)
         return tpv_fail_memory(err);
     host->dev.ops = &host_ops;
     host->dev.sm_count = HOST_SM_COUNT;
+    host->dev.small_work = true;
+    host->dev.any_peers = true;
+    host->dev.testable_bytes = 4 * TPV_MIB;
     *out = &host->dev;
     return 0;
 }

@@ -3,9 +3,10 @@
 
 static int absent(struct tpv_error *err)
 {
-    return tpv_fail(err, TPV_UNTESTED,
-                    "Install a CUDA toolkit and build again, or rehearse with --backend=host.",
-                    "this tp-validate was built without CUDA, so it cannot reach a GPU's driver");
+    return tpv_fail_with(
+        err, TPV_ID_CUDA_MISSING,
+        "Install a CUDA toolkit and build again, or rehearse with --backend=host.",
+        "this tp-validate was built without CUDA, so it cannot reach a GPU's driver");
 }
 
 int tpv_cuda_list(int ordinal, struct tpv_device_list *out, struct tpv_error *err)

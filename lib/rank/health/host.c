@@ -15,9 +15,9 @@
 #define CUMEM_HOST_NCCL 22400
 #define CUMEM_HOST_DRIVER 560 /* CUDA 12.6 */
 
-static bool uses_rdma(const struct tpv_settings *settings, int nodes)
+static bool uses_rdma(const struct tpv_settings *settings, struct tpv_nccl_settings nccl, int nodes)
 {
-    const struct tpv_port_use use = tpv_port_use(settings, nodes);
+    const struct tpv_port_use use = tpv_port_use(settings, nccl, nodes);
     struct tpv_ports now;
 
     if (!use.rdma)
@@ -69,31 +69,30 @@ static struct tpv_reading free_shared_bytes(const char *sysroot)
     return (struct tpv_reading){ TPV_KNOWN, (uint64_t)space.f_bavail * space.f_frsize };
 }
 
-static bool prefers_cumem(const char *sysroot, int nccl_version)
+static bool prefers_cumem(const char *sysroot, struct tpv_nccl_settings nccl, int nccl_version)
 {
-    const char *enabled = getenv("NCCL_CUMEM_HOST_ENABLE");
     uint64_t driver;
     char text[32];
 
-    return nccl_version >= CUMEM_HOST_NCCL && !(enabled && strtol(enabled, NULL, 0) == 0) &&
+    return nccl_version >= CUMEM_HOST_NCCL && tpv_nccl_number(nccl, "NCCL_CUMEM_HOST_ENABLE", 1) &&
            tpv_file_text(text, sizeof text, "%s/sys/module/nvidia/version", sysroot) &&
            tpv_number(text, 10, &driver) && driver >= CUMEM_HOST_DRIVER;
 }
 
-void tpv_host_collect(const struct tpv_settings *settings, int nodes, int nccl_version,
-                      struct tpv_host_state *out)
+void tpv_host_collect(const struct tpv_settings *settings, struct tpv_nccl_settings nccl, int nodes,
+                      int nccl_version, struct tpv_host_state *out)
 {
     const char *sysroot = settings->sysroot;
     char version[512];
 
     tpv_file_text(version, sizeof version, "%s/proc/driver/nvidia/version", sysroot);
     *out = (struct tpv_host_state){
-        .rdma = uses_rdma(settings, nodes),
+        .rdma = uses_rdma(settings, nccl, nodes),
         .peer_memory = has_peer_memory(sysroot),
         .open_driver = strstr(version, "Open Kernel Module") != NULL,
         .locked_bytes = lockable_bytes(sysroot),
         .shared_bytes = free_shared_bytes(sysroot),
-        .cumem_host = prefers_cumem(sysroot, nccl_version),
+        .cumem_host = prefers_cumem(sysroot, nccl, nccl_version),
     };
 }
 
@@ -118,15 +117,16 @@ static void judge_shared_memory(struct tpv_judge *judge, const struct tpv_host_s
 {
     const uint64_t bytes = host->shared_bytes.value;
 
-    if (!tpv_judge_has(judge, TPV_RULE_SHARED_MEMORY, host->shared_bytes) ||
+    if (!tpv_judge_has(judge, TPV_ID_SHARED_MEMORY, host->shared_bytes) ||
         (double)bytes >= tpv_judge_threshold(judge, TPV_THRESHOLD_SHARED_MEMORY) * TPV_MIB)
         return;
     if (!judge->peers || host->cumem_host)
         tpv_result_note(judge->res, "/dev/shm is small, but NCCL will hardly use it");
     else
-        tpv_judge_find(judge, TPV_RULE_SHARED_MEMORY, TPV_WARN,
-                       "Enlarge /dev/shm, or clear it of old files.", "/dev/shm has only %s free",
-                       TPV_SIZE(bytes));
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(TPV_ID_SHARED_MEMORY, .evidence = { TPV_FIGURE("free_bytes", bytes) }),
+            "/dev/shm has only %s free", TPV_SIZE(bytes));
 }
 
 void tpv_judge_host(struct tpv_judge *judge, const struct tpv_host_state *host)
@@ -139,13 +139,14 @@ void tpv_judge_host(struct tpv_judge *judge, const struct tpv_host_state *host)
     judge_shared_memory(judge, host);
     if (!host->rdma)
         tpv_result_note(judge->res, "gpudirect and locked-memory skipped (no RDMA in use)");
-    else if (tpv_judge_has(judge, TPV_RULE_LOCKED_MEMORY, host->locked_bytes) &&
+    else if (tpv_judge_has(judge, TPV_ID_LOCKED_MEMORY, host->locked_bytes) &&
              host->locked_bytes.value != UINT64_MAX)
-        tpv_judge_find(judge, TPV_RULE_LOCKED_MEMORY, TPV_WARN,
-                       "Make it unlimited for jobs: LimitMEMLOCK=infinity for slurmd, and "
-                       "PropagateResourceLimitsExcept=MEMLOCK in slurm.conf.",
-                       "locked memory is limited to %s, and RDMA may need more",
-                       TPV_SIZE(host->locked_bytes.value));
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(TPV_ID_LOCKED_MEMORY,
+                        .evidence = { TPV_FIGURE("limit_bytes", host->locked_bytes.value) }),
+            "locked memory is limited to %s, and RDMA may need more",
+            TPV_SIZE(host->locked_bytes.value));
 }
 
 void tpv_judge_gpudirect(struct tpv_judge *judge, const struct tpv_host_state *host)
@@ -154,10 +155,9 @@ void tpv_judge_gpudirect(struct tpv_judge *judge, const struct tpv_host_state *h
 
     if (!host->rdma)
         return;
-    tpv_judge_count(judge, TPV_RULE_GPUDIRECT);
+    tpv_judge_count(judge, TPV_ID_GPUDIRECT);
     if (!host->peer_memory && !dma_buf)
-        tpv_judge_find(judge, TPV_RULE_GPUDIRECT, TPV_WARN,
-                       "Load nvidia-peermem, or use the open driver on a recent kernel.",
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_GPUDIRECT),
                        "GPUDirect RDMA is not available, so traffic between nodes will pass "
                        "through host memory");
 }

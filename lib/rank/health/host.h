@@ -3,6 +3,7 @@
 #ifndef TPV_RANK_HEALTH_HOST_H
 #define TPV_RANK_HEALTH_HOST_H
 
+#include "common/model/nccl_settings.h"
 #include "rank/health/judge.h"
 
 struct tpv_host_state {
@@ -15,8 +16,8 @@ struct tpv_host_state {
 };
 
 /* nccl_version is 0 where NCCL is not loaded. */
-void tpv_host_collect(const struct tpv_settings *settings, int nodes, int nccl_version,
-                      struct tpv_host_state *out);
+void tpv_host_collect(const struct tpv_settings *settings, struct tpv_nccl_settings nccl, int nodes,
+                      int nccl_version, struct tpv_host_state *out);
 
 bool tpv_host_is_virtual(const char *sysroot);
 

@@ -196,10 +196,11 @@ static int find(const struct label_search *s, struct tpv_choice *choice, int *un
         return 0;
     if ((uuid || index >= 0) && !choice->card && short_of_cards(s, index))
         return 0;
-    return tpv_fail(
-        err, TPV_SETUP, "Compare the variable, and gres.conf, with the list of nvidia-smi -L.",
-        "%s names \"%s\", which is not one of the %d GPUs in view",
-        s->grant->visible ? "CUDA_VISIBLE_DEVICES" : "Slurm", choice->label, s->bus.count);
+    return tpv_fail_with(err, TPV_ID_GPU_SELECTION,
+                         "Compare the variable, and gres.conf, with the list of nvidia-smi -L.",
+                         "%s names \"%s\", which is not one of the %d GPUs in view",
+                         s->grant->visible ? "CUDA_VISIBLE_DEVICES" : "Slurm", choice->label,
+                         s->bus.count);
 }
 
 static bool holds(const struct tpv_choices *choices, const struct tpv_choice *choice)
@@ -266,9 +267,7 @@ static int explain_none(const struct label_search *s, struct tpv_error *err)
 {
     if (s->inventory->count > 0 && s->bus.count == 0)
         return tpv_trouble_explain(&s->inventory->cards[0].trouble, err);
-    return tpv_fail(err, TPV_UNTESTED,
-                    "Request GPUs for the job, as with --gpus-per-node, on a node that has them.",
-                    "there is no GPU to test: %s",
+    return tpv_fail(err, TPV_ID_NO_GPU, "there is no GPU to test: %s",
                     s->bus.count ? "CUDA_VISIBLE_DEVICES names none" : "the driver shows none");
 }
 

@@ -3,7 +3,7 @@
 #ifndef TPV_RANK_HEALTH_JUDGE_H
 #define TPV_RANK_HEALTH_JUDGE_H
 
-#include "common/config/rules.h"
+#include "common/config/settings.h"
 #include "common/model/result.h"
 #include "rank/health/snapshot.h"
 
@@ -15,19 +15,19 @@ struct tpv_judge {
     bool loaded;                    /* the GPU has been put to work */
     const struct tpv_gpu *unranked; /* the GPU, if it is not the rank's own */
 
-    bool counted[TPV_RULE_COUNT];
-    enum tpv_verdict found[TPV_RULE_COUNT], earlier[TPV_RULE_COUNT];
+    bool counted[TPV_ID_COUNT];
+    enum tpv_verdict found[TPV_ID_COUNT], earlier[TPV_ID_COUNT];
 };
 
 /* Counts the rule as a case, once. */
-void tpv_judge_count(struct tpv_judge *judge, enum tpv_rule rule);
+void tpv_judge_count(struct tpv_judge *judge, enum tpv_id rule);
 
 /* The same where the reading is known, and only then true. Otherwise it notes why not. */
-bool tpv_judge_has(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_reading reading);
+bool tpv_judge_has(struct tpv_judge *judge, enum tpv_id rule, struct tpv_reading reading);
 
-/* A finding; or a note, if the rule is waived. */
-void tpv_judge_find(struct tpv_judge *judge, enum tpv_rule rule, enum tpv_verdict verdict,
-                    const char *remedy, const char *format, ...) TPV_PRINTF(5);
+/* The finding of a rule, whose id it has. The judge gives it its subject. */
+void tpv_judge_find(struct tpv_judge *judge, const struct tpv_finding *draft, const char *format,
+                    ...) TPV_PRINTF(3);
 
 /* A finding that no rule governs. */
 void tpv_judge_error(struct tpv_judge *judge, const struct tpv_error *error);
@@ -53,6 +53,9 @@ void tpv_judge_link_growth(struct tpv_judge *judge, const struct tpv_snapshot *b
 
 /* Whether a counter has moved that is judged by its rate. */
 bool tpv_rated_errors_grew(const struct tpv_snapshot *before, const struct tpv_snapshot *after);
+
+/* For NVML's reasons for low clocks. */
+const char *tpv_slowdown_remedy(uint64_t reasons, bool whole_node);
 
 /* Whether the card still shows the damage that an old Xid told of. */
 bool tpv_snapshot_ailing(const struct tpv_snapshot *now);

@@ -24,27 +24,34 @@ static void judge_recovery(struct tpv_judge *judge, struct tpv_reading action)
         [ACTION_DRAIN_AND_RESET] = { "a drain and reset",
                                      "Stop all work on the GPU and reset it." },
     };
-    const enum tpv_rule rule = TPV_RULE_RECOVERY_ACTION;
+    const enum tpv_id rule = TPV_ID_RECOVERY_ACTION;
 
     if (!tpv_judge_has(judge, rule, action) || action.value == ACTION_NONE)
         return;
     if (action.value < TPV_COUNT(actions))
-        tpv_judge_find(judge, rule, needs_recovery(action) ? TPV_HARDWARE : TPV_WARN,
-                       actions[action.value].remedy, "the driver's recovery action is %s",
-                       actions[action.value].what);
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_RECOVERY_ACTION,
+                                   .verdict = needs_recovery(action) ? TPV_HARDWARE : TPV_WARN,
+                                   .remedy = actions[action.value].remedy,
+                                   .evidence = { TPV_FIGURE("action_code", action.value) }),
+                       "the driver's recovery action is %s", actions[action.value].what);
     else
-        tpv_judge_find(judge, rule, TPV_WARN, "See what nvidia-smi -q says.",
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_RECOVERY_ACTION, .verdict = TPV_WARN,
+                                   .remedy = "See what nvidia-smi -q says.",
+                                   .evidence = { TPV_FIGURE("action_code", action.value) }),
                        "the driver asks for the unknown recovery action %" PRIu64, action.value);
 }
 
-static void judge_flag(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_reading flag,
+static void judge_flag(struct tpv_judge *judge, enum tpv_id rule, struct tpv_reading flag,
                        const char *remedy, const char *message)
 {
     if (tpv_judge_has(judge, rule, flag) && flag.value)
-        tpv_judge_find(judge, rule, TPV_HARDWARE, remedy, "%s", message);
+        tpv_judge_find(judge, TPV_FINDING(rule, .verdict = TPV_HARDWARE, .remedy = remedy), "%s",
+                       message);
 }
 
-static void judge_total(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_reading total,
+static void judge_total(struct tpv_judge *judge, enum tpv_id rule, struct tpv_reading total,
                         enum tpv_threshold threshold, const char *what)
 {
     if (!tpv_judge_has(judge, rule, total))
@@ -52,33 +59,35 @@ static void judge_total(struct tpv_judge *judge, enum tpv_rule rule, struct tpv_
 
     const double limit = tpv_judge_threshold(judge, threshold);
     if (total.value > 0 && (double)total.value >= limit)
-        tpv_judge_find(judge, rule, TPV_HARDWARE, "Replace the GPU.",
+        tpv_judge_find(judge,
+                       TPV_FINDING(rule, .verdict = TPV_HARDWARE, .remedy = "Replace the GPU.",
+                                   .evidence = { TPV_FIGURE("count", total.value),
+                                                 TPV_FIGURE("limit_count", limit) }),
                        "%" PRIu64 " %s, and the limit is %g", total.value, what, limit);
 }
 
 static void judge_memory(struct tpv_judge *judge, const struct tpv_memory_state *memory)
 {
-    if (tpv_judge_has(judge, TPV_RULE_ECC, memory->uncorrected) && memory->uncorrected.value)
-        tpv_judge_find(judge, TPV_RULE_ECC, TPV_HARDWARE,
-                       "Reset the GPU, and replace it if the errors return.",
-                       "%" PRIu64 " uncorrected ECC error%s since the driver loaded",
-                       memory->uncorrected.value, memory->uncorrected.value == 1 ? "" : "s");
-    judge_flag(judge, TPV_RULE_SRAM, memory->sram_threshold,
-               "Run NVIDIA's field diagnostic, and replace the GPU.",
+    if (tpv_judge_has(judge, TPV_ID_ECC, memory->uncorrected) && memory->uncorrected.value)
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(TPV_ID_ECC, .evidence = { TPV_FIGURE("uncorrected_errors",
+                                                             memory->uncorrected.value) }),
+            "%" PRIu64 " uncorrected ECC error%s since the driver loaded",
+            memory->uncorrected.value, memory->uncorrected.value == 1 ? "" : "s");
+    judge_flag(judge, TPV_ID_SRAM, memory->sram_threshold, NULL,
                "uncorrectable SRAM errors have exceeded their threshold");
-    judge_flag(judge, TPV_RULE_REMAP_FAILURE, memory->remap_failure, "Replace the GPU.",
-               "a row remap has failed");
-    judge_total(judge, TPV_RULE_REMAP_FAILURE, memory->remapped_rows, TPV_THRESHOLD_REMAPPED_ROWS,
+    judge_flag(judge, TPV_ID_REMAP_FAILURE, memory->remap_failure, NULL, "a row remap has failed");
+    judge_total(judge, TPV_ID_REMAP_FAILURE, memory->remapped_rows, TPV_THRESHOLD_REMAPPED_ROWS,
                 "rows are remapped for uncorrectable errors");
-    judge_flag(judge, TPV_RULE_REMAP_PENDING, memory->remap_pending,
-               "Reset the GPU, which completes the remap.", "a row remap is pending");
-    judge_flag(judge, TPV_RULE_REPAIR, memory->repair_pending,
-               "Reset the GPU, which completes the repair.", "a channel or TPC repair is pending");
-    judge_flag(judge, TPV_RULE_REPAIR, memory->unrepairable, "Replace the GPU.",
+    judge_flag(judge, TPV_ID_REMAP_PENDING, memory->remap_pending, NULL, "a row remap is pending");
+    judge_flag(judge, TPV_ID_REPAIR, memory->repair_pending, NULL,
+               "a channel or TPC repair is pending");
+    judge_flag(judge, TPV_ID_REPAIR, memory->unrepairable, "Replace the GPU.",
                "the GPU has unrepairable memory");
-    judge_total(judge, TPV_RULE_RETIRED_PAGES, memory->retired_pages, TPV_THRESHOLD_RETIRED_PAGES,
+    judge_total(judge, TPV_ID_RETIRED_PAGES, memory->retired_pages, TPV_THRESHOLD_RETIRED_PAGES,
                 "memory pages are retired");
-    judge_flag(judge, TPV_RULE_RETIRED_PAGES, memory->retirement_pending, "Reboot the node.",
+    judge_flag(judge, TPV_ID_RETIRED_PAGES, memory->retirement_pending, "Reboot the node.",
                "a page retirement is pending");
 }
 
@@ -89,7 +98,7 @@ static const char *slowdown_cause(uint64_t reasons)
     return reasons & TPV_CLOCKS_THERMAL ? "thermal slowdown" : "slowdown";
 }
 
-static const char *slowdown_remedy(uint64_t reasons, bool whole_node)
+const char *tpv_slowdown_remedy(uint64_t reasons, bool whole_node)
 {
     static const char *const remedies[][2] = {
         { "Check the GPU's cooling and power supply.",
@@ -98,14 +107,15 @@ static const char *slowdown_remedy(uint64_t reasons, bool whole_node)
         { "Check the GPU's power supply and cabling.",
           "Check the node's power delivery: the power supplies and cabling of the chassis." },
     };
-    const uint64_t cause = reasons & (TPV_CLOCKS_THERMAL | TPV_CLOCKS_BRAKE);
+    const bool hot = reasons & (TPV_CLOCKS_THERMAL | TPV_CLOCKS_SOFT_THERMAL),
+               braked = reasons & TPV_CLOCKS_BRAKE;
 
-    return remedies[cause == TPV_CLOCKS_BRAKE ? 2 : cause == TPV_CLOCKS_THERMAL][whole_node];
+    return remedies[hot == braked ? 0 : hot ? 1 : 2][whole_node];
 }
 
 static void judge_clocks(struct tpv_judge *judge, const struct tpv_clock_state *clocks)
 {
-    const enum tpv_rule rule = TPV_RULE_SLOWDOWN;
+    const enum tpv_id rule = TPV_ID_SLOWDOWN;
     const uint64_t reasons = clocks->reasons.value;
     char where[48] = "";
 
@@ -114,14 +124,22 @@ static void judge_clocks(struct tpv_judge *judge, const struct tpv_clock_state *
     if (clocks->alike)
         snprintf(where, sizeof where, ", on all %d GPUs of the node", clocks->alike);
     if (clocks->held)
-        tpv_judge_find(judge, rule, TPV_HARDWARE, slowdown_remedy(clocks->held, clocks->alike),
-                       "a hardware %s holds the clocks down%s", slowdown_cause(clocks->held),
-                       where);
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(TPV_ID_SLOWDOWN, .remedy = tpv_slowdown_remedy(clocks->held, clocks->alike),
+                        .evidence = { TPV_FIGURE("clock_reason_bits", clocks->held) }),
+            "a hardware %s holds the clocks down%s", slowdown_cause(clocks->held), where);
     else if (reasons & TPV_CLOCKS_HARDWARE)
-        tpv_judge_find(judge, rule, TPV_WARN, slowdown_remedy(reasons, false),
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_SLOWDOWN, .verdict = TPV_WARN,
+                                   .remedy = tpv_slowdown_remedy(reasons, false),
+                                   .evidence = { TPV_FIGURE("clock_reason_bits", reasons) }),
                        "a hardware %s was active for a moment", slowdown_cause(reasons));
     else if (reasons & TPV_CLOCKS_SOFT_THERMAL)
-        tpv_judge_find(judge, rule, TPV_WARN, slowdown_remedy(TPV_CLOCKS_THERMAL, false),
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_SLOWDOWN, .verdict = TPV_WARN,
+                                   .remedy = tpv_slowdown_remedy(TPV_CLOCKS_THERMAL, false),
+                                   .evidence = { TPV_FIGURE("clock_reason_bits", reasons) }),
                        "a software thermal slowdown is lowering the clocks");
 }
 
@@ -140,8 +158,12 @@ void tpv_judge_growth(struct tpv_judge *judge, const struct tpv_snapshot *before
     const uint64_t brake = tpv_growth(before->clocks.brake_ns, after->clocks.brake_ns);
     const uint64_t reasons = (thermal ? TPV_CLOCKS_THERMAL : 0) | (brake ? TPV_CLOCKS_BRAKE : 0);
 
-    if (reasons && judge->found[TPV_RULE_SLOWDOWN] == TPV_PASS)
-        tpv_judge_find(judge, TPV_RULE_SLOWDOWN, TPV_WARN, slowdown_remedy(reasons, false),
+    if (reasons && judge->found[TPV_ID_SLOWDOWN] == TPV_PASS)
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_SLOWDOWN, .verdict = TPV_WARN,
+                                   .remedy = tpv_slowdown_remedy(reasons, false),
+                                   .evidence = { TPV_FIGURE(
+                                       "slowed_seconds", (double)TPV_MAX(thermal, brake) / 1e9) }),
                        "a hardware %s was active for %.3g s of the run", slowdown_cause(reasons),
                        (double)TPV_MAX(thermal, brake) / 1e9);
     tpv_judge_link_growth(judge, before, after);

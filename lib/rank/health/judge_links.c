@@ -17,14 +17,19 @@ static void judge_width(struct tpv_judge *judge, const struct tpv_snapshot *now)
     /* Clouds put lesser cards into narrow slots, but none that is wired for NVLink. */
     const bool unsure = pcie->slot_hidden && now->nvlink.up == 0;
 
-    if (!tpv_judge_has(judge, TPV_RULE_PCIE_WIDTH, pcie->width) || pcie->width.value == 0 ||
+    if (!tpv_judge_has(judge, TPV_ID_PCIE_WIDTH, pcie->width) || pcie->width.value == 0 ||
         pcie->width.value >= pcie->max_width.value)
         return;
-    tpv_judge_find(judge, TPV_RULE_PCIE_WIDTH, dozing || unsure ? TPV_WARN : TPV_HARDWARE,
-                   unsure ? "If the host's slot is that narrow, waive pcie-width." : reseat,
-                   "the PCIe link width is x%" PRIu64 " of x%" PRIu64 "%s%s", pcie->width.value,
-                   pcie->max_width.value, unsure ? " in a virtual machine" : "",
-                   dozing ? " while the link is idle" : "");
+    tpv_judge_find(
+        judge,
+        TPV_FINDING(TPV_ID_PCIE_WIDTH, .verdict = dozing || unsure ? TPV_WARN : TPV_HARDWARE,
+                    .remedy =
+                        unsure ? "If the host's slot is that narrow, waive pcie-width." : reseat,
+                    .evidence = { TPV_FIGURE("width_lanes", pcie->width.value),
+                                  TPV_FIGURE("max_width_lanes", pcie->max_width.value) }),
+        "the PCIe link width is x%" PRIu64 " of x%" PRIu64 "%s%s", pcie->width.value,
+        pcie->max_width.value, unsure ? " in a virtual machine" : "",
+        dozing ? " while the link is idle" : "");
 }
 
 struct link_list {
@@ -52,14 +57,16 @@ static void find_too_few(struct tpv_judge *judge, const struct tpv_nvlink_state 
 {
     const struct link_list down = links_down(nvlink);
 
-    tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_HARDWARE,
-                   "Reset the GPU. If links stay down, check the NVLink bridges or the baseboard.",
-                   "%d of %" PRIu64 " NVLinks are up, but %s %d%s%s", nvlink->up,
-                   nvlink->count.value, witness, expected,
-                   down.count == 0   ? ""
-                   : down.count == 1 ? "; down: link "
-                                     : "; down: links ",
-                   down.text);
+    tpv_judge_find(
+        judge,
+        TPV_FINDING(TPV_ID_NVLINK_DOWN, .evidence = { TPV_FIGURE("up_links", nvlink->up),
+                                                      TPV_FIGURE("expected_links", expected) }),
+        "%d of %" PRIu64 " NVLinks are up, but %s %d%s%s", nvlink->up, nvlink->count.value, witness,
+        expected,
+        down.count == 0   ? ""
+        : down.count == 1 ? "; down: link "
+                          : "; down: links ",
+        down.text);
 }
 
 /* Some links are down, and nothing says that they should be up. */
@@ -71,13 +78,19 @@ static void judge_unexplained(struct tpv_judge *judge, const struct tpv_nvlink_s
     if (nvlink->up == 0 && !judge->peers)
         tpv_result_note(judge->res, "NVLink is not in use");
     else if (nvlink->up == 0)
-        tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_WARN, remedy,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_NVLINK_DOWN, .verdict = TPV_WARN, .remedy = remedy,
+                                   .evidence = { TPV_FIGURE("up_links", nvlink->up),
+                                                 TPV_FIGURE("down_links", nvlink->down) }),
                        "NVLink is not in use: all %d links are down, so peers talk over PCIe",
                        nvlink->down);
     else if (nvlink->up == 12 && nvlink->down == 6 && !nvlink->switched)
         tpv_result_note(judge->res, "12 of 18 NVLinks are up, as on bridged cards");
     else
-        tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_WARN, remedy,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_NVLINK_DOWN, .verdict = TPV_WARN, .remedy = remedy,
+                                   .evidence = { TPV_FIGURE("up_links", nvlink->up),
+                                                 TPV_FIGURE("down_links", nvlink->down) }),
                        "%d of %" PRIu64 " NVLinks are up; down: link%s %s", nvlink->up,
                        nvlink->count.value, nvlink->down == 1 ? "" : "s", links_down(nvlink).text);
 }
@@ -89,17 +102,25 @@ static void judge_nvlinks(struct tpv_judge *judge, const struct tpv_nvlink_state
 
     if (nvlink->up + nvlink->down == 0) {
         if (expected > 0)
-            tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_WARN,
-                           "Check expect-nvlinks: a virtual machine may hide the links.",
-                           "the site expects %d NVLinks, but the driver shows none", expected);
+            tpv_judge_find(
+                judge,
+                TPV_FINDING(TPV_ID_NVLINK_DOWN, .verdict = TPV_WARN,
+                            .remedy = "Check expect-nvlinks: a virtual machine may hide the links.",
+                            .evidence = { TPV_FIGURE("up_links", 0),
+                                          TPV_FIGURE("expected_links", expected) }),
+                "the site expects %d NVLinks, but the driver shows none", expected);
         tpv_result_note(judge->res, "NVLink rules skipped (the driver shows no links)");
         return;
     }
-    tpv_judge_count(judge, TPV_RULE_NVLINK_DOWN);
+    tpv_judge_count(judge, TPV_ID_NVLINK_DOWN);
     if (expected >= 0)
         tpv_result_note(judge->res, "the site expects %d NVLinks", expected);
     if (at_most < expected && nvlink->beside_mig && !nvlink->switched && !nvlink->switched_peers)
-        tpv_judge_find(judge, TPV_RULE_NVLINK_DOWN, TPV_WARN, "Check again with MIG off.",
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_NVLINK_DOWN, .verdict = TPV_WARN,
+                                   .remedy = "Check again with MIG off.",
+                                   .evidence = { TPV_FIGURE("up_links", nvlink->up),
+                                                 TPV_FIGURE("expected_links", expected) }),
                        "%d NVLinks are up and the site expects %d, but the rest may lead to a GPU "
                        "with MIG on",
                        nvlink->up, expected);
@@ -114,34 +135,43 @@ static void judge_nvlinks(struct tpv_judge *judge, const struct tpv_nvlink_state
 static void judge_registration(struct tpv_judge *judge, const struct tpv_fabric_state *fabric)
 {
     static const char remedy[] = "Start Fabric Manager, and read its log.";
-    const enum tpv_rule rule = TPV_RULE_FABRIC_REGISTRATION;
 
     if (fabric->state.value == TPV_FABRIC_NOT_STARTED)
-        tpv_judge_find(judge, rule, TPV_SETUP, remedy, "fabric registration has not started");
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_REGISTRATION, .remedy = remedy),
+                       "fabric registration has not started");
     else if (fabric->state.value == TPV_FABRIC_STARTING)
-        tpv_judge_find(judge, rule, TPV_UNTESTED,
-                       "Try again shortly, and read Fabric Manager's log if it lasts.",
-                       "fabric registration is still in progress");
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(TPV_ID_FABRIC_REGISTRATION, .verdict = TPV_UNTESTED,
+                        .remedy = "Try again shortly, and read Fabric Manager's log if it lasts."),
+            "fabric registration is still in progress");
     else if (fabric->status != 0)
-        tpv_judge_find(judge, rule, TPV_SETUP, remedy,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_FABRIC_REGISTRATION, .remedy = remedy,
+                                   .evidence = { TPV_FIGURE("nvml_error_code", fabric->status) }),
                        "fabric registration has failed with NVML error %d", fabric->status);
 }
 
 static void judge_fabric_health(struct tpv_judge *judge, const struct tpv_fabric_state *fabric)
 {
     static const char remedy[] = "Tell the administrator of the NVLink fabric.";
-    const enum tpv_rule rule = TPV_RULE_FABRIC_HEALTH;
     const unsigned configuration = fabric->health.value >> 8 & 0xf;
 
     if (tpv_fabric_flag(fabric, TPV_FABRIC_DEGRADED))
-        tpv_judge_find(judge, rule, TPV_HARDWARE, remedy, "the fabric's bandwidth is degraded");
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_HEALTH, .remedy = remedy),
+                       "the fabric's bandwidth is degraded");
     if (tpv_fabric_flag(fabric, TPV_FABRIC_UNHEALTHY))
-        tpv_judge_find(judge, rule, TPV_HARDWARE, remedy, "a route of the fabric is unhealthy");
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_HEALTH, .remedy = remedy),
+                       "a route of the fabric is unhealthy");
     if (configuration >= 2)
-        tpv_judge_find(judge, rule, TPV_SETUP, remedy,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_FABRIC_HEALTH, .verdict = TPV_SETUP, .remedy = remedy,
+                                   .evidence = { TPV_FIGURE("configuration_code", configuration) }),
                        "the fabric's configuration is incorrect (code %u)", configuration);
     if (tpv_fabric_recovering(fabric))
-        tpv_judge_find(judge, rule, TPV_UNTESTED, "Try again shortly.",
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_FABRIC_HEALTH, .verdict = TPV_UNTESTED,
+                                   .remedy = "Try again shortly."),
                        "the fabric is still in recovery");
 }
 
@@ -150,16 +180,16 @@ void tpv_judge_links(struct tpv_judge *judge, const struct tpv_snapshot *now)
     const struct tpv_fabric_state *fabric = &now->fabric;
 
     judge_width(judge, now);
-    tpv_judge_has(judge, TPV_RULE_PCIE_REPLAYS, now->pcie.replays);
+    tpv_judge_has(judge, TPV_ID_PCIE_REPLAYS, now->pcie.replays);
     if (now->mig)
         tpv_result_note(judge->res, "NVLink rules skipped (MIG is on)");
     else if (!now->trouble.call)
         judge_nvlinks(judge, &now->nvlink);
-    if (!tpv_judge_has(judge, TPV_RULE_FABRIC_REGISTRATION, fabric->state) ||
+    if (!tpv_judge_has(judge, TPV_ID_FABRIC_REGISTRATION, fabric->state) ||
         fabric->state.value == TPV_FABRIC_NONE)
         return;
     judge_registration(judge, fabric);
-    if (tpv_judge_has(judge, TPV_RULE_FABRIC_HEALTH, fabric->health))
+    if (tpv_judge_has(judge, TPV_ID_FABRIC_HEALTH, fabric->health))
         judge_fabric_health(judge, fabric);
 }
 
@@ -178,7 +208,10 @@ static void judge_replays(struct tpv_judge *judge, const struct tpv_pcie_state *
     const bool many = (double)replays > limit && (fast || minutes <= 1);
 
     if (many || fast)
-        tpv_judge_find(judge, TPV_RULE_PCIE_REPLAYS, many ? TPV_HARDWARE : TPV_WARN, reseat,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_PCIE_REPLAYS, .verdict = many ? TPV_HARDWARE : TPV_WARN,
+                                   .evidence = { TPV_FIGURE("replays", replays),
+                                                 TPV_FIGURE("watched_seconds", seconds) }),
                        "%" PRIu64 " PCIe replays during the run", replays);
 }
 
@@ -186,8 +219,9 @@ static void find_errors(struct tpv_judge *judge, const struct link_list *links,
                         enum tpv_verdict verdict, const char *what)
 {
     if (links->count > 0)
-        tpv_judge_find(judge, TPV_RULE_NVLINK_ERRORS, verdict,
-                       "Reset the GPU, and run NVIDIA's field diagnostic if the errors return.",
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_NVLINK_ERRORS, .verdict = verdict,
+                                   .evidence = { TPV_FIGURE("affected_links", links->count) }),
                        "%s during the run on link%s %s", what, links->count == 1 ? "" : "s",
                        links->text);
 }
@@ -215,14 +249,14 @@ static void judge_nvlink_errors(struct tpv_judge *judge, const struct tpv_nvlink
         if (tpv_known(is->up) && !is->up.value)
             add_link(&fallen, i);
         else
-            tpv_judge_has(judge, TPV_RULE_NVLINK_ERRORS,
+            tpv_judge_has(judge, TPV_ID_NVLINK_ERRORS,
                           tpv_known(is->replays) ? is->replays : is->recoveries);
         if (tpv_growth(was->replays, is->replays) || tpv_growth(was->recoveries, is->recoveries))
             add_link(&retried, i);
         if (crc > 0)
             add_link((double)crc >= limit ? &noisy : &faint, i);
     }
-    if (judge->found[TPV_RULE_NVLINK_DOWN] != TPV_HARDWARE)
+    if (judge->found[TPV_ID_NVLINK_DOWN] != TPV_HARDWARE)
         find_errors(judge, &fallen, TPV_HARDWARE, "NVLink went down");
     find_errors(judge, &retried, TPV_HARDWARE, "NVLink replays or recoveries");
     find_errors(judge, &noisy, TPV_HARDWARE, "many NVLink CRC errors");

@@ -9,7 +9,6 @@
 
 #define SATURATED 255
 
-static const char check_cable[] = "Check the cable, the optics and the switch port.";
 static const char start_manager[] = "Start the subnet manager, and read its log.";
 
 /* An item of a list such as "mlx5_0:400,mlx5_1:400" or "mlx5_0:1,mlx5". */
@@ -85,7 +84,9 @@ static bool awaits_manager(const struct tpv_port *port)
 static void find_unmanaged(struct tpv_judge *judge, const struct tpv_port *port,
                            enum tpv_verdict verdict)
 {
-    tpv_judge_find(judge, TPV_RULE_IB_PORT, verdict, start_manager,
+    tpv_judge_find(judge,
+                   TPV_FINDING(TPV_ID_IB_PORT, .verdict = verdict, .remedy = start_manager,
+                               .adapters = TPV_ONE_NAME(port->device)),
                    "%s port %u has a link, but no subnet manager has activated it", port->device,
                    port->number);
 }
@@ -95,13 +96,19 @@ static void judge_relied_on(struct tpv_judge *judge, const struct tpv_port *port
     if (awaits_manager(port))
         find_unmanaged(judge, port, TPV_SETUP);
     else if (port->state == TPV_PORT_DOWN)
-        tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_HARDWARE, check_cable,
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_IB_PORT, .adapters = TPV_ONE_NAME(port->device)),
                        "%s port %u is down (%s)", port->device, port->number, port->physical);
     else if (port->state < TPV_PORT_DOWN)
-        tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_UNTESTED, "See what ibstat says.",
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_IB_PORT, .verdict = TPV_UNTESTED,
+                                   .remedy = "See what ibstat says.",
+                                   .adapters = TPV_ONE_NAME(port->device)),
                        "the state of %s port %u cannot be read", port->device, port->number);
     else if (port->gbps > 0 && port->gbps < gbps)
-        tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_HARDWARE, check_cable,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_IB_PORT, .adapters = TPV_ONE_NAME(port->device),
+                                   .evidence = { TPV_FIGURE("rate_gbit_per_second", port->gbps),
+                                                 TPV_FIGURE("expected_gbit_per_second", gbps) }),
                        "%s port %u runs at %g Gb/s, but the site expects %g", port->device,
                        port->number, port->gbps, gbps);
 }
@@ -126,10 +133,15 @@ static void judge_declared(struct tpv_judge *judge, const char *declared_ports,
         if (port)
             judge_relied_on(judge, port, item.number);
         else
-            tpv_judge_find(judge, TPV_RULE_IB_PORT, lost ? TPV_HARDWARE : TPV_SETUP,
-                           "Compare expect-ports with ibstat -l. If an adapter is gone, check its "
-                           "driver and its seating.",
-                           "the site expects the adapter %s, which the node lacks", item.name);
+            tpv_judge_find(
+                judge,
+                TPV_FINDING(
+                    TPV_ID_IB_PORT, .verdict = lost ? TPV_HARDWARE : TPV_SETUP,
+                    .remedy =
+                        "Compare expect-ports with ibstat -l. If an adapter is gone, check its "
+                        "driver and its seating.",
+                    .adapters = TPV_ONE_NAME(item.name)),
+                "the site expects the adapter %s, which the node lacks", item.name);
     }
 }
 
@@ -152,7 +164,7 @@ static bool in_service(const struct tpv_port_use *use, const struct tpv_port *po
 void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,
                      const struct tpv_ports *now)
 {
-    tpv_judge_count(judge, TPV_RULE_IB_PORT);
+    tpv_judge_count(judge, TPV_ID_IB_PORT);
     judge_declared(judge, use->declared, now);
     for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++) {
         if (declared(use, p))
@@ -170,21 +182,32 @@ void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,
 static void judge_counters(struct tpv_judge *judge, const struct tpv_port *was,
                            const struct tpv_port *is)
 {
-    const enum tpv_rule rule = TPV_RULE_IB_COUNTERS;
+    const enum tpv_id rule = TPV_ID_IB_COUNTERS;
 
     if (tpv_judge_has(judge, rule, was->counters[TPV_PORT_LINK_DOWNED]) &&
         was->counters[TPV_PORT_LINK_DOWNED].value == SATURATED)
-        tpv_judge_find(judge, rule, TPV_WARN,
-                       "Check the cable and the optics, then clear the counters with perfquery -R.",
-                       "link_downed of %s port %u stands at %d, where it stops counting",
-                       is->device, is->number, SATURATED);
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(
+                TPV_ID_IB_COUNTERS, .verdict = TPV_WARN,
+                .remedy =
+                    "Check the cable and the optics, then clear the counters with perfquery -R.",
+                .adapters = TPV_ONE_NAME(is->device),
+                .evidence = { TPV_FIGURE("link_downed_count", SATURATED) }),
+            "link_downed of %s port %u stands at %d, where it stops counting", is->device,
+            is->number, SATURATED);
     for (int i = 0; i < TPV_PORT_COUNTERS; i++) {
         const uint64_t growth = tpv_growth(was->counters[i], is->counters[i]);
 
         if (growth)
-            tpv_judge_find(judge, rule, i == TPV_PORT_LINK_DOWNED ? TPV_HARDWARE : TPV_WARN,
-                           check_cable, "%s of %s port %u grew by %" PRIu64 " during the run",
-                           tpv_port_counter_names[i], is->device, is->number, growth);
+            tpv_judge_find(
+                judge,
+                TPV_FINDING(TPV_ID_IB_COUNTERS,
+                            .verdict = i == TPV_PORT_LINK_DOWNED ? TPV_HARDWARE : TPV_WARN,
+                            .adapters = TPV_ONE_NAME(is->device),
+                            .evidence = { TPV_FIGURE("growth_count", growth) }),
+                "%s of %s port %u grew by %" PRIu64 " during the run", tpv_port_counter_names[i],
+                is->device, is->number, growth);
     }
 }
 
@@ -197,7 +220,7 @@ void tpv_judge_port_growth(struct tpv_judge *judge, const struct tpv_port_use *u
         if (was->state != TPV_PORT_ACTIVE || !in_service(use, was))
             continue;
         if (is->state == TPV_PORT_DOWN)
-            tpv_judge_find(judge, TPV_RULE_IB_PORT, TPV_HARDWARE, check_cable,
+            tpv_judge_find(judge, TPV_FINDING(TPV_ID_IB_PORT, .adapters = TPV_ONE_NAME(is->device)),
                            "%s port %u went down during the run", is->device, is->number);
         else
             judge_counters(judge, was, is);

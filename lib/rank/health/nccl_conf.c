@@ -1,50 +1,70 @@
 #include "rank/health/nccl_conf.h"
 
+#include "common/base/text.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_LINES 512
+#define MAX_LINE 1024
 
-static void read_file(json_t *conf, const char *folder, const char *name)
+static bool starts_with(const char *text, const char *prefix)
 {
-    char path[2 * PATH_MAX], line[512];
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* The first value of a name stands. */
+static void take(struct tpv_pool *pool, struct tpv_nccl_settings *settings, const char *assignment,
+                 bool in_file)
+{
+    char name[MAX_LINE];
+
+    if (!starts_with(assignment, "NCCL_") || starts_with(assignment, "NCCL_DEBUG") ||
+        starts_with(assignment, "NCCL_VERSION=") || starts_with(assignment, "NCCL_COMM_BLOCKING="))
+        return;
+    tpv_text_copy(name, sizeof name, assignment);
+
+    char *value = strchr(name, '=');
+    if (!value)
+        return;
+    *value++ = '\0';
+    if (!tpv_nccl_setting(*settings, name))
+        TPV_PUSH(pool, *settings,
+                 { tpv_pool_text(pool, name), tpv_pool_text(pool, value), in_file });
+}
+
+static void read_file(struct tpv_pool *pool, struct tpv_nccl_settings *settings, const char *folder,
+                      const char *name)
+{
+    char path[2 * PATH_MAX], line[MAX_LINE];
 
     snprintf(path, sizeof path, "%s%s", folder, name);
 
     FILE *file = fopen(path, "re");
     for (int i = 0; file && i < MAX_LINES && fgets(line, sizeof line, file); i++) {
-        char *equals = strchr(line, '=');
-
         line[strcspn(line, "\n")] = '\0';
-        if (strncmp(line, "NCCL_", 5) != 0 || !equals)
-            continue;
-        *equals = '\0';
-        if (!json_object_get(conf, line))
-            json_object_set_new(conf, line, tpv_json_text(equals + 1));
+        take(pool, settings, line, true);
     }
     if (file)
         fclose(file);
 }
 
-json_t *tpv_nccl_conf_read(const struct tpv_settings *settings)
+struct tpv_nccl_settings tpv_nccl_settings_read(struct tpv_pool *pool, const char *sysroot)
 {
     const char *named = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
-    json_t *conf = json_object();
+    struct tpv_nccl_settings settings = { 0 };
+
+    for (char **entry = environ; entry && *entry; entry++)
+        take(pool, &settings, *entry, false);
 
     /* NCCL asks the password database for the home, which may be a slow call to a server. */
     if (named && named[0])
-        read_file(conf, "", named);
+        read_file(pool, &settings, "", named);
     else if (home)
-        read_file(conf, home, "/.nccl.conf");
-    read_file(conf, settings->sysroot, "/etc/nccl.conf");
-    return conf;
-}
-
-const char *tpv_nccl_setting(const json_t *conf, const char *name)
-{
-    const char *value = getenv(name);
-
-    return value ? value : tpv_json_get_text(conf, name);
+        read_file(pool, &settings, home, "/.nccl.conf");
+    read_file(pool, &settings, sysroot, "/etc/nccl.conf");
+    return settings;
 }

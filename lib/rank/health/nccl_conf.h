@@ -1,14 +1,12 @@
-/* NCCL's settings, as it would read them. */
+/* Reads NCCL's settings as NCCL would. Nothing else in a rank looks them up. */
 #ifndef TPV_RANK_HEALTH_NCCL_CONF_H
 #define TPV_RANK_HEALTH_NCCL_CONF_H
 
-#include "common/config/settings.h"
-#include "common/model/json.h"
+#include "common/base/pool.h"
+#include "common/model/nccl_settings.h"
 
-/* {name: value} from the user's nccl.conf and then the system's. The caller owns it. */
-json_t *tpv_nccl_conf_read(const struct tpv_settings *settings);
-
-/* The environment's value, else the files', else "". It lasts as long as conf. */
-const char *tpv_nccl_setting(const json_t *conf, const char *name);
+/* From the environment, then the user's nccl.conf, then the system's. It leaves out what only
+ * steers NCCL's log, and what the rank itself always sets. */
+struct tpv_nccl_settings tpv_nccl_settings_read(struct tpv_pool *pool, const char *sysroot);
 
 #endif

@@ -2,7 +2,7 @@
 #include "common/base/clock.h"
 #include "common/base/sysfs.h"
 #include "common/base/text.h"
-#include "common/config/rules.h"
+#include "common/config/settings.h"
 #include "rank/health/gres.h"
 #include "rank/health/snapshot.h"
 
@@ -123,35 +123,33 @@ static int refuse(const struct process *p, struct tpv_error *why_not)
     if (p->occupant.bytes)
         tpv_text_append(who, sizeof who, " with %s", TPV_SIZE(p->occupant.bytes));
     if (p->owner == OWNER_JOB)
-        return tpv_fail(why_not, TPV_WARN, "Validate before the job's other steps start.",
-                        "the GPU is busy with this job's own %s", who);
+        return tpv_fail_with(why_not, TPV_ID_GPU_SHARED,
+                             "Validate before the job's other steps start.",
+                             "the GPU is busy with this job's own %s", who);
     if (p->owner == OWNER_MPS)
-        return tpv_fail(why_not, TPV_WARN, "Request whole GPUs for a full test.",
-                        "the GPU is shared through MPS, by %s", who);
+        return tpv_fail(why_not, TPV_ID_GPU_SHARED, "the GPU is shared through MPS, by %s", who);
     if (p->owner == OWNER_VALIDATOR)
-        return tpv_fail(why_not, TPV_UNTESTED, "Run again when that has ended.",
-                        "the GPU is busy with another validation, %s", who);
-    return tpv_fail(why_not, TPV_SETUP,
-                    "End that process; the site's epilog should clear leftovers. If it belongs "
-                    "there, waive leftover-processes.",
-                    "the GPU is held by %s, which is not this job's", who);
+        return tpv_fail(why_not, TPV_ID_GPU_BUSY, "the GPU is busy with another validation, %s",
+                        who);
+    return tpv_fail(why_not, TPV_ID_LEFTOVERS, "the GPU is held by %s, which is not this job's",
+                    who);
 }
 
 static int check_sharing(const struct tpv_settings *settings, struct tpv_error *why_not)
 {
-    static const char remedy[] = "Request whole GPUs for a full test.";
     struct tpv_gres gres = { 0 };
 
     if (getenv("SLURM_SHARDS_ON_NODE"))
-        return tpv_fail(why_not, TPV_WARN, remedy, "the GPU is shared with other jobs as shards");
+        return tpv_fail(why_not, TPV_ID_GPU_SHARED, "the GPU is shared with other jobs as shards");
     if (getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"))
-        return tpv_fail(why_not, TPV_WARN, remedy, "the GPU is shared through MPS");
+        return tpv_fail(why_not, TPV_ID_GPU_SHARED, "the GPU is shared through MPS");
     if (settings->prolog && getenv("SLURM_JOB_ID"))
         tpv_gres_read(settings->sysroot, &gres);
     if (gres.shared)
-        return tpv_fail(why_not, TPV_WARN, "Use srun --tp-validate for a full test.",
-                        "the node offers shares of GPUs, and Slurm does not tell a prolog whether "
-                        "this job has whole ones");
+        return tpv_fail_with(
+            why_not, TPV_ID_GPU_SHARED, "Use srun --tp-validate for a full test.",
+            "the node offers shares of GPUs, and Slurm does not tell a prolog whether "
+            "this job has whole ones");
     return 0;
 }
 
@@ -182,7 +180,7 @@ int tpv_survey_may_load(const struct tpv_settings *settings, const struct tpv_gp
         return -1;
 
     void *handle = handle_of(settings, gpu);
-    if (!handle || tpv_rule_waived(settings, TPV_RULE_LEFTOVERS))
+    if (!handle || tpv_is_waived(&settings->waivers, TPV_ID_LEFTOVERS))
         return 0;
 
     /* The last job's processes may only be slow to exit. */
@@ -200,7 +198,7 @@ int tpv_survey_may_load(const struct tpv_settings *settings, const struct tpv_gp
 int tpv_survey_leftovers(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
                          struct tpv_error *why)
 {
-    return !surveyed && tpv_survey_may_load(settings, gpu, why) < 0 && why->verdict == TPV_SETUP
+    return !surveyed && tpv_survey_may_load(settings, gpu, why) < 0 && why->id == TPV_ID_LEFTOVERS
                ? -1
                : 0;
 }

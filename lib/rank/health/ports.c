@@ -15,16 +15,13 @@ const char *const tpv_port_counter_names[TPV_PORT_COUNTERS] = {
     "port_rcv_errors", "local_link_integrity_errors",
 };
 
-struct tpv_port_use tpv_port_use(const struct tpv_settings *settings, int nodes)
+struct tpv_port_use tpv_port_use(const struct tpv_settings *settings, struct tpv_nccl_settings nccl,
+                                 int nodes)
 {
-    const char *selected = getenv("NCCL_IB_HCA"), *off = getenv("NCCL_IB_DISABLE");
-    const char *net = getenv("NCCL_NET");
-
     return (struct tpv_port_use){
         .declared = settings->expect_ports,
-        .selected = selected ? selected : "",
-        .rdma = nodes > 1 && !(off && strtol(off, NULL, 0) != 0) &&
-                !(net && strcasecmp(net, "Socket") == 0),
+        .selected = tpv_nccl_value(nccl, "NCCL_IB_HCA"),
+        .rdma = nodes > 1 && !tpv_nccl_avoids_rdma(nccl),
     };
 }
 
@@ -38,6 +35,8 @@ static void read_state(const char *sysroot, struct tpv_port *port)
     tpv_text_copy(port->physical, sizeof port->physical, text + strspn(text, "0123456789: "));
     tpv_file_text(text, sizeof text, PORT_FILE "rate", sysroot, port->device, port->number);
     port->gbps = strtod(text, NULL);
+    tpv_file_text(text, sizeof text, PORT_FILE "link_layer", sysroot, port->device, port->number);
+    port->infiniband = strcmp(text, "InfiniBand") == 0;
 }
 
 static void read_counters(const char *sysroot, struct tpv_port *port)
@@ -58,7 +57,7 @@ void tpv_ports_collect(const char *sysroot, struct tpv_ports *out)
     const size_t prefix = strlen(sysroot) + strlen("/sys/class/infiniband/");
     glob_t found;
 
-    tpv_trace_enter("a read of /sys/class/infiniband");
+    tpv_trace_enter(TPV_CALL_OTHER, "a read of /sys/class/infiniband");
     tpv_file_list(&found, sysroot, "/sys/class/infiniband/*/ports/[0-9]*");
     for (out->count = 0; (size_t)out->count < TPV_MIN(found.gl_pathc, TPV_MAX_PORTS);
          out->count++) {
@@ -76,7 +75,7 @@ void tpv_ports_collect(const char *sysroot, struct tpv_ports *out)
 
 void tpv_ports_count(const char *sysroot, struct tpv_ports *ports)
 {
-    tpv_trace_enter("a read of /sys/class/infiniband");
+    tpv_trace_enter(TPV_CALL_OTHER, "a read of /sys/class/infiniband");
     for (int i = 0; i < ports->count; i++)
         if (ports->ports[i].state == TPV_PORT_ACTIVE)
             read_counters(sysroot, &ports->ports[i]);

@@ -2,6 +2,7 @@
 #ifndef TPV_RANK_HEALTH_PORTS_H
 #define TPV_RANK_HEALTH_PORTS_H
 
+#include "common/model/nccl_settings.h"
 #include "rank/health/judge.h"
 
 #define TPV_MAX_PORTS 256
@@ -13,6 +14,7 @@ struct tpv_port {
     char device[64];
     unsigned number, state;
     char physical[32]; /* "LinkUp", "Polling", ... */
+    bool infiniband;   /* and not Ethernet */
     double gbps;
     struct tpv_reading counters[TPV_PORT_COUNTERS];
 };
@@ -29,7 +31,8 @@ struct tpv_port_use {
     bool rdma;            /* the job spans nodes, and has not turned RDMA off */
 };
 
-struct tpv_port_use tpv_port_use(const struct tpv_settings *settings, int nodes);
+struct tpv_port_use tpv_port_use(const struct tpv_settings *settings, struct tpv_nccl_settings nccl,
+                                 int nodes);
 
 /* Whether NCCL would find an active port to take. */
 bool tpv_ports_usable(const struct tpv_port_use *use, const struct tpv_ports *now);

@@ -16,26 +16,25 @@ int tpv_trouble_explain(const struct tpv_trouble *trouble, struct tpv_error *err
 
     switch (trouble->answer) {
     case TPV_LOST:
-        return tpv_fail(err, TPV_HARDWARE, "Reboot the node, and reseat the GPU if it recurs.",
-                        "the GPU is lost: it has fallen off the bus (%s)", call);
+        return tpv_fail(err, TPV_ID_GPU_LOST, "the GPU is lost: it has fallen off the bus (%s)",
+                        call);
     case TPV_NEEDS_RESET:
-        return tpv_fail(err, TPV_HARDWARE, "Reset the GPU.",
+        return tpv_fail(err, TPV_ID_GPU_NEEDS_RESET,
                         "the GPU requires a reset before it can be used (%s)", call);
     case TPV_UNPOWERED:
-        return tpv_fail(err, TPV_HARDWARE, "Check the GPU's power cables.",
-                        "the GPU has insufficient power (%s)", call);
+        return tpv_fail(err, TPV_ID_GPU_POWER, "the GPU has insufficient power (%s)", call);
     case TPV_BLOCKED:
     case TPV_DENIED:
-        return tpv_fail(err, TPV_SETUP,
-                        "Request GPUs for the job, and check its cgroup and /dev/nvidia*.",
-                        "the operating system blocks access to the GPU (%s)", call);
+        return tpv_fail_with(err, TPV_ID_GPU_SELECTION,
+                             "Request GPUs for the job, and check its cgroup and /dev/nvidia*.",
+                             "the operating system blocks access to the GPU (%s)", call);
     case TPV_MISSING:
-        return tpv_fail(err, TPV_UNTESTED, "Update the NVIDIA driver.", "NVML lacks %s", call);
+        return tpv_fail_with(err, TPV_ID_NVML_MISSING, "Update the NVIDIA driver.", "NVML lacks %s",
+                             call);
     default:
-        return tpv_fail_as(err,
-                           trouble->code == NVML_UNKNOWN_ERROR ? TPV_ID_DRIVER_ERROR : TPV_ID_NONE,
-                           TPV_UNTESTED, "See what nvidia-smi and the kernel log say.",
-                           "%s fails with NVML error %d", call, trouble->code);
+        return tpv_fail(
+            err, trouble->code == NVML_UNKNOWN_ERROR ? TPV_ID_DRIVER_ERROR : TPV_ID_NVML_ERROR,
+            "%s fails with NVML error %d", call, trouble->code);
     }
 }
 

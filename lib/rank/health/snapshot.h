@@ -82,6 +82,7 @@ void tpv_inventory_name_silent(struct tpv_inventory *inventory, const char *sysr
 void tpv_inventory_of_module(struct tpv_inventory *inventory, const char *sysroot);
 
 #define TPV_CLOCKS_PINNED 0x2U
+#define TPV_CLOCKS_POWER_CAP 0x4U
 #define TPV_CLOCKS_SLOWDOWN 0x8U
 #define TPV_CLOCKS_SOFT_THERMAL 0x20U
 #define TPV_CLOCKS_THERMAL 0x40U

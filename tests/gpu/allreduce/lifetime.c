@@ -85,7 +85,7 @@ static int use_buffer(struct rig *rig, char *buffer, size_t bytes, int registers
     if (registered < 0)
         return -1;
     if (registered != registers)
-        return tpv_fail(err, TPV_FAIL, NULL, "registering gave %d, not %d", registered, registers);
+        return tpv_fail(err, TPV_ID_ERROR, "registering gave %d, not %d", registered, registers);
     for (enum tpv_ar_algorithm a = TPV_AR_ONE_SHOT; a <= TPV_AR_TWO_SHOT; a++) {
         tpv_peer_force(rig->comm, a);
         if (sum_eagerly_and_in_a_graph(&s, err) < 0)
@@ -104,7 +104,7 @@ int test_registration(struct rig *rig, void *unused, struct tpv_error *err)
     (void)unused;
     if (rig_alloc(rig, 3 * SMALL_BYTES, &shareable, err) < 0)
         return -1;
-    if (rig->dev->backend == TPV_BACKEND_HOST)
+    if (!rig->dev->stream)
         unshareable = heap = malloc(2 * LARGE_BYTES);
     else if (vmm_alloc(2 * LARGE_BYTES, &unshareable, err) < 0)
         return -1;
@@ -128,9 +128,9 @@ static int expect_to_miss(struct sum *s, int rank, const char *phase, struct tpv
     if (tpv_comm_sum(rig->comm, s->in, s->out, s->count, TPV_F32, err) < 0)
         return -1;
     if (tpv_device_wait(rig->dev, &got) == 0 || !strstr(got.message, wanted))
-        return tpv_fail(err, TPV_FAIL, NULL, "expected '%s', not '%s'", wanted, got.message);
+        return tpv_fail(err, TPV_ID_ERROR, "expected '%s', not '%s'", wanted, got.message);
     if (tpv_comm_sum(rig->comm, s->in, s->out, s->count, TPV_F32, &got) == 0)
-        return tpv_fail(err, TPV_FAIL, NULL, "a failed all-reduce took another call");
+        return tpv_fail(err, TPV_ID_ERROR, "a failed all-reduce took another call");
     return 0;
 }
 
@@ -179,7 +179,7 @@ int test_late_peer(struct rig *rig, void *unused, struct tpv_error *err)
 
     (void)unused;
     if (rig->team->size != 2)
-        return tpv_fail(err, TPV_UNTESTED, NULL, "this test takes 2 ranks");
+        return tpv_fail(err, TPV_ID_UNSUPPORTED, "this test takes 2 ranks");
     if (open_sum(&s, rig, err) < 0)
         return -1;
     for (enum tpv_ar_algorithm a = 0; a < TPV_AR_ALGORITHMS; a++)
@@ -199,7 +199,7 @@ static int sum_only(void *arg, struct tpv_error *err)
  * GPU they would wait an hour; the host back end finishes each call before it returns. */
 int test_closing(struct rig *rig, void *unused, struct tpv_error *err)
 {
-    const bool host = rig->dev->backend == TPV_BACKEND_HOST;
+    const bool host = !rig->dev->stream;
     const bool lost = rig->team->rank == rig->team->size - 1;
     struct tpv_graph *graph = NULL;
     struct sum s;

@@ -44,7 +44,7 @@ static int try_case(struct values *v, enum tpv_dtype type, size_t count, size_t 
     expect(&data, v->expected + out_at);
     for (size_t i = 0; i < span; i++)
         if (v->got[i] != v->expected[i])
-            return tpv_fail(err, TPV_FAIL, NULL, "%s of %zu %s at element %zu: byte %td is wrong",
+            return tpv_fail(err, TPV_ID_ERROR, "%s of %zu %s at element %zu: byte %td is wrong",
                             tpv_peer_algorithm_name(tpv_peer_last(rig->comm)), count,
                             tpv_dtype_name(type), skew, (ptrdiff_t)(i - out_at));
     return 0;
@@ -60,7 +60,7 @@ static int try_algorithm(struct values *v, enum tpv_ar_algorithm algorithm, stru
             if (try_case(v, type, counts[i / 2], i % 2, err) < 0)
                 return -1;
     if (tpv_peer_last(v->rig->comm) != algorithm)
-        return tpv_fail(err, TPV_FAIL, NULL, "%s was not used", tpv_peer_algorithm_name(algorithm));
+        return tpv_fail(err, TPV_ID_ERROR, "%s was not used", tpv_peer_algorithm_name(algorithm));
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* The diagnosis of jobs on real GPUs, with this file's tpv_trials_run in place of their ranks. */
+/* The diagnosis of jobs on real GPUs, with this file's run_trials in place of their ranks. */
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "leader/diagnose/diagnose.h"
@@ -6,6 +6,8 @@
 #include "rank/checks/network/pick.h"
 #include "tests/support/suite.h"
 
+#include "common/model/merge.h"
+#include "rank/vendor/nccl_library.h"
 #include "tpvalidate.h"
 
 #include <net/if.h>
@@ -16,7 +18,7 @@
 
 #define MAX_RANKS 16
 
-static char n1[] = "n1", n2[] = "n2", *node_names[] = { n1, n2 };
+static const char *node_names[] = { "n1", "n2" };
 static int all_ranks[MAX_RANKS];
 static struct tpv_member members[MAX_RANKS];
 static struct tpv_job job;
@@ -26,53 +28,52 @@ static int trials_run;
 /* Makes a trial that has gone well go as the test wants. */
 static void (*sabotage)(struct tpv_trial *trial);
 
-static json_t *record_of(const struct tpv_trial *trial, int index, const char *check)
+static struct tpv_result *result_of(const struct tpv_trial *trial, int index, const char *check)
 {
-    return json_object_get(trial->outcomes[index].records, check);
+    return trial->outcomes[index].results[tpv_catalog_find(check)];
 }
 
 static void pretend(struct tpv_trial *trial)
 {
     trial->ending = TPV_ENDING_FINISHED;
     trial->outcomes = calloc((size_t)trial->size, sizeof *trial->outcomes);
-    for (int i = 0; i < trial->size; i++) {
-        trial->outcomes[i] = (struct tpv_outcome){ TPV_RANK_FINISHED, .records = json_object() };
-        for (int check = 0; check < tpv_catalog_size; check++)
-            if (trial->checks & TPV_CHECK_BIT(check))
-                json_object_set_new(trial->outcomes[i].records, tpv_catalog[check].name,
-                                    json_pack("{s:i}", "cases", 1));
+    for (struct tpv_outcome *o = trial->outcomes; o < trial->outcomes + trial->size; o++) {
+        *o = (struct tpv_outcome){ TPV_RANK_FINISHED, .check = -1 };
+        for (int check = 0; check < TPV_CHECK_COUNT; check++) {
+            if (!(trial->checks & TPV_CHECK_BIT(check)))
+                continue;
+            o->results[check] = malloc(sizeof(struct tpv_result));
+            tpv_result_init(o->results[check], check, NULL);
+            o->results[check]->cases = 1;
+        }
     }
     if (sabotage)
         sabotage(trial);
 }
 
-int tpv_trials_run(struct tpv_job *same_job, struct tpv_trial *trials, int count, double patience,
-                   double deadline, struct tpv_error *err)
+static int run_trials(struct tpv_job *same_job, struct tpv_trial *trials, int count,
+                      double patience, struct tpv_error *err)
 {
     (void)err;
-    ck_assert(patience <= same_job->patience && deadline <= same_job->deadline);
+    ck_assert(patience <= same_job->patience);
     for (int i = 0; i < count; i++, trials_run++)
         pretend(&trials[i]);
     return 0;
 }
 
-void tpv_trial_clear(struct tpv_trial *trial)
+#define SET_FACTS(member, ...)                                                                     \
+    for (int each = 0; each < job.size; each++)                                                    \
+    members[each].facts.member = __VA_ARGS__
+
+static void set_nccl(int rank, const char *name, const char *value, bool in_file)
 {
-    for (int i = 0; i < trial->size; i++)
-        json_decref(trial->outcomes[i].records);
-    free(trial->outcomes);
+    TPV_PUSH(&report->pool, members[rank].facts.nccl_settings, { name, value, in_file });
 }
 
-static void set_fact(int rank, const char *key, json_t *consumed)
-{
-    json_object_set_new(members[rank].facts, key, consumed);
-}
-
-static void set_facts(const char *key, json_t *consumed)
+static void set_nccl_everywhere(const char *name, const char *value)
 {
     for (int rank = 0; rank < job.size; rank++)
-        set_fact(rank, key, json_incref(consumed));
-    json_decref(consumed);
+        set_nccl(rank, name, value, false);
 }
 
 static void make_job(int nodes, int per_node, const char *check)
@@ -86,19 +87,21 @@ static void make_job(int nodes, int per_node, const char *check)
         .node_names = node_names,
         .deadline = tpv_now() + 300,
         .patience = 30,
+        .run_trials = run_trials,
     };
     sabotage = NULL;
     trials_run = 0;
     for (int rank = 0; rank < job.size; rank++) {
-        struct tpv_member *member = &members[rank];
+        struct tpv_facts *facts = &members[rank].facts;
 
         all_ranks[rank] = rank;
-        *member = (struct tpv_member){ true, rank / per_node, .gpu.name = "H100", .sharers = 1 };
-        snprintf(member->gpu.uuid, sizeof member->gpu.uuid, "GPU-%d", rank);
-        snprintf(member->gpu.pci, sizeof member->gpu.pci, "0000:%d1:00.0", 4 + rank % per_node * 2);
-        member->facts = json_pack("{s:s, s:i, s:{s:s, s:s, s:i}}", "host", node_names[member->node],
-                                  "visible", per_node, "gpu", "uuid", member->gpu.uuid, "pci",
-                                  member->gpu.pci, "index", rank % per_node);
+        members[rank] = (struct tpv_member){ true, rank / per_node, .sharers = 1 };
+        *facts = (struct tpv_facts){ .gpu.name = "H100",
+                                     .gpu_index = rank % per_node,
+                                     .visible = per_node };
+        snprintf(facts->gpu.uuid, sizeof facts->gpu.uuid, "GPU-%d", rank);
+        snprintf(facts->gpu.pci, sizeof facts->gpu.pci, "0000:%d1:00.0", 4 + rank % per_node * 2);
+        tpv_text_copy(facts->host, sizeof facts->host, node_names[rank / per_node]);
     }
     report = tpv_report_new(&job.settings, "pmix", job.size);
     tpv_report_describe_job(report, &job);
@@ -106,17 +109,18 @@ static void make_job(int nodes, int per_node, const char *check)
 
 static void tear_down(void)
 {
-    for (int rank = 0; rank < job.size; rank++)
-        json_decref(members[rank].facts);
+    TPV_FOR (finding, report->findings)
+        note_provoked(finding->id, finding->verdict);
     tpv_report_free(report);
 }
 
 static void diagnose(void)
 {
-    struct tpv_trial first = { all_ranks, job.size, .checks = job.settings.checks };
+    struct tpv_trial first = { all_ranks, job.size, .checks = job.settings.checks, .first = true };
 
     ck_assert(tpv_review_launch(&job, report));
     pretend(&first);
+    tpv_report_take_findings(report, &first);
     tpv_diagnose(&job, &first, report);
     tpv_trial_clear(&first);
 }
@@ -160,22 +164,23 @@ static void interrupt(struct tpv_trial *trial, const char *error)
 {
     trial->ending = error ? TPV_ENDING_BROKEN : TPV_ENDING_HUNG;
     for (struct tpv_outcome *o = trial->outcomes; o < trial->outcomes + trial->size; o++) {
-        json_object_clear(o->records);
+        tpv_outcome_clear(o);
         o->state = error ? TPV_RANK_ERROR : TPV_RANK_RUNNING;
-        tpv_error_set(&o->error, TPV_FAIL, NULL, "%s", error ? error : "");
-        tpv_text_copy(o->check, sizeof o->check, "collectives");
+        tpv_error_set(&o->error, tpv_nccl_cause(error ? error : ""), "%s", error ? error : "");
+        o->check = tpv_catalog_find("collectives");
         tpv_text_copy(o->step, sizeof o->step, "NCCL all-reduce of 4 KiB");
     }
 }
 
 static void spoil(struct tpv_trial *trial, const char *collective, const char *reduction)
 {
-    for (int i = 0; i < trial->size; i++)
-        json_object_update_new(record_of(trial, i, "collectives"),
-                               json_pack("{s:i, s:{s:{s:s, s:s, s:s, s:i, s:b}}}", "wrong", 1,
-                                         "extra", "first_wrong", "collective", collective,
-                                         "operator", reduction, "type", "fp32", "bytes", 196 << 10,
-                                         "smaller_pass", true));
+    for (int i = 0; i < trial->size; i++) {
+        struct tpv_result *result = result_of(trial, i, "collectives");
+
+        result->wrong = 1;
+        result->metrics.first_wrong = (struct tpv_first_wrong){ collective, reduction, "fp32",
+                                                                196 << 10, .smaller_pass = true };
+    }
 }
 
 static void peer_writes_vanish(struct tpv_trial *trial)
@@ -187,8 +192,8 @@ static void peer_writes_vanish(struct tpv_trial *trial)
 START_TEST(a_hang_behind_acs_or_an_iommu_is_the_sites_mistake)
 {
     make_job(1, _i, "collectives");
-    set_fact(0, "obstacles", json_string("ACS redirection on bridge 0000:40:01.1"));
-    set_fact(1, "obstacles", json_string("IOMMU translation (DMA) for 0000:61:00.0"));
+    members[0].facts.obstacles = "ACS redirection on bridge 0000:40:01.1";
+    members[1].facts.obstacles = "IOMMU translation (DMA) for 0000:61:00.0";
     sabotage = peer_writes_vanish;
     diagnose();
     expect("setup", "^setup .0,1. .*41:00.0.*61:00.0.*hangs.*bridge 0000:40:01.1; IOMMU.*"
@@ -214,7 +219,8 @@ static void gpu_3_spoils_all_gather(struct tpv_trial *trial)
 
 START_TEST(wrong_data_beside_a_downed_link_blames_that_gpu_alone)
 {
-    const struct tpv_finding downed = { "gpu-state", TPV_HARDWARE, &all_ranks[3], 1, .remedy = "" };
+    const struct tpv_finding downed = { TPV_ID_NVLINK_DOWN, .check = "gpu-state",
+                                        .ranks = { &all_ranks[3], 1 } };
 
     make_job(2, 8, "collectives");
     tpv_report_add(report, &downed, "NVLink 4 is down");
@@ -259,7 +265,7 @@ static void only_the_custom_all_reduce_hangs(struct tpv_trial *trial)
         return;
     interrupt(trial, NULL);
     for (int i = 0; i < trial->size; i++)
-        tpv_text_copy(trial->outcomes[i].check, TPV_TRACE_TEXT, "custom-ar-eager");
+        trial->outcomes[i].check = tpv_catalog_find("custom-ar-eager");
 }
 
 START_TEST(what_collectives_does_not_repeat_is_traced_with_the_check_that_failed)
@@ -281,8 +287,8 @@ static void own_setting_breaks_nccl(struct tpv_trial *trial)
 START_TEST(a_failure_that_the_jobs_own_setting_causes_names_it)
 {
     make_job(1, 4, "collectives");
-    set_facts("nccl_environment",
-              json_pack("{s:s, s:s}", "NCCL_ALGO", "CollnetDirect", "NCCL_SOCKET_IFNAME", "eth0"));
+    set_nccl_everywhere("NCCL_ALGO", "CollnetDirect");
+    set_nccl_everywhere("NCCL_SOCKET_IFNAME", "eth0");
     sabotage = own_setting_breaks_nccl;
     diagnose();
     expect("setup", "no algorithm available.*without NCCL_ALGO\\. ");
@@ -291,7 +297,7 @@ END_TEST
 
 static void hidden_peers_break_nccl(struct tpv_trial *trial)
 {
-    if (trial->own_gpu_only || tpv_json_get_int(members[0].facts, "visible") == 1)
+    if (trial->own_gpu_only || members[0].facts.visible == 1)
         interrupt(trial, "ncclBroadcast: Cuda failure 101 'invalid device ordinal'");
 }
 
@@ -299,9 +305,9 @@ START_TEST(per_task_binding_is_a_mistake_only_where_it_fails)
 {
     make_job(1, 2, "collectives");
     if (_i == 2)
-        set_facts("visible", json_integer(1));
+        SET_FACTS(visible, 1);
     else
-        set_facts("step", json_string("gpus-per-task=1 max-tasks-per-node=2 gpus-per-node=2"));
+        SET_FACTS(step, (struct tpv_step_shape){ 2, 2, .binds_gpus = true });
     sabotage = _i ? hidden_peers_break_nccl : NULL;
     diagnose();
     expect(_i ? "setup" : "warn", _i ? "^setup .*invalid device ordinal.*--gpus-per-node"
@@ -313,13 +319,15 @@ START_TEST(versions_that_differ_are_named_before_nccl_starts)
 {
     make_job(2, 2, "collectives");
     for (int rank = 0; rank < 4; rank++) {
-        set_fact(rank, "nccl",
-                 json_pack("{s:s, s:s}", "version", rank < 2 ? "2.22.3" : "2.18.5", "path",
-                           rank < 2 ? "/a/libnccl.so" : "/b/libnccl.so"));
-        set_fact(rank, "driver", json_integer(rank < 3 ? 13000 : 12040));
-        set_fact(rank, "version", json_string(rank ? "1.0.0" : "1.1.0"));
+        struct tpv_facts *facts = &members[rank].facts;
+
+        tpv_text_copy(facts->nccl_version, sizeof facts->nccl_version,
+                      rank < 2 ? "2.22.3" : "2.18.5");
+        facts->nccl_path = rank < 2 ? "/a/libnccl.so" : "/b/libnccl.so";
+        facts->cuda_version = rank < 3 ? 13000 : 12040;
+        tpv_text_copy(facts->version, sizeof facts->version, rank ? "1.0.0" : "1.1.0");
     }
-    set_fact(3, "nccl_conf", json_pack("{s:s}", "NCCL_PROTO", "Simple"));
+    set_nccl(3, "NCCL_PROTO", "Simple", true);
     ck_assert(!tpv_review_launch(&job, report));
     expect("setup", ".n1,n2. NCCL .*2.22.3 \\(/a/libnccl.so\\) on n1; 2.18.5 \\(/b/.*\\) on n2");
     expect("setup", ".n2. the NVIDIA driver differs.*CUDA 12.4 on n2");
@@ -331,8 +339,8 @@ END_TEST
 START_TEST(allocated_gpus_must_be_seen_and_tested)
 {
     make_job(2, 2, "collectives");
-    set_facts("allocated", json_integer(4));
-    set_fact(2, "visible", json_integer(4));
+    SET_FACTS(allocated, 4);
+    members[2].facts.visible = 4;
     diagnose();
     expect("setup", "^setup .. .n1. .*allocated 4 GPUs, but the job sees 2");
     expect("setup", "^warn .. .n2. .*only 2 of the 4");
@@ -342,8 +350,7 @@ END_TEST
 static void nccl_picks_sockets(struct tpv_trial *trial)
 {
     for (int i = 0; i < trial->size; i++)
-        json_object_set_new(record_of(trial, i, "collectives"), "extra",
-                            json_pack("{s:s}", "network", "Socket"));
+        result_of(trial, i, "collectives")->metrics.network = "Socket";
 }
 
 START_TEST(sockets_are_a_mistake_only_beside_infiniband_and_unasked)
@@ -355,9 +362,9 @@ START_TEST(sockets_are_a_mistake_only_beside_infiniband_and_unasked)
     };
 
     make_job(2, 2, "collectives");
-    set_facts("infiniband_ports", json_integer(_i));
+    SET_FACTS(infiniband_ports, _i);
     if (_i == 2)
-        set_facts("nccl_environment", json_pack("{s:s}", "NCCL_IB_DISABLE", "1"));
+        set_nccl_everywhere("NCCL_IB_DISABLE", "1");
     sabotage = nccl_picks_sockets;
     diagnose();
     expect(expected[_i][0], expected[_i][1]);
@@ -379,7 +386,6 @@ static void a_limit_bites(struct tpv_trial *trial)
 START_TEST(an_error_from_a_low_limit_gets_its_remedy)
 {
     make_job(2, 2, "collectives");
-    set_facts("locked_bytes", json_integer(65536));
     limit_error = limit_errors[_i][0];
     sabotage = a_limit_bites;
     diagnose();
@@ -396,8 +402,8 @@ static void gpu_2_multiplies_slowly(struct tpv_trial *trial)
     for (int i = 0; i < trial->size; i++) {
         const bool slow = trial->ranks[i] == 2 && (slowness != ONCE || trial->size > 1);
 
-        json_object_set_new(record_of(trial, i, "compute-rate"), "rates",
-                            json_pack("{s:f}", "matmul_tflops", slow ? 400.0 : 790.0 + i));
+        tpv_result_rate(result_of(trial, i, "compute-rate"), "matmul_tflops",
+                        slow ? 400.0 : 790.0 + i);
     }
 }
 
@@ -406,11 +412,11 @@ START_TEST(a_slow_gpu_is_hardware_only_without_an_excuse)
     make_job(1, 4, "compute-rate");
     slowness = _i;
     if (slowness == HANDICAPPED)
-        set_fact(2, "handicap", json_string("its power limit is lowered"));
+        members[2].facts.handicap = "its power limit is lowered";
     if (slowness == OTHER_MODEL)
-        members[2].gpu.name[0] = 'A';
+        members[2].facts.gpu.name[0] = 'A';
     if (slowness == WAIVED)
-        tpv_text_copy(job.settings.waive, sizeof job.settings.waive, "straggler");
+        set_option(&job.settings, "waive", "straggler");
     members[2].sharers += slowness == SHARED;
     sabotage = gpu_2_multiplies_slowly;
     diagnose();
@@ -427,15 +433,10 @@ static const char *pair_rate;
 
 static void link_0_1_is_slow(struct tpv_trial *trial)
 {
-    for (int i = 0; i < trial->size; i++) {
-        json_t *links = json_array();
-
+    for (int i = 0; i < trial->size; i++)
         for (int k = i; k < trial->size; k++)
-            json_array_append_new(
-                links, json_pack("{s:i, s:s, s:f}", "peer", trial->ranks[k], "name", pair_rate,
-                                 "value", trial->ranks[i] + trial->ranks[k] == 1 ? 5.0 : 200.0));
-        json_object_set_new(record_of(trial, i, "pairs"), "links", links);
-    }
+            tpv_result_link_rate(result_of(trial, i, "pairs"), trial->ranks[k], pair_rate,
+                                 trial->ranks[i] + trial->ranks[k] == 1 ? 5.0 : 200.0);
 }
 
 START_TEST(a_slow_link_is_hardware_over_nvlink_and_a_warning_over_pcie)
@@ -445,6 +446,96 @@ START_TEST(a_slow_link_is_hardware_over_nvlink_and_a_warning_over_pcie)
     sabotage = link_0_1_is_slow;
     diagnose();
     expect(_i ? "warn" : "hardware", " .0,1. .*link between .* is slow");
+}
+END_TEST
+
+enum { BAD_MEMORY, ECC_ERROR, WRONG, HANG, MISHAPS };
+static int mishap;
+
+/* What is only slow in the first trial has a mishap in each retest. */
+static void slowness_turns_worse(struct tpv_trial *trial)
+{
+    const char *check = pair_rate ? "pairs" : "compute-rate";
+
+    (pair_rate ? link_0_1_is_slow : gpu_2_multiplies_slowly)(trial);
+    if (trial->first ||
+        (pair_rate ? !has_rank(trial, 0) || !has_rank(trial, 1) : !has_rank(trial, 2)))
+        return;
+    if (mishap == BAD_MEMORY)
+        tpv_result_add(result_of(trial, 0, check), TPV_FINDING(TPV_ID_WRONG_DATA),
+                       "memory does not hold");
+    else if (mishap == WRONG)
+        tpv_result_wrong(result_of(trial, 0, check), "a bit has flipped");
+    else
+        interrupt(trial, mishap == HANG ? NULL : "");
+    for (int i = 0; i < trial->size; i++)
+        trial->outcomes[i].check = tpv_catalog_find(check);
+    if (mishap == ECC_ERROR)
+        tpv_error_set(&trial->outcomes[0].error, TPV_ID_CUDA_ECC_ERROR, "an uncorrectable error");
+}
+
+/* A handicap excuses slowness, and nothing else. */
+START_TEST(what_a_retest_of_speed_finds_is_reported_and_stops_the_job)
+{
+    static const char *const patterns[] = {
+        [BAD_MEMORY] = "^hardware .[02]. .*memory does not hold",
+        [ECC_ERROR] = "^hardware .[02]. .*uncorrectable",
+        [WRONG] = "^fail .*retest of the speed.*wrong data.*flipped",
+        [HANG] = "^fail .*retest of the speed.*hung",
+    };
+
+    mishap = _i % MISHAPS;
+    pair_rate = _i < MISHAPS ? NULL : "pcie_pair_gbps";
+    make_job(1, 4, pair_rate ? "pairs" : "compute-rate");
+    SET_FACTS(handicap, "its power limit is lowered");
+    slowness = STEADY;
+    sabotage = slowness_turns_worse;
+    diagnose();
+    expect(pair_rate || mishap <= ECC_ERROR ? "hardware" : "fail", patterns[mishap]);
+}
+END_TEST
+
+static const struct {
+    const char *error; /* NULL for a hang */
+    enum tpv_id id;
+} passing_troubles[] = {
+    { NULL, TPV_ID_HANG },
+    { "unhandled system error", TPV_ID_ERROR },
+    { "Cuda failure 101 'invalid device ordinal'", TPV_ID_INVALID_DEVICE },
+};
+
+static void only_the_first_trial_fails(struct tpv_trial *trial)
+{
+    if (trial->first)
+        interrupt(trial, limit_error);
+}
+
+START_TEST(a_failure_that_never_returns_has_the_id_of_its_symptom)
+{
+    make_job(1, 4, "collectives");
+    limit_error = passing_troubles[_i].error;
+    sabotage = only_the_first_trial_fails;
+    diagnose();
+    expect("fail", "did not happen again");
+    ck_assert_int_eq(report->findings.at[0].id, passing_troubles[_i].id);
+}
+END_TEST
+
+static void rank_1_is_stuck_on_a_file(struct tpv_trial *trial)
+{
+    if (!trial->first)
+        return;
+    interrupt(trial, NULL);
+    trial->outcomes[1].check = -1;
+}
+
+START_TEST(a_rank_that_is_stuck_outside_the_driver_convicts_nothing)
+{
+    make_job(1, 2, "collectives");
+    sabotage = rank_1_is_stuck_on_a_file;
+    diagnose();
+    expect("untested", "^untested .1. .*stuck in start-up");
+    ck_assert_int_eq(report->findings.at[0].id, TPV_ID_RANK_STUCK);
 }
 END_TEST
 
@@ -493,5 +584,10 @@ void add_tests(TCase *tests)
                         TPV_COUNT(limit_errors));
     tcase_add_loop_test(tests, a_slow_gpu_is_hardware_only_without_an_excuse, 0, SLOWNESSES);
     tcase_add_loop_test(tests, a_slow_link_is_hardware_over_nvlink_and_a_warning_over_pcie, 0, 2);
+    tcase_add_loop_test(tests, what_a_retest_of_speed_finds_is_reported_and_stops_the_job, 0,
+                        2 * MISHAPS);
+    tcase_add_loop_test(tests, a_failure_that_never_returns_has_the_id_of_its_symptom, 0,
+                        TPV_COUNT(passing_troubles));
+    tcase_add_test(tests, a_rank_that_is_stuck_outside_the_driver_convicts_nothing);
     tcase_add_loop_test(tests, the_interface_is_picked_as_nccl_picks_it, 0, 8);
 }

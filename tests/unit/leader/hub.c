@@ -56,16 +56,80 @@ START_TEST(only_the_jobs_own_ranks_are_admitted)
 
     ck_assert_int_eq(tpv_hub_open(&hub, 2, TPV_LOOPBACK, deadline, &err), 0);
     tpv_wire_open(&wire, tpv_net_connect(&hub.endpoint, deadline, &err));
-    tpv_wire_put_json(&wire, TPV_HELLO,
-                      json_pack("{s:[I,I], s:i}", "token", (json_int_t)hub.endpoint.token[0],
-                                (json_int_t)(hub.endpoint.token[1] ^ callers[_i].token_change),
-                                "rank", callers[_i].rank));
+    const struct tpv_hello hello = { { hub.endpoint.token[0],
+                                       hub.endpoint.token[1] ^ callers[_i].token_change },
+                                     .rank = callers[_i].rank };
+    tpv_wire_put_json(&wire, TPV_HELLO, tpv_hello_to_json(&hello));
     while (hub.arrived == 0 && !(hub.callers && hub.callers->wire.fd < 0) && tpv_now() < deadline)
         tpv_hub_poll(&hub, 1);
     ck_assert_int_eq(hub.arrived, callers[_i].admitted);
     ck_assert_int_eq(tpv_wire_await(&wire, &frame, deadline), callers[_i].admitted);
     tpv_wire_close(&wire);
     tpv_hub_close(&hub);
+}
+END_TEST
+
+START_TEST(the_callers_limit_on_open_files_comes_back)
+{
+    struct rlimit limit;
+    struct tpv_error err;
+    struct tpv_hub hub;
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = 300;
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    ck_assert_int_eq(tpv_hub_open(&hub, 512, TPV_LOOPBACK, tpv_now() + SECONDS, &err), 0);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    ck_assert_uint_gt(limit.rlim_cur, 512);
+    tpv_hub_close(&hub);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    ck_assert_uint_eq(limit.rlim_cur, 300);
+}
+END_TEST
+
+START_TEST(a_system_that_refuses_a_socket_leaves_the_job_untested)
+{
+    struct rlimit before;
+    struct tpv_endpoint endpoint;
+    struct tpv_error err;
+
+    getrlimit(RLIMIT_NOFILE, &before);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, before.rlim_max });
+    const int fd = tpv_net_listen(TPV_LOOPBACK, &endpoint, &err);
+    setrlimit(RLIMIT_NOFILE, &before);
+    ck_assert_int_eq(fd, -1);
+    expect_error(&err, TPV_ID_SYSTEM_LIMIT);
+}
+END_TEST
+
+/* Each is a member of a result, and what a faulty rank has made of it; NULL for nothing. */
+static const char *const damage[][2] = {
+    { "wrong", NULL },        { "wrong", "\"1\"" }, { "worng", "1" },
+    { "check", "\"other\"" }, { "findings", "{}" },
+};
+
+START_TEST(a_malformed_result_is_an_error_and_never_a_zero)
+{
+    struct tpv_connection conn = { .alive = true };
+    struct tpv_hub hub = { 0 };
+    struct tpv_result result;
+
+    tpv_result_init(&result, 0, NULL);
+    json_t *json = tpv_result_to_json(&result);
+    if (damage[_i][1])
+        json_object_set_new(json, damage[_i][0], json_loads(damage[_i][1], JSON_DECODE_ANY, NULL));
+    else
+        json_object_del(json, damage[_i][0]);
+
+    char *text = json_dumps(json, 0);
+    tpv_connection_hear(
+        &hub, &conn,
+        &(struct tpv_frame){ TPV_RESULT, (uint32_t)strlen(text), (unsigned char *)text });
+    free(text);
+    json_decref(json);
+    ck_assert_int_eq(conn.now.state, TPV_RANK_ERROR);
+    ck_assert_ptr_null(conn.now.results[0]);
+    expect_error(&conn.now.error, TPV_ID_INTERNAL_ERROR);
 }
 END_TEST
 
@@ -100,6 +164,10 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, the_callers_limit_on_open_files_comes_back);
+    tcase_add_test(tests, a_system_that_refuses_a_socket_leaves_the_job_untested);
+    tcase_add_loop_test(tests, a_malformed_result_is_an_error_and_never_a_zero, 0,
+                        TPV_COUNT(damage));
     tcase_add_loop_test(tests, seats_survive_packing_and_a_regular_job_takes_few_runs, BLOCK,
                         SCATTERED + 1);
     tcase_add_test(tests, frames_larger_than_the_socket_arrive_whole_and_in_order);

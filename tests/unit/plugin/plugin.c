@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -275,8 +276,20 @@ START_TEST(a_slow_child_is_ended)
 }
 END_TEST
 
+START_TEST(a_status_that_was_lost_is_not_success)
+{
+    const struct tpv_command command = { .argv = TPV_WORDS("/bin/false") };
+    char *output;
+
+    signal(SIGCHLD, SIG_IGN);
+    ck_assert_int_eq(tpv_child_run(&command, 60, &output), TPV_STATUS_UNKNOWN);
+    free(output);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_status_that_was_lost_is_not_success);
     tcase_add_test(tests, relay_labels_our_lines_and_drops_the_rest);
     tcase_add_loop_test(tests, relay_of_any_bytes_is_bounded_and_clean, 0, 100);
     tcase_add_loop_test(tests, gpus_are_counted_in_every_spelling, 0, TPV_COUNT(resources));

@@ -24,9 +24,9 @@ static void clear(void)
         tpv_result_clear(&results[r]);
 }
 
-static const json_t *first_wrong(void)
+static const struct tpv_first_wrong *first_wrong(void)
 {
-    return json_object_get(results[0].extra, "first_wrong");
+    return &results[0].metrics.first_wrong;
 }
 
 static const int healthy[][2] = { { 1, TPV_DEEP }, { 3, TPV_STANDARD }, { 10, TPV_QUICK } };
@@ -36,7 +36,7 @@ START_TEST(a_healthy_world_passes)
     sweep(healthy[_i][0], (enum tpv_level)healthy[_i][1], NULL);
     for (int r = 0; r < harness.ranks; r++)
         ck_assert_msg(results[r].wrong == 0 && results[r].cases > 20, "%s", results[r].symptom);
-    ck_assert_ptr_null(first_wrong());
+    ck_assert_ptr_null(first_wrong()->collective);
 }
 END_TEST
 
@@ -49,8 +49,8 @@ START_TEST(a_fault_in_one_collective_is_found_and_named)
 
     memcpy(drill.collective, collectives[_i], strlen(collectives[_i]));
     sweep(3, TPV_QUICK, &drill);
-    ck_assert_str_eq(tpv_json_get_text(first_wrong(), "collective"), collectives[_i]);
-    ck_assert(json_is_false(json_object_get(first_wrong(), "everywhere")));
+    ck_assert_str_eq(first_wrong()->collective, collectives[_i]);
+    ck_assert(!first_wrong()->everywhere);
 }
 END_TEST
 
@@ -59,7 +59,7 @@ START_TEST(a_fault_in_one_operator_is_named)
     const struct tpv_drill drill = { .peer = TPV_DRILL_NONE, .reduction = "prod" };
 
     sweep(2, TPV_STANDARD, &drill);
-    ck_assert_str_eq(tpv_json_get_text(first_wrong(), "operator"), "prod");
+    ck_assert_str_eq(first_wrong()->reduction, "prod");
 }
 END_TEST
 
@@ -68,9 +68,9 @@ START_TEST(quick_finds_the_smallest_failing_size)
     const struct tpv_drill drill = { .peer = TPV_DRILL_NONE, .min_bytes = 196 * TPV_KIB };
 
     sweep(2, TPV_QUICK, &drill);
-    ck_assert_int_ge(tpv_json_get_int(first_wrong(), "bytes"), 196 * TPV_KIB);
-    ck_assert_int_le(tpv_json_get_int(first_wrong(), "bytes"), 196 * TPV_KIB + 256);
-    ck_assert(json_is_true(json_object_get(first_wrong(), "everywhere")));
+    ck_assert_int_ge(first_wrong()->bytes, 196 * TPV_KIB);
+    ck_assert_int_le(first_wrong()->bytes, 196 * TPV_KIB + 256);
+    ck_assert(first_wrong()->everywhere);
 }
 END_TEST
 

@@ -1,6 +1,6 @@
 /* gpu-compute, compute-rate and the judgement of clocks. */
 #include "common/base/text.h"
-#include "common/config/rules.h"
+#include "common/config/settings.h"
 #include "kernels/product.h"
 #include "kernels/sm_test.h"
 #include "rank/checks/device/clocks.h"
@@ -89,7 +89,7 @@ START_TEST(one_rank_of_a_card_measures_its_rate)
     pretend.sample = (struct tpv_load_sample){ 1500, 1980, 60, 690, 0x4 };
     ck_assert_int_eq(pretend_run(&tpv_check_compute_rate), 0);
     expect_no_finding(0);
-    ck_assert_double_gt(tpv_json_get_number(pretend.results[0].rates, "matmul_tflops"), 0);
+    ck_assert_double_gt(tpv_rate_named(pretend.results[0].rates, "matmul_tflops")->value, 0);
     ck_assert_double_eq(pretend_metric(0, "sm_clock_mhz"), 1500);
     ck_assert_uint_eq(pretend.results[1].cases, 0);
 }
@@ -144,12 +144,12 @@ START_TEST(only_a_slowdown_that_lasts_is_a_fault)
     struct tpv_clocks clocks = { 0 };
 
     if (histories[_i].waived)
-        tpv_text_copy(settings->waive, sizeof settings->waive, tpv_rule_name(TPV_RULE_SLOWDOWN));
+        set_option(settings, "waive", tpv_ids[TPV_ID_SLOWDOWN].name);
     for (int i = 0; i < 5; i++)
         tpv_clocks_add(&clocks,
                        &(struct tpv_load_sample){ .clock_reasons = histories[_i].reasons[i] },
                        i * histories[_i].interval);
-    ck_assert_int_eq(tpv_result_init(&pretend.results[0], &pretend.err), 0);
+    tpv_result_init(&pretend.results[0], -1, NULL);
     tpv_clocks_report(&clocks, settings, &pretend.results[0]);
     if (histories[_i].verdict == TPV_PASS)
         expect_no_finding(0);

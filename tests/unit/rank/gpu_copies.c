@@ -8,9 +8,9 @@
 
 #define COPY_BYTES (256 * TPV_KIB)
 
-#define MEMORY TPV_RULE_MEMORY_BANDWIDTH
-#define HOST TPV_RULE_HOST_COPY
-#define PEER TPV_RULE_PEER_COPY
+#define MEMORY TPV_ID_MEMORY_BANDWIDTH
+#define HOST TPV_ID_HOST_COPY
+#define PEER TPV_ID_PEER_COPY
 
 static const struct {
     struct tpv_speed speed;
@@ -44,8 +44,8 @@ START_TEST(slowness_is_hardware_only_with_evidence)
 {
     struct tpv_settings *settings = &pretend.harness.settings;
 
-    tpv_text_copy(settings->thresholds, sizeof settings->thresholds, speeds[_i].thresholds);
-    tpv_text_copy(settings->waive, sizeof settings->waive, speeds[_i].waive);
+    set_option(settings, "threshold", speeds[_i].thresholds);
+    set_option(settings, "waive", speeds[_i].waive);
     ck_assert_int_eq(tpv_speed_verdict(settings, &speeds[_i].speed), speeds[_i].verdict);
 }
 END_TEST
@@ -73,9 +73,6 @@ static const struct {
 
 START_TEST(slow_host_copy_needs_a_degraded_link_to_drain)
 {
-    const json_t *finding;
-    size_t i;
-
     gbps[0] = pcie[_i].gbps;
     pretend.seconds = seconds_of_a_copy;
     pretend.ceilings = pcie[_i].ceilings;
@@ -83,12 +80,14 @@ START_TEST(slow_host_copy_needs_a_degraded_link_to_drain)
 
     const struct tpv_result *res = &pretend.results[0];
 
-    ck_assert_double_eq_tol(tpv_json_get_number(res->rates, "host_to_device_gbps"), gbps[0], 0.01);
-    ck_assert_double_eq_tol(tpv_json_get_number(res->rates, "device_to_host_gbps"), gbps[0], 0.01);
-    ck_assert_uint_eq(json_array_size(res->findings), pcie[_i].verdict == TPV_PASS ? 0 : 2);
-    json_array_foreach (res->findings, i, finding) {
-        ck_assert_str_eq(tpv_json_get_text(finding, "verdict"), tpv_verdict_name(pcie[_i].verdict));
-        ck_assert_ptr_nonnull(strstr(tpv_json_get_text(finding, "message"), pcie[_i].text));
+    ck_assert_double_eq_tol(tpv_rate_named(res->rates, "host_to_device_gbps")->value, gbps[0],
+                            0.01);
+    ck_assert_double_eq_tol(tpv_rate_named(res->rates, "device_to_host_gbps")->value, gbps[0],
+                            0.01);
+    ck_assert_int_eq(res->findings.count, pcie[_i].verdict == TPV_PASS ? 0 : 2);
+    TPV_FOR (finding, res->findings) {
+        ck_assert_str_eq(tpv_verdict_name(finding->verdict), tpv_verdict_name(pcie[_i].verdict));
+        ck_assert_ptr_nonnull(strstr(finding->message, pcie[_i].text));
     }
 }
 END_TEST
@@ -150,7 +149,7 @@ START_TEST(every_ordered_pair_of_a_node_is_copied)
     for (int rank = 0; rank < 4; rank++) {
         expect_no_finding(rank);
         ck_assert_uint_eq(pretend.results[rank].cases, rank < 3 ? 2 : 0);
-        ck_assert_uint_eq(json_array_size(pretend.results[rank].links), rank < 3 ? 2 : 0);
+        ck_assert_int_eq(pretend.results[rank].links.count, rank < 3 ? 2 : 0);
     }
     ck_assert_ptr_nonnull(strstr(pretend.results[3].detail, "no peer"));
 }
@@ -206,7 +205,7 @@ START_TEST(writes_lost_over_nvlink_convict_the_link)
 {
     pretend.ceilings.nvlink_gbps = 478;
     run_with_lost_writes();
-    ck_assert_int_eq(tpv_json_get_int(expect_finding(1, TPV_HARDWARE, "over NVLink"), "peer"), 0);
+    ck_assert_int_eq(expect_finding(1, TPV_HARDWARE, "over NVLink")->peer, 0);
 }
 END_TEST
 
@@ -221,7 +220,7 @@ END_TEST
 START_TEST(writes_lost_for_no_known_reason_are_left_to_retests)
 {
     run_with_lost_writes();
-    ck_assert_uint_eq(json_array_size(pretend.results[1].findings), 0);
+    ck_assert_int_eq(pretend.results[1].findings.count, 0);
     ck_assert_ptr_nonnull(strstr(pretend.results[1].symptom, "a copy from rank 0"));
 }
 END_TEST
@@ -248,7 +247,7 @@ START_TEST(slow_link_drains_only_beside_a_fast_nvlink)
     if (links[_i].verdict == TPV_PASS)
         expect_no_finding(0);
     else
-        ck_assert_int_eq(tpv_json_get_int(expect_finding(0, links[_i].verdict, "GB/s"), "peer"), 1);
+        ck_assert_int_eq(expect_finding(0, links[_i].verdict, "GB/s")->peer, 1);
 }
 END_TEST
 

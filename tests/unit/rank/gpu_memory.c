@@ -135,7 +135,7 @@ static bool more_than_is_free(size_t bytes)
 
 static void ask_the_device_for_its_memory(struct tpv_run *run)
 {
-    run->dev->backend = TPV_BACKEND_CUDA;
+    run->dev->testable_bytes = 0;
 }
 
 START_TEST(memory_taken_meanwhile_warns_and_leaves_room)

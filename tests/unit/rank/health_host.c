@@ -46,23 +46,20 @@ static int run_then_change(struct tpv_run *run, struct tpv_result *res, struct t
 /* The gravest finding of the first of two ranks, whose messages and detail are left in `said`. */
 static enum tpv_verdict examine(const struct tpv_check *check, int nodes)
 {
-    const struct harness harness = { .ranks = 2, .per_node = 2 / nodes };
+    const struct harness harness = { .ranks = 2, .per_node = 2 / nodes, .settings = settings };
     const struct tpv_check wrapper = { .run = run_then_change, .finish = check->finish };
     enum tpv_verdict gravest = TPV_PASS;
     struct tpv_result results[2];
     struct tpv_error err;
-    json_t *finding;
-    size_t i;
 
     examined = check;
     ck_assert_msg(harness_run(&harness, &wrapper, results, &err) == 0, "%s", err.message);
     tpv_text_copy(said, sizeof said, results[0].detail);
-    json_array_foreach (results[0].findings, i, finding) {
-        const enum tpv_verdict verdict =
-            tpv_verdict_from_name(tpv_json_get_text(finding, "verdict"));
+    TPV_FOR (finding, results[0].findings) {
+        const enum tpv_verdict verdict = finding->verdict;
 
         gravest = TPV_MAX(gravest, verdict);
-        tpv_text_append(said, sizeof said, "; %s", tpv_json_get_text(finding, "message"));
+        tpv_text_append(said, sizeof said, "; %s", finding->message);
     }
     tpv_result_clear(&results[0]);
     tpv_result_clear(&results[1]);
@@ -104,6 +101,21 @@ START_TEST(ports_are_judged_by_who_relies_on_them)
     changed_text = port_cases[_i].text;
     ck_assert_int_eq(examine(&tpv_check_infiniband, port_cases[_i].nodes), port_cases[_i].verdict);
     ASSERT_HOLDS(said, port_cases[_i].words);
+}
+END_TEST
+
+START_TEST(settings_in_nccl_conf_count_as_those_of_the_environment_do)
+{
+    put_ports();
+    put("NCCL_IB_HCA==mlx5_0,mlx5_1\n", "etc/nccl.conf");
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 2), TPV_HARDWARE);
+    ASSERT_HOLDS(said, "mlx5_1 port 1 is down");
+    setenv("NCCL_IB_HCA", "=mlx5_0", 1);
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 2), TPV_PASS);
+
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_WARN);
+    put("NCCL_IB_DISABLE=1\n", "etc/nccl.conf");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
 }
 END_TEST
 
@@ -162,16 +174,16 @@ START_TEST(small_shared_memory_warns_unless_nccl_avoids_it)
     struct tpv_host_state host;
 
     put("", "dev/shm/file");
-    strcpy(settings.thresholds, "shared-memory-mib:0");
+    set_option(&settings, "threshold", "shared-memory-mib:0");
     ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_PASS);
-    strcpy(settings.thresholds, "shared-memory-mib:1e15");
+    set_option(&settings, "threshold", "shared-memory-mib:999999999");
     ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_WARN);
     ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
 
     put("560.28.03\n", "sys/module/nvidia/version");
-    tpv_host_collect(&settings, 1, 22400, &host);
+    tpv_host_collect(&settings, (struct tpv_nccl_settings){ 0 }, 1, 22400, &host);
     ck_assert(host.cumem_host);
-    tpv_host_collect(&settings, 1, 22300, &host);
+    tpv_host_collect(&settings, (struct tpv_nccl_settings){ 0 }, 1, 22300, &host);
     ck_assert(!host.cumem_host);
 }
 END_TEST
@@ -222,6 +234,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, tree_setup, tree_teardown);
     tcase_add_loop_test(tests, ports_are_judged_by_who_relies_on_them, 0, TPV_COUNT(port_cases));
+    tcase_add_test(tests, settings_in_nccl_conf_count_as_those_of_the_environment_do);
     tcase_add_test(tests, a_missing_subnet_manager_or_driver_is_not_hardware);
     tcase_add_test(tests, gpudirect_needs_a_module_or_dma_buf);
     tcase_add_test(tests, locked_memory_matters_only_with_rdma);

@@ -8,7 +8,7 @@ static struct tpv_error why;
 static const struct tpv_gpu *gpus_of(const char *lines)
 {
     scenario(lines);
-    strcpy(settings.thresholds, "leftover-wait-seconds:0");
+    set_option(&settings, "threshold", "leftover-wait-seconds:0");
     ck_assert_msg(tpv_survey_job_gpus(&settings, &list, &why) == 0, "%s", why.message);
     return list.gpus;
 }
@@ -56,7 +56,7 @@ START_TEST(a_process_that_is_slow_to_exit_is_waited_for)
     const struct tpv_gpu *gpu = gpus_of("0 processes 5000001 5000001 5000001 -");
 
     ck_assert_int_eq(may_load(gpu), TPV_SETUP);
-    strcpy(settings.thresholds, "leftover-wait-seconds:30");
+    set_option(&settings, "threshold", "leftover-wait-seconds:30");
     ck_assert_int_eq(may_load(gpu), TPV_PASS);
 }
 END_TEST
@@ -69,7 +69,7 @@ START_TEST(processes_elsewhere_or_waived_do_not_count)
     ck_assert_int_eq(may_load(&gpus[0]), TPV_PASS);
     ck_assert_int_eq(may_load(&gpus[1]), TPV_PASS);
     ck_assert_int_eq(may_load(&gpus[2]), TPV_SETUP);
-    strcpy(settings.waive, "leftover-processes");
+    set_option(&settings, "waive", "leftover-processes");
     ck_assert_int_eq(may_load(&gpus[2]), TPV_PASS);
 }
 END_TEST

@@ -31,7 +31,7 @@ static unsigned wrong_ranks(const struct harness *harness, int c)
     for (int r = 0; r < harness->ranks; r++) {
         ck_assert_uint_eq(results[r].cases,
                           harness->ranks < 4 ? checks[c].cases : checks[c].cases_of_four);
-        ck_assert_uint_eq(json_array_size(results[r].findings), 0);
+        ck_assert_int_eq(results[r].findings.count, 0);
         ck_assert_msg(harness->settings.ndrills || !results[r].wrong, "%s", results[r].symptom);
         wrong += results[r].wrong > 0;
         tpv_result_clear(&results[r]);
@@ -148,7 +148,7 @@ START_TEST(a_retest_of_groups_reaches_send_and_receive)
                       err.message);
         for (int r = 0; r < harness.ranks; r++) {
             wrong += results[r].wrong;
-            ck_assert_uint_eq(json_array_size(results[r].findings), 0);
+            ck_assert_int_eq(results[r].findings.count, 0);
             tpv_result_clear(&results[r]);
         }
         ck_assert_uint_eq(wrong, drills);
@@ -165,10 +165,10 @@ START_TEST(a_tensor_parallel_group_across_nodes_is_warned_of)
 
     ck_assert_msg(harness_run(&harness, &tpv_check_groups, results, &err) == 0, "%s", err.message);
 
-    const json_t *finding = json_array_get(results[0].findings, 0);
+    const struct tpv_finding *finding = results[0].findings.at;
     if (harness.settings.tp == 4)
         ck_assert_str_eq(
-            json_string_value(json_object_get(finding, "message")),
+            finding->message,
             "1 of 3 tensor-parallel groups straddle nodes, first that of ranks 4 to 7");
     else
         ck_assert_ptr_null(finding);
@@ -185,7 +185,7 @@ static const struct tpv_device_ops *real_device;
 static int alloc_little(struct tpv_device *dev, size_t bytes, void **out, struct tpv_error *err)
 {
     if (bytes > TPV_MIB)
-        return tpv_fail(err, TPV_UNTESTED, NULL, "no memory");
+        return tpv_fail(err, TPV_ID_GPU_MEMORY_SHORT, "no memory");
     return real_device->alloc(dev, bytes, out, err);
 }
 
@@ -208,8 +208,8 @@ START_TEST(too_little_memory_is_no_pass)
 
     ck_assert_int_eq(harness_run(&harness, &tpv_check_embedding, results, &err), 0);
 
-    const json_t *finding = json_array_get(results[1].findings, 0);
-    ck_assert_ptr_nonnull(strstr(json_string_value(json_object_get(finding, "message")), "wanted"));
+    const struct tpv_finding *finding = results[1].findings.at;
+    ck_assert_ptr_nonnull(strstr(finding->message, "wanted"));
     for (int r = 0; r < harness.ranks; r++) {
         ck_assert_uint_eq(results[r].cases, 0);
         tpv_result_clear(&results[r]);

@@ -5,6 +5,7 @@
 #include "tests/support/harness.h"
 #include "tests/support/suite.h"
 
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 

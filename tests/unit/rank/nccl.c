@@ -3,20 +3,29 @@
 #include "tests/support/suite.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 static const struct {
     const char *words;
     enum tpv_verdict verdict;
+    enum tpv_id id;
 } errors[] = {
-    { "Cuda failure 2 'out of memory'", TPV_UNTESTED },
-    { "Failed to CUDA calloc async 608 bytes", TPV_UNTESTED },
-    { "Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory", TPV_SETUP },
-    { "Error while creating shared memory segment /dev/shm/nccl-a (size 9637888)", TPV_SETUP },
-    { "Error : no algorithm/protocol available", TPV_SETUP },
-    { "No algorithm/protocol available for function AllGather", TPV_SETUP },
-    { "Cuda failure 'no kernel image is available for execution on the device'", TPV_SETUP },
-    { "NET/IB : Got completion from peer with error 12", TPV_FAIL },
-    { "Cuda failure 'unspecified launch failure'", TPV_FAIL },
+    { "Cuda failure 2 'out of memory'", TPV_UNTESTED, TPV_ID_GPU_MEMORY_SHORT },
+    { "Failed to CUDA calloc async 608 bytes", TPV_UNTESTED, TPV_ID_GPU_MEMORY_SHORT },
+    { "Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory", TPV_SETUP,
+      TPV_ID_NCCL_LOCKED_MEMORY },
+    { "Error while creating shared memory segment /dev/shm/nccl-a (size 9637888)", TPV_SETUP,
+      TPV_ID_NCCL_SHARED_MEMORY },
+    { "Error : no algorithm/protocol available", TPV_SETUP, TPV_ID_NCCL_ALGORITHM },
+    { "No algorithm/protocol available for function AllGather", TPV_SETUP, TPV_ID_NCCL_ALGORITHM },
+    { "Cuda failure 'no kernel image is available for execution on the device'", TPV_SETUP,
+      TPV_ID_NCCL_BUILD },
+    { "Failed to CUDA host alloc 4096 bytes", TPV_UNTESTED, TPV_ID_HOST_MEMORY },
+    { "Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1b000", TPV_SETUP,
+      TPV_ID_DUPLICATE_GPU },
+    { "Bootstrap : no socket interface found", TPV_SETUP, TPV_ID_NCCL_INTERFACE },
+    { "NET/IB : Got completion from peer with error 12", TPV_FAIL, TPV_ID_ERROR },
+    { "Cuda failure 'unspecified launch failure'", TPV_FAIL, TPV_ID_ERROR },
 };
 
 static const char *last_words;
@@ -43,11 +52,28 @@ START_TEST(only_errors_of_unknown_cause_are_left_to_retests)
     ck_assert_int_eq(tpv_nccl_result("ncclGroupEnd", ncclSystemError, &err), -1);
     ck_assert_int_eq(err.verdict, errors[_i].verdict);
     ck_assert_ptr_nonnull(strstr(err.message, last_words));
+    expect_error(&err, errors[_i].id);
+}
+END_TEST
+
+START_TEST(verbs_that_cannot_pin_memory_under_a_limit_get_the_whole_remedy)
+{
+    struct tpv_error err;
+
+    ck_assert_int_eq(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 65536, 65536 }), 0);
+    tpv_nccl.GetLastError = last_error;
+    last_words = _i ? "Call to ibv_create_cq failed"
+                    : "Call to ibv_reg_mr failed with error Cannot allocate memory";
+    tpv_nccl_result("ncclGroupEnd", ncclSystemError, &err);
+    expect_error(&err, TPV_ID_NCCL_LOCKED_MEMORY);
+    ck_assert_ptr_nonnull(strstr(err.remedy, "PropagateResourceLimitsExcept=MEMLOCK"));
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, verbs_that_cannot_pin_memory_under_a_limit_get_the_whole_remedy, 0,
+                        2);
     tcase_add_loop_test(tests, only_errors_of_unknown_cause_are_left_to_retests, 0,
                         TPV_COUNT(errors));
 }

@@ -61,15 +61,15 @@ static void expect_text(const char *text, const char *part)
 static void expect_clean(int rank, unsigned cases, const char *detail)
 {
     ck_assert_msg(results[rank].wrong == 0, "%s", results[rank].symptom);
-    ck_assert_uint_eq(json_array_size(results[rank].findings), 0);
+    ck_assert_int_eq(results[rank].findings.count, 0);
     ck_assert_uint_eq(results[rank].cases, cases);
     expect_text(results[rank].detail, detail);
 }
 
-static const char *finding(int rank, const char *field)
+static const struct tpv_finding *finding(int rank)
 {
-    ck_assert_uint_eq(json_array_size(results[rank].findings), 1);
-    return json_string_value(json_object_get(json_array_get(results[rank].findings, 0), field));
+    ck_assert_int_eq(results[rank].findings.count, 1);
+    return results[rank].findings.at;
 }
 
 static int rank_of(const struct tpv_gpu *gpu)
@@ -152,7 +152,7 @@ static int refuse_map(struct tpv_device *dev, const struct tpv_ipc_handle *handl
                       struct tpv_error *err)
 {
     if (my_rank == 1)
-        return tpv_fail(err, TPV_FAIL, NULL, "refused");
+        return tpv_fail(err, TPV_ID_ERROR, "refused");
     return real->map(dev, handle, out, err);
 }
 
@@ -161,15 +161,15 @@ START_TEST(a_refused_mapping_is_untested_in_all_ranks)
     faulty.map = refuse_map;
     run_on(3, checks[_i]);
     for (int r = 0; r < 3; r++)
-        ck_assert_str_eq(finding(r, "verdict"), "untested");
-    expect_text(finding(1, "message"), "cannot map the memory of rank 0: refused");
+        ck_assert_str_eq(tpv_verdict_name(finding(r)->verdict), "untested");
+    expect_text(finding(1)->message, "cannot map the memory of rank 0: refused");
 }
 END_TEST
 
 static int refuse_area(struct tpv_device *dev, size_t bytes, void **out, struct tpv_error *err)
 {
     if (my_rank == 1 && bytes > TPV_PEER_STAGING_BYTES)
-        return tpv_fail(err, TPV_UNTESTED, NULL, "out of memory");
+        return tpv_fail(err, TPV_ID_GPU_MEMORY_SHORT, "out of memory");
     return real->alloc(dev, bytes, out, err);
 }
 
@@ -177,8 +177,8 @@ START_TEST(a_lack_of_memory_is_untested_in_all_ranks)
 {
     faulty.alloc = refuse_area;
     run_on(2, &tpv_check_custom_ar_eager);
-    expect_text(finding(0, "message"), "too little free memory");
-    expect_text(finding(1, "message"), "out of memory");
+    expect_text(finding(0)->message, "too little free memory");
+    expect_text(finding(1)->message, "out of memory");
 }
 END_TEST
 
@@ -222,7 +222,7 @@ START_TEST(swallowed_writes_are_left_to_retests)
     swallow_writes();
     ck_assert_uint_eq(results[0].wrong, 2);
     expect_text(results[0].symptom, "writes by rank 1 do not arrive");
-    ck_assert_uint_eq(json_array_size(results[0].findings), 0);
+    ck_assert_int_eq(results[0].findings.count, 0);
     ck_assert_uint_eq(results[1].wrong, 0);
 }
 END_TEST
@@ -256,10 +256,10 @@ START_TEST(swallowed_writes_behind_an_iommu_are_a_setup_mistake)
 {
     with_a_translating_iommu(swallow_writes);
     ck_assert_uint_eq(results[0].wrong + results[1].wrong, 0);
-    ck_assert_str_eq(finding(0, "verdict"), "setup");
-    expect_text(finding(0, "message"), "IOMMU translation (DMA-FQ) for gpu1");
-    expect_text(finding(0, "remedy"), "NCCL_P2P_DISABLE=1");
-    ck_assert_uint_eq(json_array_size(results[1].findings), 0);
+    ck_assert_str_eq(tpv_verdict_name(finding(0)->verdict), "setup");
+    expect_text(finding(0)->message, "IOMMU translation (DMA-FQ) for gpu1");
+    expect_text(finding(0)->remedy, "NCCL_P2P_DISABLE=1");
+    ck_assert_int_eq(results[1].findings.count, 0);
 }
 END_TEST
 

@@ -117,11 +117,11 @@ START_TEST(too_little_memory_on_one_rank_stops_the_check_on_all)
 
     ck_assert_int_eq(harness_run(&harness, &check, results, &err), 0);
 
-    const json_t *finding = json_array_get(results[1].findings, 0);
-    ck_assert_str_eq(tpv_json_get_text(finding, "verdict"), "untested");
-    ck_assert_ptr_nonnull(strstr(tpv_json_get_text(finding, "message"), "wanted 1 EiB"));
+    const struct tpv_finding *finding = results[1].findings.at;
+    ck_assert_str_eq(tpv_verdict_name(finding->verdict), "untested");
+    ck_assert_ptr_nonnull(strstr(finding->message, "wanted 1 EiB"));
     ck_assert_ptr_nonnull(strstr(results[0].detail, "not run"));
-    ck_assert_uint_eq(json_array_size(results[0].findings), 0);
+    ck_assert_int_eq(results[0].findings.count, 0);
     tpv_result_clear(&results[0]);
     tpv_result_clear(&results[1]);
 }

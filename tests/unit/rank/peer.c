@@ -15,8 +15,7 @@ static void run_on(int ranks, int (*body)(struct rig *rig, void *arg, struct tpv
 
 static int expect_refusal(int rc, const char *text, struct tpv_error *err)
 {
-    return rc < 0 && strstr(err->message, text) ? 0
-                                                : tpv_fail(err, TPV_FAIL, NULL, "not: %s", text);
+    return rc < 0 && strstr(err->message, text) ? 0 : tpv_fail(err, TPV_ID_ERROR, "not: %s", text);
 }
 
 static const struct refusal {

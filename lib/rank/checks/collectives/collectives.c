@@ -192,18 +192,19 @@ static int describe_first_wrong(struct sweep *s, bool mixed_wrong, struct tpv_er
     const bool reduces = failing.kind == TPV_ALLREDUCE || failing.kind == TPV_REDUCESCATTER;
     if (bisect(s, &failing, passing, err) < 0)
         return -1;
-    json_object_set_new(s->res->extra, "first_wrong",
-                        json_pack("{s:s, s:s, s:s, s:I, s:b, s:b}", "collective",
-                                  tpv_op_key(failing.kind), "operator",
-                                  reduces ? tpv_reduction_name(failing.reduction) : "", "type",
-                                  tpv_dtype_name(failing.type), "bytes", (json_int_t)failing.bytes,
-                                  "smaller_pass", passing > 0, "everywhere", wrong_everywhere(s)));
+    s->res->metrics.first_wrong = (struct tpv_first_wrong){
+        .collective = tpv_op_key(failing.kind),
+        .reduction = reduces ? tpv_reduction_name(failing.reduction) : "",
+        .type = tpv_dtype_name(failing.type),
+        .bytes = failing.bytes,
+        .smaller_pass = passing > 0,
+        .everywhere = wrong_everywhere(s),
+    };
     return 0;
 }
 
 static int report_bandwidth(struct sweep *s, struct tpv_error *err)
 {
-    json_t *sizes = json_array();
     double algorithm_gbps = 0, bus_gbps = 0;
     size_t largest = 0;
 
@@ -214,18 +215,15 @@ static int report_bandwidth(struct sweep *s, struct tpv_error *err)
         const double bus = gbps * tpv_bus_factor(kind, comm_for(s, kind)->team.size);
 
         if (s->run->rank == 0)
-            json_array_append_new(
-                sizes,
-                json_pack("{s:s, s:I, s:o, s:o, s:o}", "collective", tpv_op_key(kind), "bytes",
-                          (json_int_t)m->bytes, "us", tpv_json_number((double)m->nanoseconds / 1e3),
-                          "algbw_gbps", tpv_json_number(gbps), "busbw_gbps", tpv_json_number(bus)));
+            TPV_PUSH(
+                &s->res->pool, s->res->metrics.sizes,
+                { tpv_op_key(kind), (size_t)m->bytes, (double)m->nanoseconds / 1e3, gbps, bus });
         if (kind == TPV_ALLREDUCE) {
             largest = (size_t)m->bytes;
             algorithm_gbps = gbps;
             bus_gbps = bus;
         }
     }
-    json_object_set_new(s->res->extra, "sizes", sizes);
     tpv_result_metric(s->res, "algbw_gbps", algorithm_gbps, TPV_FOLD_MIN);
     tpv_result_metric(s->res, "busbw_gbps", bus_gbps, TPV_FOLD_MIN);
     return tpv_sweep_apply_floor(s->run, largest, bus_gbps, s->res, err);
@@ -240,7 +238,7 @@ static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *er
     if (open_comms(&s, err) < 0)
         return -1;
     if (tpv_nccl_network(network, sizeof network))
-        json_object_set_new(res->extra, "network", tpv_json_text(network));
+        res->metrics.network = tpv_pool_text(&res->pool, network);
     if (run->any_shared)
         tpv_result_note(res, "ranks share a GPU, so NCCL goes through sockets");
 

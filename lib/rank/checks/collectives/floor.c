@@ -1,6 +1,6 @@
 #include "rank/checks/collectives/floor.h"
 
-#include "common/config/rules.h"
+#include "common/config/settings.h"
 #include "rank/health/survey.h"
 
 #include <stdlib.h>
@@ -39,14 +39,16 @@ int tpv_sweep_apply_floor(struct tpv_run *run, size_t bytes, double bus_gbps,
         return 0;
     if (run->short_of_cpus)
         tpv_result_note(res, TPV_SHORT_OF_CPUS);
-    else if (tpv_rule_waived(run->settings, TPV_RULE_BUS_BANDWIDTH))
-        tpv_result_note(res, "waived: %s", tpv_rule_name(TPV_RULE_BUS_BANDWIDTH));
+    else if (tpv_is_waived(&run->settings->waivers, TPV_ID_BUS_BANDWIDTH))
+        tpv_result_note(res, "waived: %s", tpv_ids[TPV_ID_BUS_BANDWIDTH].name);
     else
-        tpv_result_finding(res, TPV_WARN, TPV_SCOPE_NODE,
-                           "Look for NCCL_* settings that turn NVLink off or limit its channels, "
-                           "and for a slow link in the report of --verbose.",
-                           "a large all-reduce reaches a bus bandwidth of %.0f GB/s, under %.0f%% "
-                           "of its NVLinks' %.0f GB/s",
-                           bus_gbps, percent, ceiling);
+        tpv_result_add(res,
+                       TPV_FINDING(TPV_ID_BUS_BANDWIDTH, .scope = TPV_SCOPE_NODE,
+                                   .evidence = { TPV_FIGURE("busbw_gbps", bus_gbps),
+                                                 TPV_FIGURE("ceiling_gbps", ceiling),
+                                                 TPV_FIGURE("floor_percent", percent) }),
+                       "a large all-reduce reaches a bus bandwidth of %.0f GB/s, under %.0f%% "
+                       "of its NVLinks' %.0f GB/s",
+                       bus_gbps, percent, ceiling);
     return 0;
 }

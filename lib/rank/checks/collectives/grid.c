@@ -5,7 +5,7 @@
 
 bool tpv_sweep_at_full_speed(const struct tpv_run *run)
 {
-    return run->settings->backend == TPV_BACKEND_CUDA && !run->any_shared;
+    return !run->dev->small_work && !run->any_shared;
 }
 
 static void add(struct tpv_sweep_grid *grid, int kind, int type, int reduction, size_t bytes)

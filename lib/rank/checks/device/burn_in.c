@@ -29,7 +29,7 @@ struct burn {
 /* Of each collective's larger buffer. Ranks that share a GPU talk through sockets. */
 static size_t message_bytes(const struct tpv_run *run)
 {
-    if (run->dev->backend == TPV_BACKEND_HOST)
+    if (run->dev->small_work)
         return 64 * TPV_KIB;
     return run->any_shared ? 4 * TPV_MIB : 64 * TPV_MIB;
 }
@@ -163,9 +163,11 @@ static int agree_on_length(struct burn *b, struct tpv_error *err)
         return 0;
     tpv_result_note(b->res, "shortened from %g s to %.1f s to fit the timeout", wanted, b->seconds);
     if (!run->retest)
-        tpv_result_finding(b->res, TPV_WARN, TPV_SCOPE_JOB,
-                           "Give it a longer --timeout, or ask for a shorter --duration.",
-                           "the burn-in had time for only %.1f s of its %g s", b->seconds, wanted);
+        tpv_result_add(b->res,
+                       TPV_FINDING(TPV_ID_BURN_IN_SHORT, .scope = TPV_SCOPE_JOB,
+                                   .evidence = { TPV_FIGURE("ran_seconds", b->seconds),
+                                                 TPV_FIGURE("wanted_seconds", wanted) }),
+                       "the burn-in had time for only %.1f s of its %g s", b->seconds, wanted);
     return 0;
 }
 
@@ -226,8 +228,8 @@ static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_err
     const int faults = warm_up(&b, err);
     const int status = faults < 0 ? -1 : burn(&b, faults, err);
 
-    /* After an error a collective may still be stuck on the GPU, and freeing would wait for it. */
-    if (status == 0 || run->dev->backend == TPV_BACKEND_HOST) {
+    /* After an error a collective may still be stuck on a stream, and freeing would wait for it. */
+    if (status == 0 || !run->dev->stream) {
         tpv_region_release(&b.region);
         tpv_product_close(&b.product);
     }

@@ -1,17 +1,9 @@
 #include "rank/checks/device/clocks.h"
 
 #include "common/base/clock.h"
-#include "common/config/rules.h"
+#include "rank/health/judge.h"
 
-/* NVML's clock event reasons. */
-#define POWER_CAP 0x4
-#define SLOWDOWN 0x8
-#define SOFTWARE_THERMAL 0x20
-#define THERMAL 0x40
-#define POWER_BRAKE 0x80
-#define HARDWARE_REASONS (SLOWDOWN | THERMAL | POWER_BRAKE)
-
-/* A healthy GPU flashes SLOWDOWN while it changes its clocks. */
+/* A healthy GPU flashes TPV_CLOCKS_SLOWDOWN while it changes its clocks. */
 #define HELD_SAMPLES 3
 #define HELD_SECONDS 1.0
 
@@ -22,7 +14,7 @@ void tpv_clocks_add(struct tpv_clocks *clocks, const struct tpv_load_sample *sam
     clocks->most_celsius = TPV_MAX(clocks->most_celsius, sample->celsius);
     clocks->most_watts = TPV_MAX(clocks->most_watts, sample->watts);
     clocks->reasons |= sample->clock_reasons;
-    if (!(sample->clock_reasons & HARDWARE_REASONS)) {
+    if (!(sample->clock_reasons & TPV_CLOCKS_HARDWARE)) {
         clocks->slowed_in_a_row = 0;
         return;
     }
@@ -49,35 +41,34 @@ bool tpv_clocks_in_doubt(const struct tpv_clocks *clocks)
 
 static const char *reason_name(uint64_t reasons)
 {
-    if (reasons & POWER_BRAKE)
+    if (reasons & TPV_CLOCKS_BRAKE)
         return "the power brake";
-    if (reasons & THERMAL)
+    if (reasons & TPV_CLOCKS_THERMAL)
         return "thermal slowdown";
-    return reasons & SLOWDOWN ? "hardware slowdown" : "the driver's thermal limit";
+    return reasons & TPV_CLOCKS_SLOWDOWN ? "hardware slowdown" : "the driver's thermal limit";
 }
 
-static const char *remedy_for(uint64_t reasons)
-{
-    if (reasons & POWER_BRAKE)
-        return "Check the power supplies and the GPU's power cables.";
-    if (reasons & (THERMAL | SOFTWARE_THERMAL))
-        return "Check the GPU's cooling.";
-    return "Check the GPU's cooling and power.";
-}
-
-static void judge(const struct tpv_clocks *clocks, struct tpv_result *res)
+static void find_slowdown(const struct tpv_clocks *clocks, struct tpv_result *res)
 {
     const struct tpv_load_sample *held = &clocks->held;
 
     if (held->clock_reasons)
-        tpv_result_finding(res, TPV_HARDWARE, TPV_SCOPE_GPU, remedy_for(held->clock_reasons),
-                           "under load %s holds it at %u of %u MHz, at %u C",
-                           reason_name(held->clock_reasons), held->sm_mhz, held->max_sm_mhz,
-                           held->celsius);
-    else if (clocks->reasons & (HARDWARE_REASONS | SOFTWARE_THERMAL))
-        tpv_result_finding(res, TPV_WARN, TPV_SCOPE_GPU, remedy_for(clocks->reasons),
-                           "under load %s lowered its clock at times; it reached %u C",
-                           reason_name(clocks->reasons), clocks->most_celsius);
+        tpv_result_add(
+            res,
+            TPV_FINDING(TPV_ID_SLOWDOWN, .remedy = tpv_slowdown_remedy(held->clock_reasons, false),
+                        .evidence = { TPV_FIGURE("sm_clock_mhz", held->sm_mhz),
+                                      TPV_FIGURE("max_sm_clock_mhz", held->max_sm_mhz),
+                                      TPV_FIGURE("temperature_celsius", held->celsius) }),
+            "under load %s holds it at %u of %u MHz, at %u C", reason_name(held->clock_reasons),
+            held->sm_mhz, held->max_sm_mhz, held->celsius);
+    else if (clocks->reasons & (TPV_CLOCKS_HARDWARE | TPV_CLOCKS_SOFT_THERMAL))
+        tpv_result_add(
+            res,
+            TPV_FINDING(TPV_ID_SLOWDOWN, .verdict = TPV_WARN,
+                        .remedy = tpv_slowdown_remedy(clocks->reasons, false),
+                        .evidence = { TPV_FIGURE("temperature_celsius", clocks->most_celsius) }),
+            "under load %s lowered its clock at times; it reached %u C",
+            reason_name(clocks->reasons), clocks->most_celsius);
 }
 
 void tpv_clocks_report(const struct tpv_clocks *clocks, const struct tpv_settings *settings,
@@ -89,10 +80,10 @@ void tpv_clocks_report(const struct tpv_clocks *clocks, const struct tpv_setting
     }
     tpv_result_metric(res, "sm_clock_mhz", clocks->latest.sm_mhz, TPV_FOLD_MIN);
     tpv_result_metric(res, "temperature_celsius", clocks->most_celsius, TPV_FOLD_MAX);
-    if (clocks->reasons & POWER_CAP)
+    if (clocks->reasons & TPV_CLOCKS_POWER_CAP)
         tpv_result_note(res, "the power limit set the clock, as is normal under load");
-    if (tpv_rule_waived(settings, TPV_RULE_SLOWDOWN))
-        tpv_result_note(res, "the rule %s is waived", tpv_rule_name(TPV_RULE_SLOWDOWN));
+    if (tpv_is_waived(&settings->waivers, TPV_ID_SLOWDOWN))
+        tpv_result_note(res, "the rule %s is waived", tpv_ids[TPV_ID_SLOWDOWN].name);
     else
-        judge(clocks, res);
+        find_slowdown(clocks, res);
 }

@@ -14,14 +14,16 @@ static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_err
         if (tpv_sm_test(run, run->seed, waves, &outcome, res, err) < 0)
             return -1;
     if (outcome.reached == 0)
-        return tpv_fail(err, TPV_FAIL, "Reset the GPU and test it again.",
-                        "a kernel ended without an error, but none of its blocks ran");
+        return tpv_fail_with(err, TPV_ID_ERROR, "Reset the GPU and test it again.",
+                             "a kernel ended without an error, but none of its blocks ran");
     res->cases += (unsigned)outcome.units;
     tpv_result_metric(res, "tested_sms", outcome.reached, TPV_FOLD_MIN);
     if (outcome.reached < sms && !outcome.wrong)
-        tpv_result_finding(res, TPV_WARN, TPV_SCOPE_GPU,
-                           "Test it again without MPS, and with no other process on the GPU.",
-                           "only %d of its %d SMs could be reached", outcome.reached, sms);
+        tpv_result_add(
+            res,
+            TPV_FINDING(TPV_ID_SM_COVERAGE, .evidence = { TPV_FIGURE("tested_sms", outcome.reached),
+                                                          TPV_FIGURE("sms", sms) }),
+            "only %d of its %d SMs could be reached", outcome.reached, sms);
     return 0;
 }
 

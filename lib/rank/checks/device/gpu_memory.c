@@ -61,10 +61,13 @@ static void report_coverage(const struct memory_test *t)
         tpv_result_note(t->res, "the GPU uses the host's memory, so only %s of it was tested",
                         TPV_SIZE(tested));
     if (percent < LEAST_COVERAGE || crowded(region))
-        tpv_result_finding(t->res, TPV_WARN, TPV_SCOPE_GPU,
-                           "End the other processes that hold memory on this GPU.",
-                           "only %s of its %s could be tested; %s was free", TPV_SIZE(tested),
-                           TPV_SIZE(region->card_bytes), TPV_SIZE(region->card_free));
+        tpv_result_add(t->res,
+                       TPV_FINDING(TPV_ID_MEMORY_COVERAGE,
+                                   .evidence = { TPV_FIGURE("tested_bytes", tested),
+                                                 TPV_FIGURE("total_bytes", region->card_bytes),
+                                                 TPV_FIGURE("free_bytes", region->card_free) }),
+                       "only %s of its %s could be tested; %s was free", TPV_SIZE(tested),
+                       TPV_SIZE(region->card_bytes), TPV_SIZE(region->card_free));
 }
 
 /* A MIG slice may have too few SMs to load its memory, an integrated GPU shares its own with the
@@ -93,7 +96,7 @@ static int judge_bandwidth(struct memory_test *t, double gbps, struct tpv_error 
     const struct tpv_device *dev = t->run->dev;
     struct tpv_ceilings ceilings;
     struct tpv_speed speed = {
-        .rule = TPV_RULE_MEMORY_BANDWIDTH,
+        .rule = TPV_ID_MEMORY_BANDWIDTH,
         .ceiling_gbps = ceiling(t),
         .unfamiliar = dev->capability != 80 && dev->capability != 90, /* those all have HBM */
     };
@@ -105,9 +108,7 @@ static int judge_bandwidth(struct memory_test *t, double gbps, struct tpv_error 
         return -1;
     if (tpv_speed_verdict(settings, &speed) != TPV_PASS)
         speed.cause = find_cause(t, &ceilings);
-    tpv_speed_report(
-        settings, &speed, TPV_SPEED_NO_PEER, "memory bandwidth",
-        "Check the GPU's cooling and power, and reset it. Replace it if it stays slow.", t->res);
+    tpv_speed_report(settings, &speed, TPV_SPEED_NO_PEER, "memory bandwidth", t->res);
     tpv_result_metric(t->res, "memory_gbps", speed.gbps, TPV_FOLD_MIN);
     if (speed.ceiling_gbps > 0) {
         tpv_result_metric(t->res, "of_peak_percent", 100 * speed.gbps / speed.ceiling_gbps,

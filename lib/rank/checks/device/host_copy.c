@@ -31,7 +31,7 @@ struct host_copy_test {
 
 static size_t buffer_bytes(const struct tpv_run *run)
 {
-    return run->dev->backend == TPV_BACKEND_HOST ? 256 * TPV_KIB : 32 * TPV_MIB;
+    return run->dev->small_work ? 256 * TPV_KIB : 32 * TPV_MIB;
 }
 
 static size_t scratch(const struct tpv_run *run)
@@ -119,7 +119,6 @@ static void judge(const struct host_copy_test *t, enum copy_direction direction,
     judged.witness = witness;
     judged.cause = t->remote ? "the job has no memory on the GPU's NUMA node" : link->handicap;
     tpv_speed_report(t->run->settings, &judged, TPV_SPEED_NO_PEER, directions[direction].subject,
-                     "Reseat the GPU, and check its riser and the firmware's PCIe settings.",
                      t->res);
     tpv_result_metric(t->res, directions[direction].rate, speed->gbps, TPV_FOLD_MIN);
     tpv_result_rate(t->res, directions[direction].rate, speed->gbps);
@@ -128,7 +127,7 @@ static void judge(const struct host_copy_test *t, enum copy_direction direction,
 static int test_direction(struct host_copy_test *t, enum copy_direction direction,
                           struct tpv_error *err)
 {
-    struct tpv_speed speed = { .rule = TPV_RULE_HOST_COPY };
+    struct tpv_speed speed = { .rule = TPV_ID_HOST_COPY };
     struct tpv_tally damage = { 0 };
     double gbps = 0;
 
@@ -142,10 +141,12 @@ static int test_direction(struct host_copy_test *t, enum copy_direction directio
         judge(t, direction, &speed);
         return 0;
     }
-    tpv_result_finding(t->res, TPV_HARDWARE, TPV_SCOPE_GPU,
-                       "Reseat the GPU, and test its memory and the host's.", "%s arrived with %s",
-                       directions[direction].subject, tpv_damage_text(&damage).text);
-    tpv_result_identify(t->res, TPV_ID_WRONG_DATA);
+    tpv_result_add(t->res,
+                   TPV_FINDING(TPV_ID_WRONG_DATA,
+                               .remedy = "Reseat the GPU, and test its memory and the host's.",
+                               .evidence = { TPV_FIGURE("wrong_cells", damage.wrong) }),
+                   "%s arrived with %s", directions[direction].subject,
+                   tpv_damage_text(&damage).text);
     return 0;
 }
 

@@ -38,7 +38,7 @@ struct peer_copy_test {
 
 static size_t buffer_bytes(const struct tpv_run *run)
 {
-    return run->dev->backend == TPV_BACKEND_HOST ? 256 * TPV_KIB : 96 * TPV_MIB;
+    return run->dev->small_work ? 256 * TPV_KIB : 96 * TPV_MIB;
 }
 
 static size_t scratch(const struct tpv_run *run)
@@ -102,7 +102,7 @@ static bool reach(struct peer_copy_test *t)
     if (!card->exported || tpv_device_reach(t->run->dev, &card->gpu) == TPV_REACH_NO ||
         tpv_device_import(t->run->dev, &card->inbox, &t->mapped, &refusal) < 0)
         return false;
-    link->speed.rule = TPV_RULE_PEER_COPY;
+    link->speed.rule = TPV_ID_PEER_COPY;
     link->speed.ceiling_gbps = nvlink_gbps(t, t->peer);
     link->nvlink = link->speed.ceiling_gbps > 0;
     if (!link->nvlink && !same_card(t, t->peer))
@@ -169,19 +169,24 @@ static void report_damage(const struct peer_copy_test *t, int from, const struct
     char obstacles[256];
 
     if (nvlink_gbps(t, from) > 0) {
-        tpv_result_link_finding(t->res, TPV_HARDWARE, job_rank(t, from),
-                                "Reset both GPUs. If it returns, check the NVLink bridge or board.",
-                                "a copy over NVLink arrived with %s", what.text);
-        tpv_result_identify(t->res, TPV_ID_WRONG_DATA);
+        tpv_result_add(
+            t->res,
+            TPV_FINDING(TPV_ID_WRONG_DATA,
+                        .remedy =
+                            "Reset both GPUs. If it returns, check the NVLink bridge or board.",
+                        .scope = TPV_SCOPE_LINK, .peer = job_rank(t, from),
+                        .evidence = { TPV_FIGURE("wrong_cells", damage->wrong) }),
+            "a copy over NVLink arrived with %s", what.text);
         return;
     }
     if (!same_card(t, from) &&
         (tpv_survey_pcie_obstacles(settings, &t->run->gpu, obstacles, sizeof obstacles) ||
          tpv_survey_pcie_obstacles(settings, &t->cards[from].gpu, obstacles, sizeof obstacles)))
-        tpv_result_link_finding(t->res, TPV_SETUP, job_rank(t, from),
-                                "Turn ACS off on those bridges, or boot with iommu=pt. Until then, "
-                                "set NCCL_P2P_DISABLE=1.",
-                                "a copy over PCIe arrived with %s; %s", what.text, obstacles);
+        tpv_result_add(t->res,
+                       TPV_FINDING(TPV_ID_PEER_ACCESS_BLOCKED, .scope = TPV_SCOPE_LINK,
+                                   .peer = job_rank(t, from),
+                                   .evidence = { TPV_FIGURE("wrong_cells", damage->wrong) }),
+                       "a copy over PCIe arrived with %s; %s", what.text, obstacles);
     else
         tpv_result_wrong(t->res, "a copy from rank %d arrived with %s", job_rank(t, from),
                          what.text);
@@ -245,9 +250,7 @@ static void report_link(const struct peer_copy_test *t, int peer, int64_t best_p
             tpv_threshold(settings, TPV_THRESHOLD_STRAGGLER) * (double)best_permille)
         speed.witness = "other NVLink copies on the node are much faster";
     tpv_speed_report(settings, &speed, job_rank(t, peer),
-                     link->nvlink ? "a copy over NVLink" : "a copy over PCIe",
-                     "Reset both GPUs. If it stays slow, check the NVLink bridge or board.",
-                     t->res);
+                     link->nvlink ? "a copy over NVLink" : "a copy over PCIe", t->res);
     tpv_result_metric(t->res, "peer_copy_gbps", speed.gbps, TPV_FOLD_MIN);
     tpv_result_link_rate(t->res, job_rank(t, peer), "peer_copy_gbps", speed.gbps);
 }

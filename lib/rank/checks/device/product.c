@@ -28,14 +28,9 @@ static void multiply_on_host(const void *untyped)
 static const struct tpv_kernel host_product = { "", "tpv_product_on_host",
                                                 sizeof(struct tpv_product_args), multiply_on_host };
 
-static bool on_host(const struct tpv_run *run)
-{
-    return run->dev->backend == TPV_BACKEND_HOST;
-}
-
 static struct tpv_product_args shape(const struct tpv_run *run)
 {
-    if (on_host(run))
+    if (run->dev->small_work)
         return (struct tpv_product_args){ .side = 72, .depth = 16, .type = TPV_BF16 };
     return (struct tpv_product_args){ .side = 4096,
                                       .depth = 8192,
@@ -54,7 +49,7 @@ static size_t part_bytes(const struct tpv_run *run, enum part part)
         [PART_C] = (size_t)p.side * p.side * sizeof *p.c,
         [PART_ANSWERS] = sizeof *p.answers * TPV_PRODUCT_ANSWERS,
         [PART_TALLIES] = sizeof *p.tally * BATCH,
-        [PART_WORKSPACE] = on_host(run) ? 1 : TPV_CUBLAS_WORKSPACE,
+        [PART_WORKSPACE] = run->dev->stream ? TPV_CUBLAS_WORKSPACE : 1,
     };
 
     return tpv_round_up(bytes[part], 256);
@@ -88,7 +83,7 @@ int tpv_product_open(struct tpv_product *product, struct tpv_run *run, struct tp
         p->side, p->depth, p->type, p->a, p->b, p->c, parts[PART_WORKSPACE], run->dev->stream
     };
 
-    return on_host(run) || tpv_cublas_open(&wanted, &product->cublas, err) == 0;
+    return !run->dev->stream || tpv_cublas_open(&wanted, &product->cublas, err) == 0;
 }
 
 void tpv_product_close(struct tpv_product *product)
@@ -151,16 +146,21 @@ static bool judge(const struct tpv_product *product, const struct tpv_tally *tal
     }
     if (!bad)
         return false;
-    tpv_result_finding(
-        res, alike ? TPV_FAIL : TPV_HARDWARE, TPV_SCOPE_GPU,
-        alike ? "Run the check on another GPU with this cuBLASLt: if it fails there too, the "
-                "software is at fault."
-              : "Take the GPU out of service and replace it: ECC cannot see wrong arithmetic.",
+    tpv_result_add(
+        res,
+        TPV_FINDING(
+            TPV_ID_WRONG_DATA, .verdict = alike ? TPV_FAIL : TPV_HARDWARE,
+            .remedy =
+                alike
+                    ? "Run the check on another GPU with this cuBLASLt: if it fails there too, the "
+                      "software is at fault."
+                    : "Take the GPU out of service and replace it: ECC cannot see wrong "
+                      "arithmetic.",
+            .evidence = { TPV_FIGURE("wrong_runs", wrong), TPV_FIGURE("runs", BATCH) }),
         "%d of %d runs of one %s matrix product were wrong; row %u, column %u is %.9g, not %.9g",
         wrong, BATCH, tpv_dtype_name(product->args.type),
         (unsigned)(bad->index % product->args.side), (unsigned)(bad->index / product->args.side),
         tpv_f32_value((uint32_t)bad->got), tpv_f32_value((uint32_t)bad->expected));
-    tpv_result_identify(res, TPV_ID_WRONG_DATA);
     return true;
 }
 

@@ -9,7 +9,6 @@
 /* The rest is for NCCL, which may be starting in another thread. */
 #define TAKEN_PERCENT 96
 
-#define HOST_BYTES (4 * TPV_MIB)
 #define INTEGRATED_BYTES TPV_GIB /* taking all of the host's memory would wake the OOM killer */
 #define GRAIN (4 * TPV_KIB)
 
@@ -23,8 +22,8 @@ static int read_card(struct tpv_region *region, struct tpv_error *err)
         tpv_device_alloc(dev, sizeof *region->tally, (void **)&region->tally, err) < 0 ||
         tpv_device_set(dev, region->tally, 0, sizeof *region->tally, err) < 0)
         return -1;
-    if (dev->backend == TPV_BACKEND_HOST) {
-        region->card_free = region->card_bytes = HOST_BYTES;
+    if (dev->testable_bytes) {
+        region->card_free = region->card_bytes = dev->testable_bytes;
         return 0;
     }
     if (tpv_device_memory(dev, &region->card_free, &region->card_bytes, err) < 0)
@@ -54,8 +53,9 @@ static int take(struct tpv_region *region, size_t wanted, struct tpv_error *err)
     size_t size = wanted > 2 * TPV_REGION_ROOM ? wanted - TPV_REGION_ROOM : wanted;
     bool refused = false;
 
-    tpv_error_set(err, TPV_UNTESTED, "End the processes that hold the GPU's memory.",
-                  "only %s of the GPU's memory is free", TPV_SIZE(region->card_free));
+    tpv_error_set_with(err, TPV_ID_GPU_MEMORY_SHORT,
+                       "End the processes that hold the GPU's memory.",
+                       "only %s of the GPU's memory is free", TPV_SIZE(region->card_free));
     while (region->count < TPV_REGION_PIECES) {
         struct tpv_region_piece *piece = &region->pieces[region->count];
 
@@ -201,12 +201,16 @@ int tpv_region_judge(struct tpv_region *region, const char *pattern_name, struct
         return -1;
     if (tally.wrong == 0)
         return 0;
-    tpv_result_finding(res, TPV_HARDWARE, TPV_SCOPE_GPU,
-                       "Reset the GPU, which remaps bad rows, and test it again. Replace it if the "
-                       "fault returns.",
-                       "memory does not hold %s: %s of %s tested; first bad address 0x%" PRIxPTR,
-                       pattern_name, tpv_damage_text(&tally).text, TPV_SIZE(region->bytes),
-                       address_of(region, tpv_damage_offset(&tally)));
-    tpv_result_identify(res, TPV_ID_WRONG_DATA);
+    tpv_result_add(
+        res,
+        TPV_FINDING(
+            TPV_ID_WRONG_DATA,
+            .remedy = "Reset the GPU, which remaps bad rows, and test it again. Replace it if the "
+                      "fault returns.",
+            .evidence = { TPV_FIGURE("wrong_cells", tally.wrong),
+                          TPV_FIGURE("tested_bytes", region->bytes) }),
+        "memory does not hold %s: %s of %s tested; first bad address 0x%" PRIxPTR, pattern_name,
+        tpv_damage_text(&tally).text, TPV_SIZE(region->bytes),
+        address_of(region, tpv_damage_offset(&tally)));
     return 1;
 }

@@ -170,16 +170,23 @@ static bool judge_unit(const struct sitting *s, int unit, struct tpv_result *res
         return false;
     name_sms(faulty, count, names, sizeof names);
     if (unanimous)
-        tpv_result_finding(res, TPV_FAIL, TPV_SCOPE_GPU,
-                           "Run the check on another GPU with this driver: if it fails there too, "
-                           "the software is at fault.",
-                           "every SM gives the same wrong %s product", units[unit].name);
+        tpv_result_add(
+            res,
+            TPV_FINDING(TPV_ID_WRONG_DATA, .verdict = TPV_FAIL,
+                        .remedy =
+                            "Run the check on another GPU with this driver: if it fails there too, "
+                            "the software is at fault.",
+                        .evidence = { TPV_FIGURE("wrong_sms", count) }),
+            "every SM gives the same wrong %s product", units[unit].name);
     else
-        tpv_result_finding(res, TPV_HARDWARE, TPV_SCOPE_GPU,
-                           "Take the GPU out of service and replace it: ECC cannot see wrong "
-                           "arithmetic.",
-                           "%s a wrong %s product", names, units[unit].name);
-    tpv_result_identify(res, TPV_ID_WRONG_DATA);
+        tpv_result_add(
+            res,
+            TPV_FINDING(TPV_ID_WRONG_DATA,
+                        .remedy =
+                            "Take the GPU out of service and replace it: ECC cannot see wrong "
+                            "arithmetic.",
+                        .evidence = { TPV_FIGURE("wrong_sms", count) }),
+            "%s a wrong %s product", names, units[unit].name);
     return true;
 }
 

@@ -15,16 +15,14 @@ static bool said(const char *text)
 
 static bool site_chose(const struct tpv_settings *settings, enum tpv_threshold threshold)
 {
-    static const struct tpv_settings defaults;
-
-    return tpv_threshold(settings, threshold) != tpv_threshold(&defaults, threshold);
+    return tpv_threshold(settings, threshold) != tpv_threshold_default(threshold);
 }
 
-static enum tpv_threshold failing_floor(enum tpv_rule rule)
+static enum tpv_threshold failing_floor(enum tpv_id rule)
 {
-    if (rule == TPV_RULE_MEMORY_BANDWIDTH)
+    if (rule == TPV_ID_MEMORY_BANDWIDTH)
         return TPV_THRESHOLD_MEMORY_FAIL;
-    return rule == TPV_RULE_HOST_COPY ? TPV_THRESHOLD_HOST_COPY : TPV_THRESHOLD_PEER_COPY;
+    return rule == TPV_ID_HOST_COPY ? TPV_THRESHOLD_HOST_COPY : TPV_THRESHOLD_PEER_COPY;
 }
 
 /* Healthy GDDR cards lose up to a quarter of their peak to ECC, so memory's warning floor holds
@@ -33,7 +31,7 @@ static double floor_percent(const struct tpv_settings *settings, const struct tp
 {
     const double failing = tpv_threshold(settings, failing_floor(speed->rule));
 
-    if (speed->rule != TPV_RULE_MEMORY_BANDWIDTH ||
+    if (speed->rule != TPV_ID_MEMORY_BANDWIDTH ||
         (speed->unfamiliar && !site_chose(settings, TPV_THRESHOLD_MEMORY_WARN)))
         return failing;
     return TPV_MAX(failing, tpv_threshold(settings, TPV_THRESHOLD_MEMORY_WARN));
@@ -48,10 +46,11 @@ enum tpv_verdict tpv_speed_verdict(const struct tpv_settings *settings,
                                    const struct tpv_speed *speed)
 {
     const enum tpv_threshold failing = failing_floor(speed->rule);
-    const bool floor_suffices = speed->rule == TPV_RULE_MEMORY_BANDWIDTH &&
+    const bool floor_suffices = speed->rule == TPV_ID_MEMORY_BANDWIDTH &&
                                 (!speed->unfamiliar || site_chose(settings, failing));
 
-    if (tpv_rule_waived(settings, speed->rule) || !below(speed, floor_percent(settings, speed)))
+    if (tpv_is_waived(&settings->waivers, speed->rule) ||
+        !below(speed, floor_percent(settings, speed)))
         return TPV_PASS;
     if (below(speed, tpv_threshold(settings, failing)) && speed->attempts >= TPV_SPEED_ATTEMPTS &&
         !said(speed->cause) && (floor_suffices || said(speed->witness)))
@@ -82,30 +81,33 @@ static void describe(const struct tpv_settings *settings, const struct tpv_speed
 }
 
 void tpv_speed_report(const struct tpv_settings *settings, const struct tpv_speed *speed,
-                      int peer_job_rank, const char *what, const char *remedy,
-                      struct tpv_result *res)
+                      int peer_job_rank, const char *what, struct tpv_result *res)
 {
     const enum tpv_verdict verdict = tpv_speed_verdict(settings, speed);
     char message[512] = "";
     char advice[256] = "";
 
-    if (tpv_rule_waived(settings, speed->rule))
-        tpv_result_note(res, "the rule %s is waived", tpv_rule_name(speed->rule));
+    if (tpv_is_waived(&settings->waivers, speed->rule))
+        tpv_result_note(res, "the rule %s is waived", tpv_ids[speed->rule].name);
     if (verdict == TPV_PASS)
         return;
     describe(settings, speed, what, message, sizeof message);
     tpv_text_append(
         advice, sizeof advice, "%s If this speed is normal here, change %s or waive %s.",
         said(speed->cause) ? "Remove that cause and test again." : "Test again on an idle node.",
-        speed->rule == TPV_RULE_MEMORY_BANDWIDTH ? "the memory thresholds"
-                                                 : tpv_threshold_name(failing_floor(speed->rule)),
-        tpv_rule_name(speed->rule));
-    if (verdict != TPV_HARDWARE)
-        remedy = advice;
-    if (peer_job_rank == TPV_SPEED_NO_PEER)
-        tpv_result_finding(res, verdict, TPV_SCOPE_GPU, remedy, "%s", message);
-    else
-        tpv_result_link_finding(res, verdict, peer_job_rank, remedy, "%s", message);
+        speed->rule == TPV_ID_MEMORY_BANDWIDTH ? "the memory thresholds"
+                                               : tpv_threshold_name(failing_floor(speed->rule)),
+        tpv_ids[speed->rule].name);
+    tpv_result_add(
+        res,
+        TPV_FINDING(speed->rule, .verdict = verdict,
+                    .remedy = verdict == TPV_HARDWARE ? NULL : advice,
+                    .scope = peer_job_rank == TPV_SPEED_NO_PEER ? TPV_SCOPE_GPU : TPV_SCOPE_LINK,
+                    .peer = peer_job_rank,
+                    .evidence = { { "best_gbps", speed->gbps },
+                                  { "ceiling_gbps", speed->ceiling_gbps },
+                                  { "floor_percent", floor_percent(settings, speed) } }),
+        "%s", message);
 }
 
 static int ascending(const void *a, const void *b)

@@ -2,14 +2,14 @@
 #ifndef TPV_RANK_CHECKS_DEVICE_SPEED_H
 #define TPV_RANK_CHECKS_DEVICE_SPEED_H
 
-#include "common/config/rules.h"
+#include "common/config/settings.h"
 #include "common/model/result.h"
 #include "rank/device/device.h"
 
 #define TPV_SPEED_ATTEMPTS 3
 
 struct tpv_speed {
-    enum tpv_rule rule;  /* memory-bandwidth, host-copy or peer-copy */
+    enum tpv_id rule;    /* memory-bandwidth, host-copy or peer-copy */
     double gbps;         /* the best of all attempts */
     double ceiling_gbps; /* 0: no floor applies */
     int attempts;
@@ -28,11 +28,9 @@ bool tpv_speed_again(const struct tpv_settings *settings, struct tpv_speed *spee
 
 #define TPV_SPEED_NO_PEER (-1)
 
-/* Adds the finding that the verdict calls for. what is its subject, such as "memory bandwidth";
- * remedy is for the hardware. */
+/* Adds the finding that the verdict calls for. what is its subject, such as "memory bandwidth". */
 void tpv_speed_report(const struct tpv_settings *settings, const struct tpv_speed *speed,
-                      int peer_job_rank, const char *what, const char *remedy,
-                      struct tpv_result *res);
+                      int peer_job_rank, const char *what, struct tpv_result *res);
 
 /* The seconds from mark 0 to 1, from 2 to 3 and so on, shortest first. */
 int tpv_speed_timings(struct tpv_device *dev, int pairs, double *seconds, struct tpv_error *err);

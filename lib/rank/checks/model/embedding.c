@@ -60,9 +60,7 @@ struct round {
 
 static size_t width_of(const struct tpv_run *run, int table)
 {
-    const bool host = run->settings->backend == TPV_BACKEND_HOST;
-
-    return (size_t)tables[table].width / (host ? HOST_NARROWING : 1);
+    return (size_t)tables[table].width / (run->dev->small_work ? HOST_NARROWING : 1);
 }
 
 static size_t largest_shard(const struct tpv_run *run, int ranks)
@@ -214,7 +212,7 @@ static int embedding(struct tpv_run *run, struct tpv_result *res, struct tpv_err
     res->cases = GRID_TABLES * BATCHES;
     tpv_result_metric(res, "stronger_cases", TABLES * PADDINGS, TPV_FOLD_MAX);
     tpv_result_metric(res, "custom_allreduce_ranks", peers != NULL, TPV_FOLD_SUM);
-    if (run->settings->backend == TPV_BACKEND_HOST)
+    if (run->dev->small_work)
         tpv_result_note(res, "tables are 1/%d as wide on the host back end", HOST_NARROWING);
     if (!peers) {
         tpv_result_note(res, "the sum by the custom all-reduce skipped: %s", why_not);

@@ -7,7 +7,6 @@
 #include "rank/checks/check.h"
 #include "rank/checks/network/layout.h"
 #include "rank/checks/network/pick.h"
-#include "rank/health/nccl_conf.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -21,10 +20,6 @@
 
 #define LONGEST_CALL_SECONDS 3.5
 #define CALL_SHARE_OF_TIMEOUT 0.08
-
-#define REMEDY                                                                                     \
-    "Name an interface that reaches the other nodes in NCCL_SOCKET_IFNAME, with a leading = for "  \
-    "an exact match."
 
 struct post {
     char node[TPV_MAX_NAME], interface[32];
@@ -54,22 +49,21 @@ static void spell(const struct ifaddrs *interface, struct post *post)
 /* False where NCCL would find no interface at all. */
 static bool pick(struct reach_test *p)
 {
-    json_t *conf = tpv_nccl_conf_read(p->run->settings);
+    const struct tpv_nccl_settings nccl = p->run->nccl;
     struct ifaddrs *all = NULL;
     bool found = true;
 
-    tpv_text_copy(p->wanted, sizeof p->wanted, tpv_nccl_setting(conf, "NCCL_SOCKET_IFNAME"));
-    if ((p->wanted[0] || p->run->settings->backend == TPV_BACKEND_CUDA) && getifaddrs(&all) == 0) {
+    tpv_text_copy(p->wanted, sizeof p->wanted, tpv_nccl_value(nccl, "NCCL_SOCKET_IFNAME"));
+    if ((p->wanted[0] || p->run->transport->picks_interface) && getifaddrs(&all) == 0) {
         const struct ifaddrs *picked =
-            tpv_pick_interface(all, tpv_nccl_setting(conf, "NCCL_SOCKET_IFNAME"),
-                               tpv_nccl_setting(conf, "NCCL_SOCKET_FAMILY"));
+            tpv_pick_interface(all, tpv_nccl_value(nccl, "NCCL_SOCKET_IFNAME"),
+                               tpv_nccl_value(nccl, "NCCL_SOCKET_FAMILY"));
 
         found = picked != NULL;
         if (picked)
             spell(picked, &p->mine);
         freeifaddrs(all);
     }
-    json_decref(conf);
     return found;
 }
 
@@ -179,12 +173,11 @@ static void report_unreachable(const struct reach_test *p)
     if (p->wanted[0])
         snprintf(reason, sizeof reason, ", which NCCL_SOCKET_IFNAME=%s matches%s", p->wanted,
                  by_prefix ? " as a prefix" : "");
-    tpv_result_finding(p->res, TPV_SETUP, TPV_SCOPE_NODE, REMEDY,
-                       "NCCL would use %s (%s)%s, but %s, which would use %s (%s), cannot reach "
-                       "it: %s",
-                       p->mine.interface, p->mine.endpoint.address, reason, p->missed_by.node,
-                       p->missed_by.interface, p->missed_by.endpoint.address, strerror(p->why));
-    tpv_result_identify(p->res, TPV_ID_NCCL_INTERFACE);
+    tpv_result_add(p->res, TPV_FINDING(TPV_ID_NCCL_INTERFACE, .scope = TPV_SCOPE_NODE),
+                   "NCCL would use %s (%s)%s, but %s, which would use %s (%s), cannot reach "
+                   "it: %s",
+                   p->mine.interface, p->mine.endpoint.address, reason, p->missed_by.node,
+                   p->missed_by.interface, p->missed_by.endpoint.address, strerror(p->why));
 }
 
 /* Returns 1 where NCCL cannot work on this node. */
@@ -195,10 +188,9 @@ static int examine_node(struct reach_test *p, const struct tpv_layout *layout,
 
     p->res->cases = p->wanted[0] || p->mine.interface[0];
     if (!found) {
-        tpv_result_finding(p->res, TPV_SETUP, TPV_SCOPE_NODE, REMEDY,
-                           "no interface that is up and has an address fits NCCL_SOCKET_IFNAME=%s",
-                           p->wanted);
-        tpv_result_identify(p->res, TPV_ID_NCCL_INTERFACE);
+        tpv_result_add(p->res, TPV_FINDING(TPV_ID_NCCL_INTERFACE, .scope = TPV_SCOPE_NODE),
+                       "no interface that is up and has an address fits NCCL_SOCKET_IFNAME=%s",
+                       p->wanted);
     } else if (p->mine.interface[0]) {
         tpv_result_note(p->res, "NCCL would use %s", p->mine.interface);
     }
@@ -229,7 +221,7 @@ static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *er
     if (unusable >= 0)
         unusable = tpv_team_any(&run->team, unusable, err);
     if (unusable > 0)
-        return tpv_fail(err, TPV_SETUP, REMEDY, "NCCL has no usable interface on some nodes");
+        return tpv_fail(err, TPV_ID_NCCL_INTERFACE, "NCCL has no usable interface on some nodes");
     return unusable;
 }
 

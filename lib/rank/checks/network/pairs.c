@@ -154,13 +154,13 @@ static int measure(const struct exchange *x, int peer, struct tpv_error *err)
     const double unqueued = (total - accounts[0].queued - accounts[1].queued) / TRIPS;
     if (run->rank > peer || best <= 0)
         return 0;
-    if (best > tpv_pair_margin(run->settings) && unqueued < best / 2)
+    if (best > tpv_pair_margin(run->dev->small_work) && unqueued < best / 2)
         tpv_result_note(x->res, "some links were not rated, since their hosts were busy");
     else
-        tpv_result_link_rate(x->res, run->team.seats[peer].job_rank,
-                             is_over_pcie(run, peer, &accounts[1].gpu) ? TPV_PCIE_PAIR_RATE
-                                                                       : TPV_PAIR_RATE,
-                             2.0 * (double)tpv_pair_bytes(run->settings) / best / 1e9);
+        tpv_result_link_rate(
+            x->res, run->team.seats[peer].job_rank,
+            is_over_pcie(run, peer, &accounts[1].gpu) ? TPV_PCIE_PAIR_RATE : TPV_PAIR_RATE,
+            2.0 * (double)tpv_pair_bytes(run->settings->level, run->dev->small_work) / best / 1e9);
     return 0;
 }
 
@@ -206,7 +206,8 @@ static int run_shared(const struct exchange *x, struct tpv_error *err)
 
 static size_t message_bytes(const struct tpv_run *run)
 {
-    return run->any_shared ? SHARED_BYTES : tpv_pair_bytes(run->settings);
+    return run->any_shared ? SHARED_BYTES
+                           : tpv_pair_bytes(run->settings->level, run->dev->small_work);
 }
 
 static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)

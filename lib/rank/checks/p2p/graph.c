@@ -41,7 +41,7 @@ struct graph_case {
 
 static size_t scaled(const struct tpv_run *run, size_t count)
 {
-    return run->settings->backend == TPV_BACKEND_HOST ? count / HOST_DIVISOR : count;
+    return run->dev->small_work ? count / HOST_DIVISOR : count;
 }
 
 /* Ranks that share a card take turns on it, at milliseconds for each wait. With more than two,

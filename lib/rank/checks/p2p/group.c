@@ -1,5 +1,6 @@
 #include "rank/checks/p2p/group.h"
 
+#include "common/base/text.h"
 #include "rank/checks/p2p/peers.h"
 
 #include <stdlib.h>
@@ -153,7 +154,8 @@ int tpv_peer_group_of(struct tpv_run *run, struct tpv_peer_group **out, struct t
         return -1;
     if (group->size > 1)
         return connect_group(run, group, err);
-    tpv_error_set(&group->reason, TPV_PASS, NULL, "%s", why_alone(group, run->node_team.rank));
+    tpv_text_copy(group->reason.message, sizeof group->reason.message,
+                  why_alone(group, run->node_team.rank));
     return 0;
 }
 
@@ -162,8 +164,7 @@ bool tpv_peer_group_ready(const struct tpv_peer_group *group, struct tpv_result 
     if (!group->usable)
         tpv_result_note(res, "%s", group->reason.message);
     if (group->unconnected)
-        tpv_result_finding(res, TPV_UNTESTED, TPV_SCOPE_GPU, group->reason.remedy, "%s",
-                           group->reason.message);
+        tpv_result_add(res, TPV_ERROR_FINDING(&group->reason), "%s", group->reason.message);
     return group->usable;
 }
 

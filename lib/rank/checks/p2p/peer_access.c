@@ -10,10 +10,6 @@
 #define LIVE_COUNT 4096
 #define OBSTACLE_TEXT 256
 
-#define OBSTACLE_REMEDY                                                                            \
-    "Turn ACS off on these bridges, or put the IOMMU in pass-through (iommu=pt). Until then set "  \
-    "NCCL_P2P_DISABLE=1 and turn off the serving stack's custom all-reduce."
-
 struct access {
     struct tpv_run *run;
     struct tpv_peer_group *group;
@@ -57,9 +53,10 @@ static void judge_pair(const struct access *a, int me, int other, struct tpv_res
         return;
     if (find_obstacles(a, TPV_MIN(me, other), TPV_MAX(me, other), obstacles, sizeof obstacles)) {
         if (me < other)
-            tpv_result_link_finding(res, TPV_SETUP, job_rank, OBSTACLE_REMEDY,
-                                    "peer access is advertised, but data does not arrive: %s",
-                                    obstacles);
+            tpv_result_add(
+                res,
+                TPV_FINDING(TPV_ID_PEER_ACCESS_BLOCKED, .scope = TPV_SCOPE_LINK, .peer = job_rank),
+                "peer access is advertised, but data does not arrive: %s", obstacles);
         return;
     }
     for (int step = 0; step < TPV_PROBE_STEPS; step++)
@@ -78,7 +75,8 @@ static void retire_broken_group(const struct access *a)
             if (group->usable &&
                 saw_damage(link_of(a, group->local_ranks[i], group->local_ranks[j]))) {
                 group->usable = false;
-                tpv_error_set(&group->reason, TPV_PASS, NULL, "peer access is broken");
+                tpv_text_copy(group->reason.message, sizeof group->reason.message,
+                              "peer access is broken");
             }
 }
 

@@ -99,7 +99,7 @@ static bool worth_a_connection(const struct probe *p, int other)
     for (int i = 0; i < group->size; i++)
         if (group->local_ranks[i] == other)
             return true;
-    return group->locals <= MOST_PCIE_PEERS + 1 || p->run->dev->backend == TPV_BACKEND_HOST ||
+    return group->locals <= MOST_PCIE_PEERS + 1 || p->run->dev->any_peers ||
            tpv_survey_nvlink_gbps(p->run->settings, &p->run->gpu, &group->gpus[other]) > 0;
 }
 

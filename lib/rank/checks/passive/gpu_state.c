@@ -38,13 +38,14 @@ static void judge_count(struct tpv_run *run, const struct tpv_inventory *invento
         tpv_result_note(res, "gpu-count skipped (a job may see only its own GPUs)");
         return;
     }
-    tpv_judge_count(&judge, TPV_RULE_GPU_COUNT);
+    tpv_judge_count(&judge, TPV_ID_GPU_COUNT);
     tpv_result_note(res, "the site expects %d GPUs", expected);
     if (inventory->count < expected)
-        tpv_judge_find(&judge, TPV_RULE_GPU_COUNT, TPV_HARDWARE,
-                       "Reboot the node, and reseat the missing GPU if it recurs.",
-                       "the driver has %d GPUs, but the site expects %d", inventory->count,
-                       expected);
+        tpv_judge_find(
+            &judge,
+            TPV_FINDING(TPV_ID_GPU_COUNT, .evidence = { TPV_FIGURE("gpus", inventory->count),
+                                                        TPV_FIGURE("expected_gpus", expected) }),
+            "the driver has %d GPUs, but the site expects %d", inventory->count, expected);
 }
 
 static void report_silent(const struct tpv_choice *choice, struct tpv_result *res)
@@ -55,14 +56,14 @@ static void report_silent(const struct tpv_choice *choice, struct tpv_result *re
     if (choice->card)
         tpv_trouble_explain(&choice->card->trouble, &why);
     else
-        tpv_error_set(&why, TPV_HARDWARE,
-                      "Reboot the node, and reseat the GPU if it recurs. If it was taken out on "
-                      "purpose, correct gres.conf.",
-                      "the GPU is lost: Slurm allocated it, but the driver does not list it");
+        tpv_error_set_with(
+            &why, TPV_ID_GPU_LOST,
+            "Reboot the node, and reseat the GPU if it recurs. If it was taken out on "
+            "purpose, correct gres.conf.",
+            "the GPU is lost: Slurm allocated it, but the driver does not list it");
 
-    const enum tpv_id id = why.id;
-    (void)tpv_fail_as(&why, id, why.verdict, why.remedy, "the job's GPU %s%s%s: %s", choice->label,
-                      *pci ? " at " : "", pci, why.message);
+    tpv_error_set_with(&why, why.id, why.remedy, "the job's GPU %s%s%s: %s", choice->label,
+                       *pci ? " at " : "", pci, why.message);
     add_error(res, TPV_SCOPE_NODE, &why);
 }
 
@@ -185,8 +186,8 @@ static int run_gpu_state(struct tpv_run *run, struct tpv_result *res, struct tpv
     judge_count(run, inventory, res);
     judge_allocation(run, inventory, held, cards, &count, res);
     if (unlisted)
-        return tpv_fail(err, TPV_UNTESTED, "Compare with the list of nvidia-smi -L.",
-                        "NVML does not list the GPU %s", run->gpu.uuid);
+        return tpv_fail(err, TPV_ID_GPU_UNIDENTIFIED, "NVML does not list the GPU %s",
+                        run->gpu.uuid);
     return watch_cards(run, inventory, cards, count, res, err);
 }
 

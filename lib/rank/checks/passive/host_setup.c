@@ -6,13 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool peer_access_is_off(void)
-{
-    const char *off = getenv("NCCL_P2P_DISABLE");
-
-    return off && strtol(off, NULL, 0) != 0;
-}
-
 static bool has_pcie_peer(const struct tpv_run *run, const struct tpv_gpu *held)
 {
     for (int r = 0; r < run->node_team.size; r++)
@@ -28,21 +21,19 @@ static void judge_obstacles(const struct tpv_run *run, const struct tpv_gpu *hel
     struct tpv_judge judge = tpv_judge_for(run, res, TPV_SCOPE_GPU);
     char obstacles[512];
 
-    if (!judge.peers || peer_access_is_off())
+    if (!judge.peers || tpv_nccl_number(run->nccl, "NCCL_P2P_DISABLE", 0))
         return;
     if (tpv_host_is_virtual(run->settings->sysroot)) {
         tpv_result_note(res, "acs-iommu skipped (a virtual machine needs both)");
         return;
     }
-    tpv_judge_count(&judge, TPV_RULE_ACS);
+    tpv_judge_count(&judge, TPV_ID_ACS);
     if (geteuid() != 0)
         tpv_result_note(res, "part of acs-iommu skipped (only root can read ACS)");
     if (tpv_survey_pcie_obstacles(run->settings, &run->gpu, obstacles, sizeof obstacles) &&
         has_pcie_peer(run, held))
-        tpv_judge_find(&judge, TPV_RULE_ACS, TPV_WARN,
-                       "If peer transfers hang or are slow, turn ACS off on those bridges or boot "
-                       "with iommu=pt; until then set NCCL_P2P_DISABLE=1.",
-                       "peer traffic over PCIe meets %s", obstacles);
+        tpv_judge_find(&judge, TPV_FINDING(TPV_ID_ACS), "peer traffic over PCIe meets %s",
+                       obstacles);
 }
 
 /* As NCCL counts, 22800 for 2.28.9; 0 in a run that does not load it. */
@@ -75,7 +66,7 @@ static int run_host_setup(struct tpv_run *run, struct tpv_result *res, struct tp
     struct tpv_host_state *host = tpv_keep(run, &tpv_check_host_setup, sizeof *host, free, err);
     if (!host)
         return -1;
-    tpv_host_collect(run->settings, run->nodes, nccl_version(run->settings), host);
+    tpv_host_collect(run->settings, run->nccl, run->nodes, nccl_version(run->settings), host);
     tpv_judge_host(&judge, host);
     return 0;
 }

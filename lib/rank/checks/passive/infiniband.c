@@ -17,7 +17,7 @@ static int run_infiniband(struct tpv_run *run, struct tpv_result *res, struct tp
     if (!watch)
         return -1;
     watch->judge = tpv_judge_for(run, res, TPV_SCOPE_NODE);
-    watch->use = tpv_port_use(run->settings, run->nodes);
+    watch->use = tpv_port_use(run->settings, run->nccl, run->nodes);
     tpv_ports_collect(run->settings->sysroot, &watch->before);
     if (watch->before.count == 0 && !*watch->use.declared) {
         tpv_result_note(res, "no RDMA adapter");

@@ -47,15 +47,24 @@ static void judge_xid(struct xid_watch *watch, const struct tpv_xid *xid, const 
     const char *meaning = tpv_xid_meaning(xid->code), *remedy = tpv_xid_remedy(xid);
 
     if (xid->fresh)
-        tpv_judge_find(judge, TPV_RULE_XID, fatal ? TPV_HARDWARE : TPV_WARN, remedy,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_XID, .verdict = fatal ? TPV_HARDWARE : TPV_WARN,
+                                   .remedy = remedy,
+                                   .evidence = { TPV_FIGURE("xid_code", xid->code) }),
                        "%sXid %u during the run (%s)", whose, xid->code, meaning);
     else if (fatal && still_ailing(watch))
-        tpv_judge_find(judge, TPV_RULE_OLD_XID, TPV_HARDWARE, remedy,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_OLD_XID, .remedy = remedy,
+                                   .evidence = { TPV_FIGURE("xid_code", xid->code) }),
                        "%sXid %u before the run (%s), and the GPU has not recovered", whose,
                        xid->code, meaning);
     else
-        tpv_judge_find(judge, TPV_RULE_OLD_XID, TPV_WARN,
-                       fatal ? "Reset the GPU, unless that has been done since." : remedy,
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_OLD_XID, .verdict = TPV_WARN,
+                                   .remedy = fatal
+                                                 ? "Reset the GPU, unless that has been done since."
+                                                 : remedy,
+                                   .evidence = { TPV_FIGURE("xid_code", xid->code) }),
                        "%sXid %u before the run (%s)", whose, xid->code, meaning);
 }
 
@@ -174,11 +183,11 @@ static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_erro
     if ((watch->fd = tpv_xid_open(run->settings->sysroot)) < 0)
         tpv_result_note(res, "the kernel log is skipped (/dev/kmsg: %s)", strerror(errno));
     else
-        tpv_judge_count(&watch->judge, TPV_RULE_OLD_XID);
+        tpv_judge_count(&watch->judge, TPV_ID_OLD_XID);
     if (!is_condemned(watch, run->gpu.pci))
         listen_to_nvml(watch, &run->gpu);
     if (watch->listener || watch->fd >= 0)
-        tpv_judge_count(&watch->judge, TPV_RULE_XID);
+        tpv_judge_count(&watch->judge, TPV_ID_XID);
     look(watch, run->gpu.pci);
     if (tpv_answers_for_unranked(run))
         judge_unranked(run, held, watch);

@@ -31,7 +31,7 @@ const char *tpv_peer_algorithm_name(enum tpv_ar_algorithm algorithm)
 /* Blocks wait for each other, so all ranks' must be resident even where they share a card. */
 unsigned tpv_peer_block_limit(const struct tpv_device *dev, int ranks)
 {
-    const int sm_count = dev->backend == TPV_BACKEND_HOST ? REFERENCE_SM_COUNT : dev->sm_count;
+    const int sm_count = dev->small_work ? REFERENCE_SM_COUNT : dev->sm_count;
 
     return (unsigned)TPV_MAX(TPV_MIN(sm_count / ranks, TPV_AR_MAX_BLOCKS), 1);
 }

@@ -53,11 +53,11 @@ int tpv_peer_check(const struct tpv_comm *comm, struct tpv_error *err)
         return tpv_fail_bug(err, "a graph was replayed while its buffers were not registered");
     if (algorithm >= TPV_AR_ALGORITHMS || phase < TPV_AR_INPUT || phase > TPV_AR_CLOSING ||
         peer >= (unsigned)comm->team.size)
-        return tpv_fail(err, TPV_FAIL, NULL, "the custom all-reduce's status is damaged: %#x",
+        return tpv_fail(err, TPV_ID_ERROR, "the custom all-reduce's status is damaged: %#x",
                         failure);
-    return tpv_fail(
-        err, TPV_FAIL, NULL, "the custom all-reduce (%s) gave up waiting for rank %d %s",
-        tpv_peer_algorithm_name(algorithm), comm->team.seats[peer].job_rank, awaited[phase]);
+    return tpv_fail(err, TPV_ID_ERROR, "the custom all-reduce (%s) gave up waiting for rank %d %s",
+                    tpv_peer_algorithm_name(algorithm), comm->team.seats[peer].job_rank,
+                    awaited[phase]);
 }
 
 static int watch(void *comm, struct tpv_error *err)
@@ -135,8 +135,8 @@ static int peer_start(struct tpv_comm *comm, struct tpv_error *err)
     if (any_short < 0 || short_of_memory)
         return -1;
     if (any_short)
-        return tpv_fail(err, TPV_UNTESTED, "End what else holds the GPUs' memory.",
-                        "a peer has too little free memory for the custom all-reduce");
+        return tpv_fail_with(err, TPV_ID_GPU_MEMORY_SHORT, "End what else holds the GPUs' memory.",
+                             "a peer has too little free memory for the custom all-reduce");
     return share(comm, &layout, err);
 }
 

@@ -4,9 +4,6 @@
 #include <stdlib.h>
 
 #define BATCH 16 /* rows in one exchange */
-#define NO_SHARING                                                                                 \
-    "Let the node's ranks share one IPC namespace and see each other's GPUs; serving stacks need " \
-    "that too."
 
 struct offer {
     struct tpv_ipc_handle handle;
@@ -64,7 +61,7 @@ static int accept_offer(struct tpv_comm *comm, struct tpv_peer_entry *entry, int
     void *mapped;
 
     if (offer->bytes == 0)
-        return tpv_fail(err, TPV_UNTESTED, NO_SHARING, "rank %d cannot share its memory", job_rank);
+        return tpv_fail(err, TPV_ID_PEER_MAPPING, "rank %d cannot share its memory", job_rank);
     if (offer->bytes != entry->bytes)
         return tpv_fail_bug(err, "rank %d registered a buffer of another size", job_rank);
     if (r == comm->team.rank) {
@@ -72,8 +69,8 @@ static int accept_offer(struct tpv_comm *comm, struct tpv_peer_entry *entry, int
         return 0;
     }
     if (tpv_device_import(comm->dev, &offer->handle, &mapped, &cause) < 0)
-        return tpv_fail(err, TPV_UNTESTED, NO_SHARING, "cannot map the memory of rank %d: %s",
-                        job_rank, cause.message);
+        return tpv_fail(err, TPV_ID_PEER_MAPPING, "cannot map the memory of rank %d: %s", job_rank,
+                        cause.message);
     entry->handles[r] = offer->handle;
     entry->imported |= 1U << r;
     *out = mapped;
@@ -131,7 +128,7 @@ int tpv_peer_fill_rows(struct tpv_comm *comm, int first, struct tpv_ar_row *last
         if (any_unmapped < 0)
             return -1;
         if (any_unmapped && mapped)
-            tpv_error_set(err, TPV_UNTESTED, NO_SHARING, "a peer cannot map another's memory");
+            tpv_error_set(err, TPV_ID_PEER_MAPPING, "a peer cannot map another's memory");
         if (any_unmapped)
             return forget_rows(comm, first, err);
     }

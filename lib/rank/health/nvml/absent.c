@@ -5,8 +5,8 @@ const struct tpv_inventory *tpv_inventory(const struct tpv_settings *settings,
                                           struct tpv_error *err)
 {
     (void)settings;
-    tpv_error_set(err, TPV_UNTESTED, "Build tp-validate again with --with-nvml=DIR.",
-                  "this build lacks NVML support");
+    tpv_error_set_with(err, TPV_ID_NVML_MISSING, "Build tp-validate again with --with-nvml=DIR.",
+                       "this build lacks NVML support");
     return NULL;
 }
 

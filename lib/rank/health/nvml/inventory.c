@@ -10,12 +10,10 @@ static int explain(const char *call, nvmlReturn_t result, struct tpv_error *err)
     const struct tpv_trouble trouble = { tpv_nvml_answer(result), call, (int)result };
 
     if (result == NVML_ERROR_DRIVER_NOT_LOADED)
-        return tpv_fail_as(err, TPV_ID_DRIVER_ABSENT, TPV_SETUP, "Load the NVIDIA kernel module.",
-                           "the NVIDIA driver is not loaded");
+        return tpv_fail(err, TPV_ID_DRIVER_ABSENT, "the NVIDIA driver is not loaded");
     if (result == NVML_ERROR_LIB_RM_VERSION_MISMATCH)
-        return tpv_fail_as(err, TPV_ID_DRIVER_MISMATCH, TPV_SETUP,
-                           "Reload the driver or reboot, so that both come from one release.",
-                           "driver/library version mismatch between NVML and the kernel module");
+        return tpv_fail(err, TPV_ID_DRIVER_MISMATCH,
+                        "driver/library version mismatch between NVML and the kernel module");
     return tpv_trouble_explain(&trouble, err);
 }
 

@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# Captures from real machines, in the folder that TPV_FIELD_DATA names.
+# replay-captures.sh FOLDER: judges nvidia-smi's and the kernel's output from other sites' machines.
+# The captures are not ours to distribute, so this is in no suite.
 # shellcheck source=tests/standins/nvml/lib.sh
-. "$(dirname "$0")/../standins/nvml/lib.sh"
+. "$(dirname "$0")/lib.sh"
 
-need_captures() { [[ -d ${TPV_FIELD_DATA:-} ]] || skip "TPV_FIELD_DATA names no folder"; }
+captures=$(realpath -e "${1:?name the folder of captures}") || exit 2
 
 # replay FILE [SECTION]
 replay() {
-    need_captures
     scenario "$(awk -v section="${2:-}" -f "$TPV_SOURCE/tests/standins/nvml/from-smi.awk" \
-        "$TPV_FIELD_DATA/$1")" "* count $(grep -m 1 'Attached GPUs' "$TPV_FIELD_DATA/$1" | tr -dc 0-9)"
+        "$captures/$1")" "* count $(grep -m 1 'Attached GPUs' "$captures/$1" | tr -dc 0-9)"
     examine gpu-state
 }
 
@@ -39,10 +39,9 @@ test_healthy_cards_pass_idle_and_loaded() {
 }
 
 test_five_lines_of_xid_119_are_one_finding() {
-    need_captures
     scenario '* count 2' '1 pci 00000000:9B:00.0'
     mkdir root/dev
-    cat "$TPV_FIELD_DATA/dmesg-xid-119.log" >root/dev/kmsg
+    cat "$captures/dmesg-xid-119.log" >root/dev/kmsg
     examine xids
     expect hardware '9b:00.0.*Xid 119.*Reset'
     expect_json "[.findings[].gpus] == [[\"$(uuid 1)\"]]"
@@ -53,10 +52,9 @@ test_five_lines_of_xid_119_are_one_finding() {
 }
 
 test_the_infiniband_tree_warns_of_one_saturated_counter() {
-    need_captures
     scenario
     mkdir -p root/sys/class/infiniband
-    tar -xf "$TPV_FIELD_DATA/sys-class-infiniband-h100.tar.gz" -C root/sys/class/infiniband \
+    tar -xf "$captures/sys-class-infiniband-h100.tar.gz" -C root/sys/class/infiniband \
         --strip-components=1
     examine infiniband
     expect warn 'link_downed of mlx5_1'

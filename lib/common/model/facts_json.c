@@ -1,0 +1,128 @@
+#include "common/model/json.h"
+
+#include "common/base/text.h"
+
+#define COPY(field, text) (tpv_text_copy(field, sizeof(field), text), tpv_text_clean(field))
+
+json_t *tpv_error_to_json(const struct tpv_error *error)
+{
+    if (!error)
+        return json_null();
+    return json_pack("{s:s, s:s, s:o, s:o}", "id", tpv_ids[error->id].name, "verdict",
+                     tpv_verdict_name(error->verdict), "message", tpv_json_text(error->message),
+                     "remedy", tpv_json_text(error->remedy));
+}
+
+void tpv_error_from_json(struct tpv_reader *reader, json_t *json, struct tpv_error *out)
+{
+    const char *name = NULL, *verdict, *message, *remedy;
+
+    if (!tpv_json_read(reader, json, "{s?s, s:s, s:s, s:s}", "id", &name, "verdict", &verdict,
+                       "message", &message, "remedy", &remedy)) {
+        tpv_error_set(out, TPV_ID_INTERNAL_ERROR, "an error is malformed: %s", reader->why);
+        return;
+    }
+
+    const enum tpv_id id = tpv_id_from_name(name);
+    tpv_error_set_with(out, id ? id : TPV_ID_ERROR, remedy, "%s", message);
+}
+
+json_t *tpv_gpu_to_json(const struct tpv_gpu *gpu, int index)
+{
+    if (!tpv_gpu_exists(gpu))
+        return json_null();
+    return json_pack("{s:o, s:o, s:o, s:i}", "uuid", tpv_json_text(gpu->uuid), "pci",
+                     tpv_json_text(gpu->pci), "name", tpv_json_text(gpu->name), "index", index);
+}
+
+void tpv_gpu_from_json(struct tpv_reader *reader, json_t *json, struct tpv_gpu *out, int *index)
+{
+    const char *uuid, *pci, *name;
+
+    *out = (struct tpv_gpu){ 0 };
+    if (json_is_null(json) || !tpv_json_read(reader, json, "{s:s, s:s, s:s, s?i}", "uuid", &uuid,
+                                             "pci", &pci, "name", &name, "index", index))
+        return;
+    COPY(out->uuid, uuid);
+    COPY(out->pci, pci);
+    COPY(out->name, name);
+}
+
+#define FACTS_FORMAT(text)                                                                         \
+    "{s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text             \
+    ", s:o, s:o, s:o, s:o, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:[i, i, b, b]}"
+
+json_t *tpv_facts_to_json(const struct tpv_facts *f)
+{
+    json_t *settings = json_array();
+
+    TPV_FOR (s, f->nccl_settings)
+        tpv_json_append(&settings, json_pack("[o, o, b]", tpv_json_text(s->name),
+                                             tpv_json_text(s->value), s->in_file));
+    return json_pack(
+        FACTS_FORMAT("o"), "host", tpv_json_text(f->host), "version", tpv_json_text(f->version),
+        "driver_release", tpv_json_text(f->driver_release), "nccl_version",
+        tpv_json_text(f->nccl_version), "nccl_path", tpv_json_text(f->nccl_path), "obstacles",
+        tpv_json_text(f->obstacles), "handicap", tpv_json_text(f->handicap), "gpu",
+        tpv_gpu_to_json(&f->gpu, f->gpu_index), "nccl_settings", settings, "restricted",
+        tpv_error_to_json(f->restricted), "no_nccl", tpv_error_to_json(f->no_nccl), "visible",
+        f->visible, "allocated", f->allocated, "cuda_version", f->cuda_version, "infiniband_ports",
+        f->infiniband_ports, "tasks", f->tasks, "open_files", f->open_files, "cpus", f->cpus,
+        "first_cpu", f->first_cpu, "step", f->step.tasks_per_node, f->step.gpus_per_node,
+        f->step.binds_gpus, f->step.container);
+}
+
+static const char *text_or_null(struct tpv_reader *reader, const char *text)
+{
+    return *text ? tpv_pool_text(reader->pool, text) : NULL;
+}
+
+static const struct tpv_error *error_or_null(struct tpv_reader *reader, json_t *json)
+{
+    struct tpv_error *error =
+        json_is_null(json) ? NULL : tpv_pool_alloc(reader->pool, 1, sizeof *error);
+
+    if (error)
+        tpv_error_from_json(reader, json, error);
+    return error;
+}
+
+void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *f)
+{
+    const char *host, *version, *release, *nccl, *path, *obstacles, *handicap;
+    json_t *gpu, *settings, *restricted, *no_nccl, *item;
+    int binds_gpus, container;
+    size_t i;
+
+    *f = (struct tpv_facts){ 0 };
+    if (!tpv_json_read(reader, json, FACTS_FORMAT("s"), "host", &host, "version", &version,
+                       "driver_release", &release, "nccl_version", &nccl, "nccl_path", &path,
+                       "obstacles", &obstacles, "handicap", &handicap, "gpu", &gpu, "nccl_settings",
+                       &settings, "restricted", &restricted, "no_nccl", &no_nccl, "visible",
+                       &f->visible, "allocated", &f->allocated, "cuda_version", &f->cuda_version,
+                       "infiniband_ports", &f->infiniband_ports, "tasks", &f->tasks, "open_files",
+                       &f->open_files, "cpus", &f->cpus, "first_cpu", &f->first_cpu, "step",
+                       &f->step.tasks_per_node, &f->step.gpus_per_node, &binds_gpus, &container))
+        return;
+    COPY(f->host, host);
+    COPY(f->version, version);
+    COPY(f->driver_release, release);
+    COPY(f->nccl_version, nccl);
+    f->nccl_path = text_or_null(reader, path);
+    f->obstacles = text_or_null(reader, obstacles);
+    f->handicap = text_or_null(reader, handicap);
+    f->restricted = error_or_null(reader, restricted);
+    f->no_nccl = error_or_null(reader, no_nccl);
+    f->step.binds_gpus = binds_gpus;
+    f->step.container = container;
+    tpv_gpu_from_json(reader, gpu, &f->gpu, &f->gpu_index);
+    json_array_foreach (tpv_json_list(reader, settings), i, item) {
+        const char *name, *value;
+        int in_file;
+
+        if (!tpv_json_read(reader, item, "[s, s, b]", &name, &value, &in_file))
+            return;
+        TPV_KEEP(reader, &name, &value);
+        TPV_PUSH(reader->pool, f->nccl_settings, { name, value, in_file });
+    }
+}

@@ -1,0 +1,159 @@
+/* docs/report.schema.json describes the document. */
+#include "common/model/json.h"
+
+static json_t *findings_to_json(struct tpv_findings findings)
+{
+    json_t *list = json_array();
+
+    TPV_FOR (finding, findings)
+        tpv_json_append(&list, tpv_finding_to_json(finding));
+    return list;
+}
+
+static json_t *tables_to_json(const struct tpv_report *r)
+{
+    json_t *ranks = json_array(), *checks = json_array(), *links = json_array();
+
+    TPV_FOR (rank, r->ranks)
+        tpv_json_append(&ranks,
+                        json_pack("{s:i, s:s, s:o, s:o}", "rank", (int)(rank - r->ranks.at), "node",
+                                  rank->node, "gpu", tpv_gpu_to_json(&rank->gpu, rank->gpu_index),
+                                  "rates", tpv_figures_to_json(rank->rates.at, rank->rates.count)));
+    TPV_FOR (check, r->checks)
+        tpv_json_append(&checks,
+                        json_pack("{s:s, s:s, s:I, s:f, s:s, s:o}", "name", check->name, "status",
+                                  tpv_status_word(check->status), "cases", (json_int_t)check->cases,
+                                  "seconds", check->seconds, "detail", check->detail, "metrics",
+                                  tpv_metrics_to_json(&check->metrics)));
+    TPV_FOR (link, r->links)
+        tpv_json_append(&links, tpv_link_to_json(link));
+    return json_pack("{s:o, s:o*, s:o, s:o, s:o, s:o*}", "findings", findings_to_json(r->findings),
+                     "waived", r->waived.count ? findings_to_json(r->waived) : NULL, "ranks", ranks,
+                     "checks", checks, "links", links, "baseline",
+                     r->baseline.given ? json_pack("{s:i, s:i}", "compared", r->baseline.compared,
+                                                   "dropped", r->baseline.dropped)
+                                       : NULL);
+}
+
+json_t *tpv_report_to_json(const struct tpv_report *r)
+{
+    json_t *site = json_object();
+
+    TPV_FOR (option, r->site)
+        json_object_set_new(site, option->name, json_string(option->value));
+
+    json_t *json = json_pack(
+        "{s:i, s:s, s:s, s:s, s:s, s:s, s:s*, s:s*, s:o, s:I, s:f, s:b, s:i, s:b, s:o, s:o}",
+        "schema", TPV_REPORT_SCHEMA, "version", r->version, "verdict", tpv_verdict_name(r->verdict),
+        "level", tpv_level_word(r->level), "backend", tpv_backend_word(r->backend), "bootstrap",
+        r->bootstrap, "when", tpv_when_word(r->when), "time", *r->time ? r->time : NULL, "job",
+        r->job ? json_integer(r->job) : json_null(), "seed", (json_int_t)r->seed, "seconds",
+        r->seconds, "drill", r->drill, "world", r->world, "shared", r->shared, "nccl",
+        *r->nccl_version ? json_pack("{s:s, s:s}", "version", r->nccl_version, "path", r->nccl_path)
+                         : json_null(),
+        "site", site);
+    if (json_object_update_new(json, tables_to_json(r)) == 0)
+        return json;
+    json_decref(json);
+    return NULL;
+}
+
+static struct tpv_findings findings_from_json(struct tpv_reader *reader, json_t *json)
+{
+    struct tpv_findings findings = { 0 };
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (tpv_json_list(reader, json), i, item)
+        TPV_PUSH(reader->pool, findings, tpv_finding_from_json(reader, item));
+    return findings;
+}
+
+static struct tpv_report_rank rank_from_json(struct tpv_reader *reader, json_t *json)
+{
+    struct tpv_report_rank rank = { 0 };
+    json_t *gpu = NULL, *rates = NULL;
+
+    tpv_json_read(reader, json, "{s:s, s:o, s?o}", "node", &rank.node, "gpu", &gpu, "rates",
+                  &rates);
+    TPV_KEEP(reader, &rank.node);
+    tpv_gpu_from_json(reader, gpu, &rank.gpu, &rank.gpu_index);
+    rank.rates = tpv_figures_from_json(reader, rates);
+    return rank;
+}
+
+static struct tpv_report_check check_from_json(struct tpv_reader *reader, json_t *json)
+{
+    struct tpv_report_check check = { 0 };
+    const char *status = NULL;
+    json_t *metrics = NULL;
+
+    tpv_json_read(reader, json, "{s:s, s:s, s:I, s:F, s:s, s:o}", "name", &check.name, "status",
+                  &status, "cases", &check.cases, "seconds", &check.seconds, "detail",
+                  &check.detail, "metrics", &metrics);
+    TPV_KEEP(reader, &check.name, &check.detail);
+    check.status = (enum tpv_status)tpv_json_word(reader, tpv_status_word, status);
+    tpv_metrics_from_json(reader, metrics, &check.metrics);
+    return check;
+}
+
+static void tables_from_json(struct tpv_reader *reader, json_t *json, struct tpv_report *r)
+{
+    json_t *findings, *waived = NULL, *ranks, *checks, *links = NULL, *baseline = NULL, *item;
+    size_t i;
+
+    if (!tpv_json_read(reader, json, "{s:o, s?o, s:o, s:o, s?o, s?o}", "findings", &findings,
+                       "waived", &waived, "ranks", &ranks, "checks", &checks, "links", &links,
+                       "baseline", &baseline))
+        return;
+    r->findings = findings_from_json(reader, findings);
+    r->waived = findings_from_json(reader, waived);
+    json_array_foreach (tpv_json_list(reader, ranks), i, item)
+        TPV_PUSH(reader->pool, r->ranks, rank_from_json(reader, item));
+    json_array_foreach (tpv_json_list(reader, checks), i, item)
+        TPV_PUSH(reader->pool, r->checks, check_from_json(reader, item));
+    json_array_foreach (tpv_json_list(reader, links), i, item)
+        TPV_PUSH(reader->pool, r->links, tpv_link_from_json(reader, item));
+    r->baseline.given =
+        baseline && tpv_json_read(reader, baseline, "{s:i, s:i}", "compared", &r->baseline.compared,
+                                  "dropped", &r->baseline.dropped);
+}
+
+void tpv_report_from_json(struct tpv_reader *reader, json_t *json, struct tpv_report *r)
+{
+    const char *verdict, *level, *backend, *when = NULL, *name, *text;
+    json_t *job = json_null(), *nccl = json_null(), *site = NULL, *value;
+    int schema, drill, shared = false;
+
+    if (!tpv_json_read(
+            reader, json,
+            "{s:i, s?s, s:s, s:s, s:s, s:s, s?s, s?s, s?o, s:I, s:F, s:b, s?i, s?b, s?o, s?o}",
+            "schema", &schema, "version", &r->version, "verdict", &verdict, "level", &level,
+            "backend", &backend, "bootstrap", &r->bootstrap, "when", &when, "time", &r->time, "job",
+            &job, "seed", &r->seed, "seconds", &r->seconds, "drill", &drill, "world", &r->world,
+            "shared", &shared, "nccl", &nccl, "site", &site))
+        return;
+    if (schema != TPV_REPORT_SCHEMA)
+        tpv_json_refuse(reader, "it has schema %d, and this release reads %d", schema,
+                        TPV_REPORT_SCHEMA);
+    r->verdict = (enum tpv_verdict)tpv_json_word(reader, tpv_verdict_word, verdict);
+    r->level = (enum tpv_level)tpv_json_word(reader, tpv_level_word, level);
+    r->backend = (enum tpv_backend)tpv_json_word(reader, tpv_backend_word, backend);
+    r->when = when ? (enum tpv_when)tpv_json_word(reader, tpv_when_word, when) : TPV_WHEN_UNKNOWN;
+    r->drill = drill;
+    r->shared = shared;
+    if (!json_is_null(job))
+        tpv_json_read(reader, job, "I", &r->job);
+    if (!json_is_null(nccl))
+        tpv_json_read(reader, nccl, "{s:s, s:s}", "version", &r->nccl_version, "path",
+                      &r->nccl_path);
+    TPV_KEEP(reader, &r->version, &r->bootstrap, &r->time, &r->nccl_version, &r->nccl_path);
+    json_object_foreach (site, name, value)
+        if (tpv_json_read(reader, value, "s", &text))
+            TPV_PUSH(reader->pool, r->site,
+                     { tpv_pool_text(reader->pool, name), tpv_pool_text(reader->pool, text) });
+    tables_from_json(reader, json, r);
+    r->world = r->world ? r->world : r->ranks.count;
+    if (reader->pool->exhausted)
+        tpv_json_refuse(reader, "out of host memory");
+}
