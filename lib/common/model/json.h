@@ -51,7 +51,7 @@ json_t *tpv_gpu_to_json(const struct tpv_gpu *gpu, int index);
 void tpv_gpu_from_json(struct tpv_reader *reader, json_t *json, struct tpv_gpu *out, int *index);
 
 json_t *tpv_facts_to_json(const struct tpv_facts *facts);
-void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *out);
+void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *f);
 
 json_t *tpv_finding_to_json(const struct tpv_finding *finding);
 struct tpv_finding tpv_finding_from_json(struct tpv_reader *reader, json_t *json);
@@ -68,7 +68,7 @@ void tpv_result_from_json(struct tpv_reader *reader, json_t *json, struct tpv_re
 
 /* The same for a report of any release. Its members that are not stored stay as they are. */
 json_t *tpv_report_to_json(const struct tpv_report *report);
-void tpv_report_from_json(struct tpv_reader *reader, json_t *json, struct tpv_report *out);
+void tpv_report_from_json(struct tpv_reader *reader, json_t *json, struct tpv_report *r);
 
 /* Appends to an array that becomes NULL, and so fails its json_pack, once anything is lost. */
 void tpv_json_append(json_t **array, json_t *consumed);
