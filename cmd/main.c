@@ -1,7 +1,7 @@
 /* The tp-validate command: arguments in, exit status out. */
 #include "cmd/about.h"
-#include "cmd/findings.h"
 #include "cmd/gate_task.h"
+#include "cmd/list_findings.h"
 #include "cmd/node_test.h"
 #include "common/base/notices.h"
 #include "common/catalog/verdict.h"

@@ -1,5 +1,5 @@
 /* What a job writes for the slurmd log, which root reads. */
-/* sources: common/handoff/relay.c */
+/* sources: lib/common/handoff/relay.c */
 #include "common/handoff/relay.h"
 #include "common/base/text.h"
 #include "tests/fuzz/fuzz.h"

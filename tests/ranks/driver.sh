@@ -25,6 +25,21 @@ test_a_driver_that_does_not_start_blames_no_hardware() {
     says untested 'cuInit.*999'
 }
 
+test_each_known_refusal_of_cuda_has_its_id() {
+    local case
+    for case in 34:cuda-setup 802:fabric-not-ready 803:driver-mismatch; do
+        FAKE_CUDA_INIT=${case%:*} with_driver
+        expect_status 4
+        expect_json ".findings[0].id == \"${case#*:}\""
+    done
+}
+
+test_a_shard_of_a_gpu_gets_passive_checks_only() {
+    SLURM_SHARDS_ON_NODE=2 with_driver
+    expect_status 5
+    expect_json '[.findings[].id] == ["nothing-verified", "gpu-shared"]'
+}
+
 test_there_is_a_rank_for_each_visible_gpu() {
     FAKE_CUDA_GPUS=3 with_driver --nccl-library=/nonexistent/libnccl.so.2
     expect_json '[.ranks[].gpu.pci] == ["0000:40:00.0", "0000:41:00.0", "0000:42:00.0"]'

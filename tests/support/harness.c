@@ -4,7 +4,7 @@
 #include "common/net/tcp.h"
 #include "rank/checks/run_private.h"
 #include "rank/comm/faults.h"
-#include "tests/support/findings.h"
+#include "tests/support/expect.h"
 #include "tests/support/threads.h"
 
 #define DEFAULT_SECONDS 120

@@ -2,7 +2,7 @@
 #ifndef TPV_TESTS_SUPPORT_SUITE_H
 #define TPV_TESTS_SUPPORT_SUITE_H
 
-#include "tests/support/findings.h"
+#include "tests/support/expect.h"
 
 #include <check.h>
 

@@ -68,7 +68,7 @@ int tpv_config_read_arguments(tpv_config *config, int argc, const char *const ar
 
 /* A site's scripts may have variables of their own under our prefix, so only a near miss of one
  * of ours is taken for a mistake. */
-static int judge_unknown_variable(tpv_config *config, const char *key)
+static int refuse_if_near_a_key(tpv_config *config, const char *key)
 {
     size_t slips;
     const char *nearest = tpv_word_nearest(tpv_option_name, key, &slips);
@@ -92,7 +92,7 @@ static int read_variable(tpv_config *config, const char *variable)
     if (!value || !*value)
         return 0;
     if (index < 0)
-        return judge_unknown_variable(config, key);
+        return refuse_if_near_a_key(config, key);
     if (tpv_config_apply(config, (size_t)index, value, TPV_FROM_ENVIRONMENT) < 0)
         return tpv_refuse(&config->why, PREFIX "%s: %s", key, config->why.text);
     return 0;

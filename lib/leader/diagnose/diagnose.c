@@ -57,7 +57,7 @@ static bool report_stuck_calls(struct tpv_job *job, const struct tpv_trial *firs
                        TPV_FINDING(outcome->call_kind >= TPV_CALL_DRIVER ? TPV_ID_DRIVER_HANG
                                                                          : TPV_ID_RANK_STUCK,
                                    .check = tpv_catalog_name(outcome->check),
-                                   .evidence = { { "waited_seconds", first->seconds } }),
+                                   .evidence = { { "trial_seconds", first->seconds } }),
                        "stuck %s, where it waited for no other rank",
                        tpv_whereabouts(outcome).text);
         if (count < TPV_MAX_SUSPECTS)

@@ -129,7 +129,7 @@ struct tpv_symptom tpv_symptom_of_ending(const struct tpv_trial *trial)
             symptom_at(TPV_SYMPTOM_HUNG, tpv_least_advanced(trial), "waiting ");
 
         tpv_text_append(symptom.detail, sizeof symptom.detail, "%s", tpv_whereabouts(ahead).text);
-        symptom.evidence[0] = (struct tpv_figure){ "waited_seconds", trial->seconds };
+        symptom.evidence[0] = (struct tpv_figure){ "trial_seconds", trial->seconds };
         return symptom;
     }
     if (trial->ending == TPV_ENDING_BROKEN && lost)

@@ -47,8 +47,7 @@ static void judge_flag(struct tpv_judge *judge, enum tpv_id rule, struct tpv_rea
                        const char *remedy, const char *message)
 {
     if (tpv_judge_has(judge, rule, flag) && flag.value)
-        tpv_judge_find(judge, TPV_FINDING(rule, .verdict = TPV_HARDWARE, .remedy = remedy), "%s",
-                       message);
+        tpv_judge_find(judge, TPV_FINDING(rule, .remedy = remedy), "%s", message);
 }
 
 static void judge_total(struct tpv_judge *judge, enum tpv_id rule, struct tpv_reading total,
@@ -60,9 +59,8 @@ static void judge_total(struct tpv_judge *judge, enum tpv_id rule, struct tpv_re
     const double limit = tpv_judge_threshold(judge, threshold);
     if (total.value > 0 && (double)total.value >= limit)
         tpv_judge_find(judge,
-                       TPV_FINDING(rule, .verdict = TPV_HARDWARE, .remedy = "Replace the GPU.",
-                                   .evidence = { TPV_FIGURE("count", total.value),
-                                                 TPV_FIGURE("limit_count", limit) }),
+                       TPV_FINDING(rule, .evidence = { TPV_FIGURE("count", total.value),
+                                                       TPV_FIGURE("limit_count", limit) }),
                        "%" PRIu64 " %s, and the limit is %g", total.value, what, limit);
 }
 

@@ -7,8 +7,6 @@
 
 #define REPLAYS_PER_GTS_AND_MINUTE 0.06
 
-static const char reseat[] = "Reseat the GPU, and check its riser.";
-
 static void judge_width(struct tpv_judge *judge, const struct tpv_snapshot *now)
 {
     const struct tpv_pcie_state *pcie = &now->pcie;
@@ -24,7 +22,7 @@ static void judge_width(struct tpv_judge *judge, const struct tpv_snapshot *now)
         judge,
         TPV_FINDING(TPV_ID_PCIE_WIDTH, .verdict = dozing || unsure ? TPV_WARN : TPV_HARDWARE,
                     .remedy =
-                        unsure ? "If the host's slot is that narrow, waive pcie-width." : reseat,
+                        unsure ? "If the host's slot is that narrow, waive pcie-width." : NULL,
                     .evidence = { TPV_FIGURE("width_lanes", pcie->width.value),
                                   TPV_FIGURE("max_width_lanes", pcie->max_width.value) }),
         "the PCIe link width is x%" PRIu64 " of x%" PRIu64 "%s%s", pcie->width.value,
@@ -134,10 +132,8 @@ static void judge_nvlinks(struct tpv_judge *judge, const struct tpv_nvlink_state
 
 static void judge_registration(struct tpv_judge *judge, const struct tpv_fabric_state *fabric)
 {
-    static const char remedy[] = "Start Fabric Manager, and read its log.";
-
     if (fabric->state.value == TPV_FABRIC_NOT_STARTED)
-        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_REGISTRATION, .remedy = remedy),
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_REGISTRATION),
                        "fabric registration has not started");
     else if (fabric->state.value == TPV_FABRIC_STARTING)
         tpv_judge_find(
@@ -147,25 +143,24 @@ static void judge_registration(struct tpv_judge *judge, const struct tpv_fabric_
             "fabric registration is still in progress");
     else if (fabric->status != 0)
         tpv_judge_find(judge,
-                       TPV_FINDING(TPV_ID_FABRIC_REGISTRATION, .remedy = remedy,
+                       TPV_FINDING(TPV_ID_FABRIC_REGISTRATION,
                                    .evidence = { TPV_FIGURE("nvml_error_code", fabric->status) }),
                        "fabric registration has failed with NVML error %d", fabric->status);
 }
 
 static void judge_fabric_health(struct tpv_judge *judge, const struct tpv_fabric_state *fabric)
 {
-    static const char remedy[] = "Tell the administrator of the NVLink fabric.";
     const unsigned configuration = fabric->health.value >> 8 & 0xf;
 
     if (tpv_fabric_flag(fabric, TPV_FABRIC_DEGRADED))
-        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_HEALTH, .remedy = remedy),
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_HEALTH),
                        "the fabric's bandwidth is degraded");
     if (tpv_fabric_flag(fabric, TPV_FABRIC_UNHEALTHY))
-        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_HEALTH, .remedy = remedy),
+        tpv_judge_find(judge, TPV_FINDING(TPV_ID_FABRIC_HEALTH),
                        "a route of the fabric is unhealthy");
     if (configuration >= 2)
         tpv_judge_find(judge,
-                       TPV_FINDING(TPV_ID_FABRIC_HEALTH, .verdict = TPV_SETUP, .remedy = remedy,
+                       TPV_FINDING(TPV_ID_FABRIC_HEALTH, .verdict = TPV_SETUP,
                                    .evidence = { TPV_FIGURE("configuration_code", configuration) }),
                        "the fabric's configuration is incorrect (code %u)", configuration);
     if (tpv_fabric_recovering(fabric))

@@ -303,8 +303,21 @@ START_TEST(every_parameter_of_a_drill_reaches_its_field)
 }
 END_TEST
 
+START_TEST(a_threshold_is_kept_as_a_number)
+{
+    struct tpv_settings settings = { 0 };
+
+    set_option(&settings, "threshold",
+               "straggler-percent:80, leftover-wait-seconds=0.5, straggler-percent:2.5");
+    ck_assert_double_eq(tpv_threshold(&settings, TPV_THRESHOLD_STRAGGLER), 2.5);
+    ck_assert_double_eq(tpv_threshold(&settings, TPV_THRESHOLD_LEFTOVER_WAIT), 0.5);
+    ck_assert_double_eq(tpv_threshold(&settings, TPV_THRESHOLD_MEMORY_WARN), 75);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_threshold_is_kept_as_a_number);
     tcase_add_checked_fixture(tests, begin, end);
     tcase_add_loop_test(tests, options_give_their_value, 0, TPV_COUNT(accepted));
     tcase_add_loop_test(tests, bad_options_are_refused_with_the_cause, 0, TPV_COUNT(refused));

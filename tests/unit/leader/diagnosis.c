@@ -566,8 +566,25 @@ START_TEST(the_interface_is_picked_as_nccl_picks_it)
 }
 END_TEST
 
+static void time_runs_out(struct tpv_trial *trial)
+{
+    interrupt(trial, NULL);
+    trial->ending = TPV_ENDING_TIMED_OUT;
+}
+
+START_TEST(a_run_that_still_progresses_at_the_timeout_is_untested)
+{
+    make_job(1, 2, "collectives");
+    sabotage = time_runs_out;
+    diagnose();
+    expect("untested", "^untested .. .. the timeout of 300 s ran out.*longer --timeout");
+    ck_assert_int_eq(trials_run, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_run_that_still_progresses_at_the_timeout_is_untested);
     tcase_add_checked_fixture(tests, NULL, tear_down);
     tcase_add_loop_test(tests, a_hang_behind_acs_or_an_iommu_is_the_sites_mistake, 2, 5);
     tcase_add_test(tests, the_same_hang_without_obstacles_is_the_link);

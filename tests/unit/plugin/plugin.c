@@ -1,4 +1,5 @@
 /* The plugin's parsers, and its children. */
+#include "common/base/clock.h"
 #include "common/base/command.h"
 #include "common/base/text.h"
 #include "common/handoff/relay.h"
@@ -287,8 +288,19 @@ START_TEST(a_status_that_was_lost_is_not_success)
 }
 END_TEST
 
+START_TEST(a_command_of_slurms_that_fails_is_slurms_silence)
+{
+    const struct tpv_slurm slurm = { "/bin", .deadline = tpv_now() + 10 };
+    struct tpv_error err;
+
+    ck_assert_int_eq(tpv_slurm_call(&slurm, TPV_WORDS("false"), NULL, &err), -1);
+    expect_error(&err, TPV_ID_SLURM_SILENT);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_command_of_slurms_that_fails_is_slurms_silence);
     tcase_add_test(tests, a_status_that_was_lost_is_not_success);
     tcase_add_test(tests, relay_labels_our_lines_and_drops_the_rest);
     tcase_add_loop_test(tests, relay_of_any_bytes_is_bounded_and_clean, 0, 100);

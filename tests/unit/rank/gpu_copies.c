@@ -1,5 +1,6 @@
 /* host-copy, peer-copy and the judgement of speeds. */
 #include "common/base/text.h"
+#include "rank/checks/collectives/floor.h"
 #include "rank/checks/device/speed.h"
 #include "tests/support/pretend.h"
 #include "tests/support/suite.h"
@@ -251,8 +252,28 @@ START_TEST(slow_link_drains_only_beside_a_fast_nvlink)
 }
 END_TEST
 
+static int all_reduce_at_chosen_rate(struct tpv_run *run, struct tpv_result *res,
+                                     struct tpv_error *err)
+{
+    return tpv_sweep_apply_floor(run, TPV_GIB, gbps[0], res, err);
+}
+
+START_TEST(an_all_reduce_under_half_of_the_nvlinks_rate_warns)
+{
+    gbps[0] = _i ? 230 : 240;
+    pretend.harness.ranks = 2;
+    pretend.ceilings = (struct tpv_ceilings){ .nvlink_gbps = 478 };
+    ck_assert_int_eq(pretend_run(&(struct tpv_check){ .run = all_reduce_at_chosen_rate }), 0);
+    if (_i)
+        ck_assert_double_eq(expect_finding(0, TPV_WARN, "under 50%")->evidence[0].value, 230);
+    else
+        expect_no_finding(0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, an_all_reduce_under_half_of_the_nvlinks_rate_warns, 0, 2);
     tcase_add_loop_test(tests, slowness_is_hardware_only_with_evidence, 0, TPV_COUNT(speeds));
     tcase_add_loop_test(tests, slow_host_copy_needs_a_degraded_link_to_drain, 0, TPV_COUNT(pcie));
     tcase_add_loop_test(tests, damaged_host_copy_names_its_direction, 0, 2);

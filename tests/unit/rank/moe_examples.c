@@ -215,7 +215,7 @@ static int run_moe(struct tpv_run *run, struct tpv_result *res, struct tpv_error
         tpv_moe_execute(tile.comm, mp_group, c, 1, err) < 0 ||
         tpv_mirror_download(&mirror, res, err) < 0)
         return -1;
-    tpv_moe_judge(c, &mirror, res);
+    tpv_moe_compare(c, &mirror, res);
     tpv_mirror_close(&mirror);
     return 0;
 }

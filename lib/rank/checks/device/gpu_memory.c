@@ -90,7 +90,7 @@ static const char *find_cause(const struct memory_test *t, struct tpv_ceilings *
     return ceilings->handicap;
 }
 
-static int judge_bandwidth(struct memory_test *t, double gbps, struct tpv_error *err)
+static int rate_bandwidth(struct memory_test *t, double gbps, struct tpv_error *err)
 {
     const struct tpv_settings *settings = t->run->settings;
     const struct tpv_device *dev = t->run->dev;
@@ -104,7 +104,7 @@ static int judge_bandwidth(struct memory_test *t, double gbps, struct tpv_error 
     while (tpv_speed_again(settings, &speed, gbps))
         if (sweep(t, TPV_MIN(BURST_BYTES, t->region.bytes), BURSTS, &gbps, err) < 0)
             return -1;
-    if (speed.attempts > 1 && tpv_region_judge(&t->region, "a pattern", t->res, err) < 0)
+    if (speed.attempts > 1 && tpv_region_report_damage(&t->region, "a pattern", t->res, err) < 0)
         return -1;
     if (tpv_speed_verdict(settings, &speed) != TPV_PASS)
         speed.cause = find_cause(t, &ceilings);
@@ -126,13 +126,13 @@ static int test_share(void *arg, struct tpv_error *err)
     if (sweep(t, t->region.bytes, 2, &gbps, err) < 0)
         return -1;
 
-    const int damaged = tpv_region_judge(&t->region, "a pattern", t->res, err);
+    const int damaged = tpv_region_report_damage(&t->region, "a pattern", t->res, err);
 
     if (damaged < 0)
         return -1;
     t->res->cases += 2;
     report_coverage(t);
-    return damaged ? 0 : judge_bandwidth(t, gbps, err); /* counting damage takes time */
+    return damaged ? 0 : rate_bandwidth(t, gbps, err); /* counting damage takes time */
 }
 
 /* The quick checks need far less than TPV_REGION_ROOM. Not so NCCL between real GPUs, whose buffers

@@ -101,8 +101,8 @@ static bool short_of(int now, int most)
 
 /* A busy host or a shared PCIe switch cannot be ruled out from here, but neither degrades the
  * link. So the link is the witness. */
-static void judge(const struct host_copy_test *t, enum copy_direction direction,
-                  struct tpv_speed *speed)
+static void report_rate(const struct host_copy_test *t, enum copy_direction direction,
+                        struct tpv_speed *speed)
 {
     const struct tpv_ceilings *link = &t->link;
     char witness[128] = "";
@@ -138,13 +138,13 @@ static int test_direction(struct host_copy_test *t, enum copy_direction directio
     } while (damage.wrong == 0 && tpv_speed_again(t->run->settings, &speed, gbps));
     t->res->cases++;
     if (damage.wrong == 0) {
-        judge(t, direction, &speed);
+        report_rate(t, direction, &speed);
         return 0;
     }
     tpv_result_add(t->res,
                    TPV_FINDING(TPV_ID_WRONG_DATA,
                                .remedy = "Reseat the GPU, and test its memory and the host's.",
-                               .evidence = { TPV_FIGURE("wrong_cells", damage.wrong) }),
+                               .evidence = { TPV_FIGURE("wrong_words", damage.wrong) }),
                    "%s arrived with %s", directions[direction].subject,
                    tpv_damage_text(&damage).text);
     return 0;

@@ -82,5 +82,5 @@ int tpv_march_end(const struct tpv_march *march, struct tpv_region *region, stru
 {
     if (tpv_region_pass(region, TPV_MEMORY_VERIFY, march->left, err) < 0)
         return -1;
-    return tpv_region_judge(region, march->name, res, err);
+    return tpv_region_report_damage(region, march->name, res, err);
 }

@@ -16,7 +16,7 @@ struct tpv_march {
 int tpv_march_begin(struct tpv_march *march, struct tpv_region *region, uint64_t seed,
                     unsigned round, struct tpv_error *err);
 
-/* Returns as tpv_region_judge does. */
+/* Returns as tpv_region_report_damage does. */
 int tpv_march_end(const struct tpv_march *march, struct tpv_region *region, struct tpv_result *res,
                   struct tpv_error *err);
 

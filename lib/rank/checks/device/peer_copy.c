@@ -175,7 +175,7 @@ static void report_damage(const struct peer_copy_test *t, int from, const struct
                         .remedy =
                             "Reset both GPUs. If it returns, check the NVLink bridge or board.",
                         .scope = TPV_SCOPE_LINK, .peer = job_rank(t, from),
-                        .evidence = { TPV_FIGURE("wrong_cells", damage->wrong) }),
+                        .evidence = { TPV_FIGURE("wrong_words", damage->wrong) }),
             "a copy over NVLink arrived with %s", what.text);
         return;
     }
@@ -185,7 +185,7 @@ static void report_damage(const struct peer_copy_test *t, int from, const struct
         tpv_result_add(t->res,
                        TPV_FINDING(TPV_ID_PEER_ACCESS_BLOCKED, .scope = TPV_SCOPE_LINK,
                                    .peer = job_rank(t, from),
-                                   .evidence = { TPV_FIGURE("wrong_cells", damage->wrong) }),
+                                   .evidence = { TPV_FIGURE("wrong_words", damage->wrong) }),
                        "a copy over PCIe arrived with %s; %s", what.text, obstacles);
     else
         tpv_result_wrong(t->res, "a copy from rank %d arrived with %s", job_rank(t, from),

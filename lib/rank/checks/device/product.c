@@ -132,8 +132,8 @@ static int enqueue_batch(struct tpv_product *product, struct tpv_error *err)
 
 /* Software gives the same result for the same operands, so only results that differ from each
  * other convict the hardware. */
-static bool judge(const struct tpv_product *product, const struct tpv_tally *tallies,
-                  struct tpv_result *res)
+static bool report_wrong_runs(const struct tpv_product *product, const struct tpv_tally *tallies,
+                              struct tpv_result *res)
 {
     const struct tpv_tally *bad = NULL;
     bool alike = true;
@@ -176,7 +176,7 @@ static int settle_batch(struct tpv_product *product, struct tpv_result *res, str
         return -1;
     product->done += BATCH;
     product->tflops = 2e-12 * p->side * p->side * p->depth / seconds[BATCH / 2];
-    return judge(product, tallies, res);
+    return report_wrong_runs(product, tallies, res);
 }
 
 int tpv_product_sustain(struct tpv_product *product, uint64_t seed, double seconds,

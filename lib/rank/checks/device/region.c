@@ -192,8 +192,8 @@ static uintptr_t address_of(const struct tpv_region *region, size_t offset)
     return (uintptr_t)region->pieces[i].memory + (offset - region->pieces[i].offset);
 }
 
-int tpv_region_judge(struct tpv_region *region, const char *pattern_name, struct tpv_result *res,
-                     struct tpv_error *err)
+int tpv_region_report_damage(struct tpv_region *region, const char *pattern_name,
+                             struct tpv_result *res, struct tpv_error *err)
 {
     struct tpv_tally tally;
 
@@ -207,7 +207,7 @@ int tpv_region_judge(struct tpv_region *region, const char *pattern_name, struct
             TPV_ID_WRONG_DATA,
             .remedy = "Reset the GPU, which remaps bad rows, and test it again. Replace it if the "
                       "fault returns.",
-            .evidence = { TPV_FIGURE("wrong_cells", tally.wrong),
+            .evidence = { TPV_FIGURE("wrong_words", tally.wrong),
                           TPV_FIGURE("tested_bytes", region->bytes) }),
         "memory does not hold %s: %s of %s tested; first bad address 0x%" PRIxPTR, pattern_name,
         tpv_damage_text(&tally).text, TPV_SIZE(region->bytes),

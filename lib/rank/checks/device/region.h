@@ -42,7 +42,7 @@ int tpv_region_spread(struct tpv_region *region, struct tpv_memory_pattern patte
                       struct tpv_error *err);
 
 /* Waits for the passes. Returns 1 if one saw damage, which is then a finding; 0 if not; or -1. */
-int tpv_region_judge(struct tpv_region *region, const char *pattern_name, struct tpv_result *res,
-                     struct tpv_error *err);
+int tpv_region_report_damage(struct tpv_region *region, const char *pattern_name,
+                             struct tpv_result *res, struct tpv_error *err);
 
 #endif

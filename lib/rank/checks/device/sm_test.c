@@ -88,14 +88,14 @@ static void run_on_host(const void *untyped)
 static const struct tpv_kernel kernel = { "stress", "tpv_sm_test", sizeof(struct tpv_sm_args),
                                           run_on_host };
 
-struct sitting {
+struct sm_run {
     struct tpv_sm_problem problems[TPV_SM_UNITS];
     size_t blocks;
     struct tpv_sm_record records[];
 };
 
 /* The records start as zeros, so a block that never ran has no units. */
-static int launch(struct tpv_run *run, struct sitting *s, struct tpv_error *err)
+static int launch(struct tpv_run *run, struct sm_run *s, struct tpv_error *err)
 {
     const size_t bytes = s->blocks * sizeof s->records[0];
     const struct tpv_grid grid = { .blocks = (unsigned)s->blocks, .threads = 32 * TPV_SM_WARPS };
@@ -116,7 +116,7 @@ static int launch(struct tpv_run *run, struct sitting *s, struct tpv_error *err)
     return tpv_device_read(run->dev, s->records, records, bytes, err);
 }
 
-static void count_reached(const struct sitting *s, struct tpv_sm_outcome *out)
+static void count_reached(const struct sm_run *s, struct tpv_sm_outcome *out)
 {
     bool seen[MOST_SMS] = { false };
 
@@ -147,7 +147,7 @@ static void name_sms(const bool *faulty, int count, char *text, size_t size)
 
 /* Faulty SMs disagree with the others. Where all give one wrong answer, they did as they were
  * told, and the driver's compiler or the operands' way to the GPU is as likely at fault. */
-static bool judge_unit(const struct sitting *s, int unit, struct tpv_result *res)
+static bool report_wrong_sms(const struct sm_run *s, int unit, struct tpv_result *res)
 {
     const uint64_t expected = digest_of(&s->problems[unit]);
     const struct tpv_sm_record *first = NULL;
@@ -201,7 +201,7 @@ int tpv_sm_test(struct tpv_run *run, uint64_t seed, int waves, struct tpv_sm_out
 {
     const size_t blocks = (size_t)waves * (size_t)run->dev->sm_count;
     const size_t mark = tpv_scratch_mark(run);
-    struct sitting *s = malloc(sizeof *s + blocks * sizeof s->records[0]);
+    struct sm_run *s = malloc(sizeof *s + blocks * sizeof s->records[0]);
 
     *out = (struct tpv_sm_outcome){ 0 };
     if (!s)
@@ -215,7 +215,7 @@ int tpv_sm_test(struct tpv_run *run, uint64_t seed, int waves, struct tpv_sm_out
     if (status == 0)
         count_reached(s, out);
     for (int unit = 0; unit < out->units; unit++)
-        out->wrong |= judge_unit(s, unit, res);
+        out->wrong |= report_wrong_sms(s, unit, res);
     tpv_scratch_rewind(run, mark);
     free(s);
     return status;

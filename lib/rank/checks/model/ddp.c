@@ -131,7 +131,7 @@ static int train(const struct network *net, struct tpv_error *err)
     return 0;
 }
 
-static void judge_values(const struct network *net, struct tpv_comparison *comparison)
+static void compare_values(const struct network *net, struct tpv_comparison *comparison)
 {
     const struct tpv_dense *root = net->model->layers[net->rank % net->model->mp];
     struct tpv_ddp_expected expected;
@@ -157,8 +157,8 @@ static void judge_values(const struct network *net, struct tpv_comparison *compa
 
 /* Replicas whose gradients differ in the last bit drift apart. The digests go round the path under
  * test. */
-static int judge_agreement(const struct network *net, const struct tpv_comparison *comparison,
-                           struct tpv_error *err)
+static int compare_ranks(const struct network *net, const struct tpv_comparison *comparison,
+                         struct tpv_error *err)
 {
     const struct tpv_team *team = &net->groups[TPV_TAG_WORLD]->team;
     uint64_t mine[TPV_TAG_NONE + 1] = { 0 }, all[TPV_TILE_MOST][TPV_COUNT(mine)];
@@ -180,8 +180,8 @@ static int judge_agreement(const struct network *net, const struct tpv_compariso
     return 0;
 }
 
-static int train_and_judge(struct network *net, struct tpv_result *res, double *worst,
-                           struct tpv_error *err)
+static int train_and_compare(struct network *net, struct tpv_result *res, double *worst,
+                             struct tpv_error *err)
 {
     struct tpv_comparison comparison = { &net->mirror, res };
 
@@ -190,9 +190,9 @@ static int train_and_judge(struct network *net, struct tpv_result *res, double *
         tpv_mirror_download(&net->mirror, res, err) < 0)
         return -1;
     snprintf(comparison.label, sizeof comparison.label, "mp %d", net->model->mp);
-    judge_values(net, &comparison);
+    compare_values(net, &comparison);
     *worst = fmax(*worst, comparison.worst);
-    return judge_agreement(net, &comparison, err);
+    return compare_ranks(net, &comparison, err);
 }
 
 int tpv_ddp_case(struct tpv_run *run, const struct tpv_ddp_model *model,
@@ -210,7 +210,7 @@ int tpv_ddp_case(struct tpv_run *run, const struct tpv_ddp_model *model,
     int rc = tpv_mirror_open(&net.mirror, run, TPV_DDP_SCRATCH, err);
 
     if (rc == 0)
-        rc = train_and_judge(&net, res, worst, err);
+        rc = train_and_compare(&net, res, worst, err);
     tpv_mirror_close(&net.mirror);
     tpv_scratch_rewind(run, mark);
     return rc;

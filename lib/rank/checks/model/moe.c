@@ -71,7 +71,7 @@ static int play(struct moe_round *round, struct tpv_result *res, struct tpv_erro
         tpv_mirror_download(&round->mirror, res, err) < 0)
         return -1;
     for (int i = 0; i < round->count; i++)
-        round->worst = fmax(round->worst, tpv_moe_judge(&round->cases[i], &round->mirror, res));
+        round->worst = fmax(round->worst, tpv_moe_compare(&round->cases[i], &round->mirror, res));
     round->passes += (unsigned)round->count * TPV_MOE_PASSES;
     return 0;
 }

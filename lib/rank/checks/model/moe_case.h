@@ -30,7 +30,7 @@ int tpv_moe_execute(struct tpv_comm *comm, struct tpv_comm *mp_group,
                     const struct tpv_moe_case *cases, int count, struct tpv_error *err);
 
 /* After the mirror's download. Returns the largest error that passed, as a share of its limit. */
-double tpv_moe_judge(const struct tpv_moe_case *c, const struct tpv_mirror *mirror,
-                     struct tpv_result *res);
+double tpv_moe_compare(const struct tpv_moe_case *c, const struct tpv_mirror *mirror,
+                       struct tpv_result *res);
 
 #endif

@@ -123,9 +123,9 @@ static int meet(struct reach_test *p, int peer, struct tpv_error *err)
     const struct tpv_run *run = p->run;
     const int members[] = { TPV_MIN(run->rank, peer), TPV_MAX(run->rank, peer) };
     const int other = run->rank < peer;
-    struct post posts[2];
+    struct post posts[2] = { 0 };
     struct tpv_team pair;
-    int results[2];
+    int results[2] = { 0 };
 
     if (tpv_team_subset(&pair, &run->team, members, 2, err) < 0)
         return -1;

@@ -42,7 +42,7 @@ static bool find_obstacles(const struct access *a, int low, int high, char *text
            tpv_survey_nvlink_gbps(settings, &gpus[low], &gpus[high]) <= 0;
 }
 
-static void judge_pair(const struct access *a, int me, int other, struct tpv_result *res)
+static void report_pair(const struct access *a, int me, int other, struct tpv_result *res)
 {
     static const char *const symptoms[] = { "reads from", "writes by", "flags from" };
     const struct tpv_probe_link *link = link_of(a, me, other);
@@ -87,7 +87,7 @@ static int probe_pairs(struct access *a, struct tpv_result *res, struct tpv_erro
     if (tpv_probe_links(a->run, a->group, a->links, res, err) < 0)
         return -1;
     for (int other = 0; other < locals; other++)
-        judge_pair(a, me, other, res);
+        report_pair(a, me, other, res);
     for (int pair = 0; pair < locals * locals; pair++)
         res->cases += a->links[pair].probed;
     retire_broken_group(a);

@@ -1,4 +1,4 @@
-#include "tests/support/findings.h"
+#include "tests/support/expect.h"
 
 #include "common/base/text.h"
 #include "common/config/options.h"
@@ -7,9 +7,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const char *path;
+
+/* Before any test clears its environment. */
+__attribute__((constructor)) static void find_list(void)
+{
+    path = getenv("TPV_PROVOKED");
+}
+
 void note_provoked(enum tpv_id id, enum tpv_verdict verdict)
 {
-    const char *path = getenv("TPV_PROVOKED");
     FILE *file = path ? fopen(path, "ae") : NULL;
 
     if (!file)

@@ -1,4 +1,4 @@
-#include "cmd/findings.h"
+#include "cmd/list_findings.h"
 
 #include "common/base/text.h"
 #include "common/config/options.h"

@@ -1,6 +1,6 @@
 /* tp-validate findings [ID] */
-#ifndef TPV_CMD_FINDINGS_H
-#define TPV_CMD_FINDINGS_H
+#ifndef TPV_CMD_LIST_FINDINGS_H
+#define TPV_CMD_LIST_FINDINGS_H
 
 #include "tpvalidate.h"
 

@@ -1,6 +1,6 @@
 /* For tests of findings and of the settings that govern them. */
-#ifndef TPV_TESTS_SUPPORT_FINDINGS_H
-#define TPV_TESTS_SUPPORT_FINDINGS_H
+#ifndef TPV_TESTS_SUPPORT_EXPECT_H
+#define TPV_TESTS_SUPPORT_EXPECT_H
 
 #include "common/model/result.h"
 
