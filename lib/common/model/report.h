@@ -73,6 +73,7 @@ struct tpv_report {
     /* Not stored. */
     struct tpv_waivers waivers;
     bool leader, node_leader, verbose;
+    const char **handed_out; /* tpv_report_finding's text for each field of each finding */
 };
 
 /* The message stands as given, so it names the culprit itself. Keeps the findings in order of

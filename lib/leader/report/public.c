@@ -93,10 +93,22 @@ const char *tpv_report_finding(tpv_report *report, size_t index, const char *fie
         { "adapters", .names = finding->adapters },
     };
 
-    for (size_t i = 0; i < TPV_COUNT(fields); i++)
-        if (strcmp(field, fields[i].name) == 0)
-            return fields[i].text ? fields[i].text
-                                  : joined(&report->pool, fields[i].ranks, fields[i].names);
+    for (size_t i = 0; i < TPV_COUNT(fields); i++) {
+        if (strcmp(field, fields[i].name) != 0)
+            continue;
+        if (fields[i].text)
+            return fields[i].text;
+        if (!report->handed_out)
+            report->handed_out = tpv_pool_alloc(&report->pool, (size_t)report->findings.count,
+                                                TPV_COUNT(fields) * sizeof(char *));
+        if (!report->handed_out)
+            return NULL;
+
+        const char **text = &report->handed_out[index * TPV_COUNT(fields) + i];
+        if (!*text)
+            *text = joined(&report->pool, fields[i].ranks, fields[i].names);
+        return *text;
+    }
     return NULL;
 }
 

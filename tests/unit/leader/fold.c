@@ -99,6 +99,7 @@ START_TEST(equal_findings_merge_and_the_gravest_leads)
     ck_assert_uint_eq(tpv_report_findings(report), 3);
     ck_assert_str_eq(tpv_report_finding(report, 0, "message"), "n2 GPUs 0-1: braked");
     ck_assert_str_eq(tpv_report_finding(report, 0, "gpus"), "GPU-2,GPU-3");
+    ck_assert_ptr_eq(tpv_report_finding(report, 0, "gpus"), tpv_report_finding(report, 0, "gpus"));
     ck_assert_str_eq(tpv_report_finding(report, 1, "message"), "odd?setting ?");
     ck_assert_str_eq(tpv_report_finding(report, 1, "nodes"), "");
     ck_assert_str_eq(tpv_report_finding(report, 2, "message"), "n[1-2]: small");
