@@ -124,7 +124,7 @@ full_sums_that_are_wrong_only_across_nodes_are_the_software() {
 
 full_an_interface_that_a_prefix_matches_by_mistake_is_named() {
     NCCL_SOCKET_IFNAME=bond0 across 2
-    expect_nodes setup '[["n1"], ["n2"]]'
+    expect_nodes setup '[[], []]' # a mistake that every node shares has no culprit
     expect_finding setup 'n2: NCCL would use bond0.7 \(10.78.2.1\).*as a prefix.*leading ='
 }
 

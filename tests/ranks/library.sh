@@ -22,7 +22,8 @@ test_a_rank_outside_its_world_is_untested() {
 }
 
 test_a_pmix_that_is_not_there_is_a_mistake_in_the_set_up() {
-    PMIX_NAMESPACE=gone PMIX_RANK=0 PMIX_SERVER_TMPDIR=$PWD validate "${brief[@]}"
+    # A PMIx_Init that fails leaks a few bytes of its own.
+    ASAN_OPTIONS=detect_leaks=0 PMIX_NAMESPACE=gone PMIX_RANK=0 PMIX_SERVER_TMPDIR=$PWD validate "${brief[@]}"
     expect_status 4
     expect_json '[.findings[].id] == ["pmix"]'
 }
