@@ -10,6 +10,16 @@ users=(nobody daemon bin)
 id_of() { squeue -h -t all -n "$1" -o %A | grep . >"$1.id"; }
 has_left() { [[ -z $(squeue -h -j "$1" 2>&1) ]]; }
 
+# An order that a stalled controller gets may be carried out and still fail, so the state decides.
+# is_done STATES COMMAND... JOB
+is_done() {
+    local state
+    "${@:2}" 2>>orders.err && return
+    state=$(squeue -h -t all -j "${*: -1}" -o %T 2>>orders.err) && [[ $state =~ ^($1)$ ]] &&
+        echo "${*:2} failed, and the job is $state" >&2
+}
+ended='COMPLETING|COMPLETED|CANCELLED|FAILED'
+
 # processes_of JOB PATTERN: of those that this cluster runs for that job, its prolog included.
 processes_of() {
     local pid
@@ -23,16 +33,21 @@ processes_of() {
 disturb() {
     local victim
     case $1 in
-    warning) scancel --signal=USR1 "$2" ;;
-    suspension) scontrol suspend "$2" && sleep $((1 + RANDOM % 4)) && wait_until 60 scontrol resume "$2" ;;
-    stall) flock -n stalling bash -c "$(declare -f stall); cluster=$cluster; stall 4; wait" ;;
-    scancel) wait_until 60 scancel "$2" ;;
-    TERM | INT | KILL) if [[ -n $3 ]]; then kill -s "$1" "$3"; else scancel --full --signal="$1" "$2"; fi ;;
-    rank | task)
-        victim=$(processes_of "$2" "$([[ $1 == rank ]] && echo '^tpv-rank' || echo bin/tp-validate)" | shuf -n 1)
-        [[ -z $victim ]] || kill -KILL "$victim"
+    warning) scancel --signal=USR1 "$2" 2>>orders.err ;;
+    suspension)
+        ! scontrol suspend "$2" 2>>orders.err || sleep $((1 + RANDOM % 4))
+        wait_until 60 is_done "RUNNING|PENDING|CONFIGURING|$ended" scontrol resume "$2"
         ;;
-    esac 2>/dev/null || true
+    stall) flock -n stalling bash -c "$(declare -f stall); cluster=$cluster; stall 4; wait" ;;
+    scancel) wait_until 60 is_done "$ended" scancel "$2" ;;
+    TERM | INT | KILL)
+        if [[ -n $3 ]]; then kill -s "$1" "$3"; else scancel --full --signal="$1" "$2"; fi 2>>orders.err
+        ;;
+    rank | task)
+        victim=$(processes_of "$2" "$([[ $1 == rank ]] && echo '^tpv-rank' || echo bin/tp-validate)" | shuf -n 1) 2>>orders.err
+        [[ -z $victim ]] || kill -KILL "$victim" 2>>orders.err
+        ;;
+    esac || true
 }
 
 # one_job USER NAME: appends what was done, and whether the program ran, to ./results.
