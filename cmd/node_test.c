@@ -76,13 +76,27 @@ static void *end_if_late(void *unused)
     _exit(0);
 }
 
+static double margin_of(double limit)
+{
+    return TPV_MIN(MARGIN_SHARE * limit, LONGEST_MARGIN);
+}
+
+/* Without the plugin's help an srun may give up on a prolog, and so fail a healthy job. */
+static double seconds_until_srun_leaves(void)
+{
+    const bool hurried = node.settings.when == TPV_WHEN_PROLOG && !getenv(TPV_ENV_SRUN_WAITS);
+    const double limit = hurried ? tpv_launch_limit() : INFINITY;
+
+    return TPV_MAX(limit - 2 * margin_of(limit) - tpv_script_age(), 1e-3);
+}
+
 static void set_deadlines(void)
 {
     const enum tpv_when when = node.settings.when;
     const double limit = is_for_a_job()            ? tpv_script_limit(when)
                          : when == TPV_WHEN_HEALTH ? HEALTH_CHECK_SECONDS
                                                    : INFINITY;
-    const double margin = TPV_MIN(MARGIN_SHARE * limit, LONGEST_MARGIN);
+    const double margin = margin_of(limit);
     pthread_t watchdog;
 
     node.began = tpv_now();
@@ -106,8 +120,9 @@ static void await_health_check(void)
         tpv_sleep(0.05);
 }
 
-static tpv_report *test(tpv_config *config)
+static tpv_report *test(tpv_config *config, double soft_limit)
 {
+    tpv_config_set_soft_limit(config, soft_limit);
     tpv_config_set_occasion(config, tpv_when_word(node.settings.when),
                             TPV_MAX(node.test_by - tpv_now(), 1e-3));
     return tpv_validate(config);
@@ -175,7 +190,7 @@ static bool stays_unusable(tpv_config *config, tpv_report **report)
         tpv_sleep(AGAIN_SECONDS);
 
         /* One that is merely untested, as for lack of time, tells less than the first. */
-        tpv_report *next = test(config);
+        tpv_report *next = test(config, 0);
         if (!next || (tpv_report_status(next) == tpv_verdict_status(TPV_UNTESTED) &&
                       find(next, TPV_DRAINS_IF_LASTING) < 0)) {
             tpv_report_free(next);
@@ -238,7 +253,7 @@ int tpv_node_test_run(tpv_config *config,
     tpv_act_afresh(tpv_prolog_job(node.settings.when));
     await_health_check();
 
-    tpv_report *report = test(config);
+    tpv_report *report = test(config, seconds_until_srun_leaves());
     const bool faulty = report && find_fault(config, &report, &fault);
     if (atomic_exchange(&node.tested, true))
         pause(); /* the watchdog is ending the process */

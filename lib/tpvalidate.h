@@ -51,6 +51,10 @@ void tpv_config_on_assembly(tpv_config *config, void (*fn)(void *arg), void *arg
  * a rank count as hung any sooner. Returns 0, or -1. */
 int tpv_config_set_occasion(tpv_config *config, const char *when, double seconds);
 
+/* After that many seconds, unless 0, a run whose checks still make progress ends as "untested". One
+ * that has failed, or has stood still for half that time, goes on to its diagnosis. */
+void tpv_config_set_soft_limit(tpv_config *config, double seconds);
+
 /* How the tasks of a launcher without PMIx find each other: rank 0 publishes one line of text, and
  * every other task looks it up. That line admits to the run, so keep it from other users. */
 typedef struct tpv_bootstrap {

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "plugin/prolog_time.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
 #include "plugin/step_time.h"
@@ -14,7 +15,7 @@
 /* What Slurm may take, beyond the validator's own timeout, to start and to end a step. */
 #define GRACE_SECONDS 5.0
 
-/* Prologs run when a job's first step starts. */
+/* For the site's other prologs, which run when a job's first step starts. */
 #define LAUNCH_SECONDS 60.0
 
 /* How long a signal waits for the tasks to leave PMIx. srun ends them with SIGKILL, and that must
@@ -36,7 +37,7 @@ static const struct way {
 struct attempt {
     struct way way;
     bool first;
-    double timeout;
+    double timeout, launch_limit;
     double began, started; /* srun, and the first task */
     bool timed_out, was_paused;
     int status; /* srun's */
@@ -117,14 +118,15 @@ static double allow_for_pause(struct tpv_gate *gate, struct attempt *attempt)
     if (attempt->was_paused)
         return GRACE_SECONDS;
     if (was_paused || gate->job.info->suspend_time != last_change)
-        return TPV_MAX(attempt->timeout, attempt->started ? 0 : LAUNCH_SECONDS) + GRACE_SECONDS;
+        return TPV_MAX(attempt->timeout, attempt->started ? 0 : attempt->launch_limit) +
+               GRACE_SECONDS;
     return 0;
 }
 
 static void follow(struct tpv_gate *gate, struct attempt *attempt)
 {
     struct tpv_listener *listener = &gate->listener;
-    double deadline = tpv_now() + TPV_MAX(attempt->timeout, LAUNCH_SECONDS);
+    double deadline = tpv_now() + TPV_MAX(attempt->timeout, attempt->launch_limit);
     char buffer[4096];
 
     while (!has_answered(listener) && (!listener->stalled || listener->has_speaker)) {
@@ -185,8 +187,8 @@ void tpv_attempt_finish(struct tpv_gate *gate, bool start_program)
 
 static int run(struct tpv_gate *gate, struct attempt *attempt, struct tpv_error *err)
 {
-    *attempt =
-        (struct attempt){ attempt->way, attempt->first, attempt->timeout, .began = tpv_now() };
+    *attempt = (struct attempt){ attempt->way, attempt->first, attempt->timeout,
+                                 attempt->launch_limit, .began = tpv_now() };
     tpv_listener_reset(&gate->listener);
     gate->listener.quiet = true; /* until a task starts: another way may yet work */
     if (tpv_signal_caught())
@@ -233,7 +235,8 @@ static int explain(const struct tpv_gate *gate, const struct attempt *attempt, c
 int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)
 {
     const struct tpv_listener *listener = &gate->listener;
-    struct attempt attempt = { ways[0], .first = true, .timeout = gate->request.settings.timeout };
+    struct attempt attempt = { ways[0], .first = true, .timeout = gate->request.settings.timeout,
+                               .launch_limit = LAUNCH_SECONDS + tpv_prolog_seconds(gate->site) };
     char refusal[sizeof listener->complaint] = "";
     size_t way = 0;
     int repeats = 0;

@@ -10,6 +10,7 @@
 #include "common/slurmctl/script_limit.h"
 #include "common/slurmctl/slurm.h"
 #include "plugin/job_items.h"
+#include "plugin/prolog_time.h"
 #include "plugin/slurm_log.h"
 
 #include <errno.h>
@@ -18,9 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-/* The command may test three times over, and wait for a health check and for Slurm. */
-#define LONGEST_RUN(timeout) (3 * (timeout) + 200)
 
 /* Of slurmd's limit. The command keeps a wider margin, so this ends only one that is stuck. */
 #define MARGIN_SHARE 0.125
@@ -40,6 +38,7 @@ static void make_environment(struct tpv_strings *env, const struct tpv_site *sit
     tpv_strings_add(env, TPV_ENV_CONTEXT "=%s",
                     when == TPV_WHEN_PROLOG ? TPV_CONTEXT_PROLOG : TPV_CONTEXT_EPILOG);
     tpv_strings_add(env, TPV_ENV_STATE "=%s", site->state);
+    tpv_strings_add(env, TPV_ENV_SRUN_WAITS "=1");
     for (size_t i = 0; i < TPV_COUNT(kept); i++)
         if (getenv(kept[i]))
             tpv_strings_add(env, "%s=%s", kept[i], getenv(kept[i]));
@@ -64,10 +63,10 @@ static int run(const struct tpv_strings *argv, const struct tpv_site *site,
 
     make_environment(&env, site, settings->when);
     const struct tpv_command command = { argv->list, env.list, NULL, leave_folder };
-    int status =
-        env.incomplete
-            ? -1
-            : tpv_child_run(&command, TPV_MIN(LONGEST_RUN(settings->timeout), left), &output);
+    int status = env.incomplete
+                     ? -1
+                     : tpv_child_run(&command, TPV_MIN(TPV_PROLOG_SECONDS(settings->timeout), left),
+                                     &output);
     const char *said = output ? output : "";
 
     if (tpv_has_summary(said))

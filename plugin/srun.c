@@ -6,6 +6,7 @@
 #include "plugin/job_items.h"
 #include "plugin/no_program.h"
 #include "plugin/once.h"
+#include "plugin/prolog_time.h"
 #include "plugin/srun_gate.h"
 #include "plugin/srun_line.h"
 
@@ -160,6 +161,7 @@ void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site)
     int program_words = 0;
     char **program;
 
+    tpv_prolog_make_srun_wait(site);
     if (!srun.wanted)
         return;
     *subject = (struct tpv_subject){ .job = tpv_job_number(spank, S_JOB_ID),

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "plugin/gate.h"
+#include "plugin/prolog_time.h"
 #include "plugin/signals.h"
 
 #include <pthread.h>
@@ -16,7 +17,7 @@
 #define TICK_SECONDS 0.0005
 
 /* More than the gate can take: questions to slurmctld, two tries, and the release. */
-#define HOLD_SECONDS(timeout) (2 * (timeout) + 12 * TPV_CONTROLLER_SECONDS + TPV_RELEASE_SECONDS)
+#define HOLD_SECONDS(one_try) (2 * (one_try) + 12 * TPV_CONTROLLER_SECONDS + TPV_RELEASE_SECONDS)
 
 enum stage { OPEN, HELD, SETTLED };
 
@@ -103,7 +104,8 @@ void tpv_srun_gate_open(const struct tpv_srun_gate *gate)
     /* No variable may change while the thread runs. */
     run.gate = *gate;
     tpv_gate_key(run.key);
-    snprintf(seconds, sizeof seconds, "%.0f", HOLD_SECONDS(gate->timeout));
+    snprintf(seconds, sizeof seconds, "%.0f",
+             HOLD_SECONDS(gate->timeout + tpv_prolog_seconds(gate->site)));
     setenv(TPV_ENV_HOLD, seconds, 1);
     setenv(TPV_ENV_HOLD_KEY, run.key, 1);
     tpv_signals_catch();

@@ -217,6 +217,48 @@ test_the_prolog_ends_before_slurms_limit() {
     expect_logged verdict=untested n1
 }
 
+# Each srun gives up on a launch after 4 s.
+test_srun_waits_for_a_long_prolog() {
+    STEPMGR='' own_cluster MessageTimeout=3 BatchStartTimeout=1
+    begin prolog=on
+    site_says backend=host checks=burn-in duration=5s
+    user srun -N2 --gres=gpu:1 echo ran
+    expect_equal "$status $(xargs <out)" "0 ran ran"
+    expect_logged 'verdict=pass .*when=prolog' n1 n2
+}
+
+full_the_gate_waits_for_a_long_prolog() {
+    for flags in Serial Alloc Alloc,NoHold; do
+        STEPMGR='' own_cluster "PrologFlags=$flags"
+        begin prolog=on
+        site_says backend=host checks=tp-allreduce
+        hook '[ "$SLURMD_NODENAME$SLURM_SCRIPT_CONTEXT" != n2prolog_slurmd ] || sleep 130'
+        submit -N2 --gres=gpu:1 --tp-validate=quick --wrap 'echo ran'
+        wait_until 200 job_has_ended
+        expect_equal "$flags $(job_field ExitCode) $(cat job.out) $(wc -l <job.err)" "$flags 0:0 ran 1"
+        rm job.out job.err
+        "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
+    done
+}
+
+test_the_script_ends_before_srun_gives_up_unless_the_node_is_suspect() {
+    STEPMGR='' with_scripts MessageTimeout=3 BatchStartTimeout=1
+    begin
+    site_says backend=host checks=burn-in duration=5s
+    user srun --gres=gpu:1 echo ran
+    expect_equal "$status $(cat out)" "0 ran"
+    expect_text lines "id=timeout .*srun's limit.*PrologFlags=Alloc"
+
+    local nvml=$TPV_BUILD/tests/standins/nvml/.libs/libnvidia-ml.so.1
+    [[ -e $nvml ]] || skip "the stand-in NVML is not built"
+    echo '* init hang' >scenario
+    hook "export TPV_NVML_SCENARIO=$PWD/scenario"
+    site_says checks=gpu-state "nvml-library=$nvml" timeout=6
+    user srun --gres=gpu:1 touch ran
+    wait_until 30 has_reason n1
+    [[ ! -e ran ]] || fail "the program ran"
+}
+
 become_root "$@"
 stage_plugin
 run_tests

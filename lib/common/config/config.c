@@ -265,6 +265,11 @@ int tpv_config_set_occasion(tpv_config *config, const char *when, double seconds
     return 0;
 }
 
+void tpv_config_set_soft_limit(tpv_config *config, double seconds)
+{
+    config->values.settings.soft_limit = seconds;
+}
+
 struct tpv_progress tpv_config_progress(const tpv_config *config)
 {
     return config->progress;

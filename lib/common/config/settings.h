@@ -101,6 +101,7 @@ struct tpv_settings {
     /* Seconds that Slurm leaves for the run, or 0. Unlike a shorter timeout, this does not shorten
      * the patience after which a rank counts as hung. */
     double cut_off;
+    double soft_limit; /* or 0: see tpv_config_set_soft_limit */
 
     enum tpv_action on_fail;
     enum tpv_action on_untested;

@@ -25,6 +25,7 @@ struct tpv_job {
     int nodes;
     const char **node_names;
     double deadline; /* for the last trial; the rest of the timeout is for reporting */
+    double started;
     double patience; /* seconds without progress on any rank that make the first trial hung */
     struct tpv_hub *hub;
 

@@ -15,11 +15,13 @@
 
 #define BLANKS " \t\r\n\\"
 #define DEEPEST_INCLUDE 8
-#define UNLIMITED 65534 /* Slurm's "no value" */
+#define DEFAULT_TIMEOUT 10 /* Slurm's, for a message and for the start of a batch job */
+#define UNLIMITED 65534    /* Slurm's "no value" */
 
 struct limits {
     const char *own_key; /* since release 25.05, and it beats the common one */
-    long own, common;
+    long own, common, message, batch_start;
+    char flags[256];
     char cluster[128];
 };
 
@@ -56,6 +58,12 @@ static void read_line(const char *path, char *line, struct limits *limits, int d
             tpv_text_copy(limits->cluster, sizeof limits->cluster, value);
         else if (strcasecmp(key, "PrologEpilogTimeout") == 0)
             limits->common = strtol(value, NULL, 0);
+        else if (strcasecmp(key, "MessageTimeout") == 0)
+            limits->message = strtol(value, NULL, 0);
+        else if (strcasecmp(key, "BatchStartTimeout") == 0)
+            limits->batch_start = strtol(value, NULL, 0);
+        else if (strcasecmp(key, "PrologFlags") == 0)
+            tpv_text_copy(limits->flags, sizeof limits->flags, value);
         else if (strcasecmp(key, limits->own_key) == 0)
             limits->own = strtol(value, NULL, 0);
     }
@@ -77,16 +85,36 @@ static void read_file(const char *path, struct limits *limits, int depth)
     fclose(file);
 }
 
-double tpv_script_limit(enum tpv_when when)
+static struct limits read_limits(enum tpv_when when)
 {
-    struct limits limits = { when == TPV_WHEN_PROLOG ? "PrologTimeout" : "EpilogTimeout" };
+    struct limits limits = { when == TPV_WHEN_PROLOG ? "PrologTimeout" : "EpilogTimeout",
+                             .message = DEFAULT_TIMEOUT, .batch_start = DEFAULT_TIMEOUT };
     const char *path = getenv("SLURM_CONF");
 
     if (path)
         read_file(path, &limits, 0);
+    return limits;
+}
 
+double tpv_script_limit(enum tpv_when when)
+{
+    const struct limits limits = read_limits(when);
     const long seconds = limits.own ? limits.own : limits.common;
+
     return seconds > 0 && seconds < UNLIMITED ? (double)seconds : INFINITY;
+}
+
+double tpv_launch_limit(void)
+{
+    static const char *const imply_alloc[] = { "Alloc",      "Contain",
+                                               "DeferBatch", "ForceRequeueOnFail",
+                                               "RunInJob",   "X11" };
+    const struct limits limits = read_limits(TPV_WHEN_PROLOG);
+
+    for (size_t i = 0; i < TPV_COUNT(imply_alloc); i++)
+        if (strcasestr(limits.flags, imply_alloc[i]) && !strcasestr(limits.flags, "NoHold"))
+            return INFINITY;
+    return (double)(limits.message + limits.batch_start);
 }
 
 /* Field 3 or a later one of /proc/PID/stat, counted as proc(5) does; 0 where it cannot be read. */

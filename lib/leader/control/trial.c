@@ -121,6 +121,15 @@ static void collect_outcomes(struct watch *watch)
     watch->phase = OVER;
 }
 
+static bool is_past_soft_limit(const struct watch *watch, const struct tally *tally)
+{
+    const struct tpv_job *job = watch->job;
+    const double limit = job->settings.soft_limit;
+
+    return watch->trial->first && tpv_now() > job->started + limit &&
+           job->hub->clock - tally->progressed < limit / 2;
+}
+
 static void end_if_over(struct watch *watch, const struct tally *tally)
 {
     const double clock = watch->job->hub->clock;
@@ -135,7 +144,7 @@ static void end_if_over(struct watch *watch, const struct tally *tally)
             end(watch, TPV_ENDING_FINISHED);
     } else if (clock - tally->progressed > patience) {
         end(watch, TPV_ENDING_HUNG);
-    } else if (late) {
+    } else if (late || is_past_soft_limit(watch, tally)) {
         end(watch, TPV_ENDING_TIMED_OUT);
     }
 }

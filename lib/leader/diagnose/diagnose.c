@@ -1,12 +1,14 @@
 /* Sorts a trial's symptoms into those that explain themselves and those that need retests. */
 #include "leader/diagnose/diagnose.h"
 
+#include "common/base/clock.h"
 #include "common/model/merge.h"
 #include "common/model/names.h"
 #include "leader/diagnose/failure.h"
 #include "leader/diagnose/launch.h"
 #include "leader/diagnose/stragglers.h"
 #include "leader/locate/locator.h"
+#include <math.h>
 
 /* Reports the errors whose cause is known, and returns whether there were any. */
 static bool report_known_errors(const struct tpv_job *job, const struct tpv_trial *first,
@@ -71,12 +73,25 @@ static bool report_stuck_calls(struct tpv_job *job, const struct tpv_trial *firs
 static void report_timeout(const struct tpv_job *job, const struct tpv_trial *first,
                            struct tpv_report *report)
 {
+    const struct tpv_settings *settings = &job->settings;
     const struct tpv_outcome *slowest = tpv_least_advanced(first);
+    const char *limit = "the timeout", *remedy = NULL;
+    double seconds = settings->timeout;
 
+    if (settings->cut_off > 0 && settings->cut_off < seconds) {
+        seconds = settings->cut_off;
+        limit = "slurmd's limit";
+        remedy = "Raise PrologEpilogTimeout, or choose a lower level.";
+    }
+    if (settings->soft_limit > 0 && tpv_now() < job->deadline) {
+        seconds = settings->soft_limit;
+        limit = "srun's limit";
+        remedy = "Set PrologFlags=Alloc, use the plugin's prolog=on, or choose a lower level.";
+    }
     tpv_report_add(report,
                    TPV_FINDING(TPV_ID_TIMEOUT, .check = tpv_catalog_name(slowest->check),
-                               .evidence = { { "timeout_seconds", job->settings.timeout } }),
-                   "the timeout of %g s ran out with %s still %s", job->settings.timeout,
+                               .remedy = remedy, .evidence = { { "timeout_seconds", seconds } }),
+                   "%s of %g s ran out with %s still %s", limit, round(10 * seconds) / 10,
                    TPV_RANK(report, first->ranks[slowest - first->outcomes]),
                    tpv_whereabouts(slowest).text);
 }

@@ -246,6 +246,7 @@ int tpv_lead(struct tpv_session *session, struct tpv_error *err)
         .deadline =
             session->start.deadline -
             TPV_MIN((session->start.deadline - session->start.started) / 8, LONGEST_RESERVE),
+        .started = session->start.started,
         .patience = TPV_MIN(timeout / 6, LONGEST_PATIENCE),
         .hub = &l.hub,
         .run_trials = tpv_trials_run,

@@ -158,12 +158,15 @@ END_TEST
 
 static const struct {
     const char *main, *included;
-    double prolog, epilog;
+    double prolog, epilog, launch;
 } limits[] = {
-    { "Prolog=/x # PrologEpilogTimeout=3\n", "", INFINITY, INFINITY },
-    { "KillWait=2 prologepilogtimeout = \"8\"\r\n", "", 8, 8 },
-    { "ClusterName=a\nInclude %c.conf\n", "PrologEpilogTimeout=30\nEpilogTimeout=9", 30, 9 },
-    { "PrologEpilogTimeout=65534\ninclude a*.conf\n", "Include a.conf\n", INFINITY, INFINITY },
+    { "Prolog=/x # PrologEpilogTimeout=3\n", "", INFINITY, INFINITY, 20 },
+    { "KillWait=2 prologepilogtimeout = \"8\"\r\n", "", 8, 8, 20 },
+    { "ClusterName=a\nInclude %c.conf\n", "PrologEpilogTimeout=30\nEpilogTimeout=9", 30, 9, 20 },
+    { "PrologEpilogTimeout=65534\ninclude a*.conf\n", "Include a.conf\n", INFINITY, INFINITY, 20 },
+    { "PrologFlags=Serial\nMessageTimeout=30\n", "", INFINITY, INFINITY, 40 },
+    { "PrologFlags=Alloc,NoHold\nBatchStartTimeout=5\n", "", INFINITY, INFINITY, 15 },
+    { "prologflags=contain\n", "", INFINITY, INFINITY, INFINITY },
 };
 
 static void write_file(const char *path, const char *text)
@@ -183,6 +186,7 @@ START_TEST(slurms_limit_is_found_however_it_is_written)
     setenv("SLURM_CONF", "./slurm.conf", 1);
     ck_assert(tpv_script_limit(TPV_WHEN_PROLOG) == limits[_i].prolog);
     ck_assert(tpv_script_limit(TPV_WHEN_EPILOG) == limits[_i].epilog);
+    ck_assert(tpv_launch_limit() == limits[_i].launch);
     ck_assert(unlink("slurm.conf") == 0 && unlink("a.conf") == 0 && rmdir(folder) == 0);
 }
 END_TEST

@@ -1,0 +1,17 @@
+/* How long the plugin's prolog may take, and who has to wait for it. */
+#ifndef TPV_PLUGIN_PROLOG_TIME_H
+#define TPV_PLUGIN_PROLOG_TIME_H
+
+#include "plugin/site.h"
+
+/* The command may test three times over, and wait for a health check and for Slurm. */
+#define TPV_PROLOG_SECONDS(timeout) (3 * (timeout) + 200)
+
+/* By the site's file as this host has it; 0 without prolog=on. */
+double tpv_prolog_seconds(const struct tpv_site *site);
+
+/* In srun, before the launch. Unless prologs run at the allocation, slurmd answers the first launch
+ * on a node only after the prolog, and srun would by default give up after 20 s. */
+void tpv_prolog_make_srun_wait(const struct tpv_site *site);
+
+#endif
