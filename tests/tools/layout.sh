@@ -26,6 +26,8 @@ test_lint_refuses_what_breaks_the_layout() {
     expect_complaint plugin/gate.c '#include "common/model/json.h"' 'gate.c.*wrong way'
     expect_complaint cmd/main.c '#include "common/config/config.h"' 'only through tpvalidate.h'
     expect_complaint lib/rank/checks/run.c 'TPV_BACKEND_HOST' 'no check sees'
+    expect_complaint lib/rank/main.c 'json_object_get(a, "b")' 'main.c.*unpack JSON strictly'
+    expect_complaint lib/rank/main.c 'getenv("NCCL_ALGO")' 'main.c.*ask rank/health/nccl_conf.h'
     expect_complaint cmd/main.c 'struct tpv_report {' 'tpv_report .*two meanings'
 }
 
