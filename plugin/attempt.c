@@ -15,7 +15,7 @@
 /* What Slurm may take, beyond the validator's own timeout, to start and to end a step. */
 #define GRACE_SECONDS 5.0
 
-/* For the site's other prologs, which run when a job's first step starts. */
+/* Prologs run when a job's first step starts. */
 #define LAUNCH_SECONDS 60.0
 
 /* How long a signal waits for the tasks to leave PMIx. srun ends them with SIGKILL, and that must
@@ -37,7 +37,7 @@ static const struct way {
 struct attempt {
     struct way way;
     bool first;
-    double timeout, launch_limit;
+    double timeout;
     double began, started; /* srun, and the first task */
     bool timed_out, was_paused;
     int status; /* srun's */
@@ -118,15 +118,14 @@ static double allow_for_pause(struct tpv_gate *gate, struct attempt *attempt)
     if (attempt->was_paused)
         return GRACE_SECONDS;
     if (was_paused || gate->job.info->suspend_time != last_change)
-        return TPV_MAX(attempt->timeout, attempt->started ? 0 : attempt->launch_limit) +
-               GRACE_SECONDS;
+        return TPV_MAX(attempt->timeout, attempt->started ? 0 : LAUNCH_SECONDS) + GRACE_SECONDS;
     return 0;
 }
 
 static void follow(struct tpv_gate *gate, struct attempt *attempt)
 {
     struct tpv_listener *listener = &gate->listener;
-    double deadline = tpv_now() + TPV_MAX(attempt->timeout, attempt->launch_limit);
+    double deadline = tpv_now() + TPV_MAX(attempt->timeout, LAUNCH_SECONDS);
     char buffer[4096];
 
     while (!has_answered(listener) && (!listener->stalled || listener->has_speaker)) {
@@ -187,8 +186,8 @@ void tpv_attempt_finish(struct tpv_gate *gate, bool start_program)
 
 static int run(struct tpv_gate *gate, struct attempt *attempt, struct tpv_error *err)
 {
-    *attempt = (struct attempt){ attempt->way, attempt->first, attempt->timeout,
-                                 attempt->launch_limit, .began = tpv_now() };
+    *attempt =
+        (struct attempt){ attempt->way, attempt->first, attempt->timeout, .began = tpv_now() };
     tpv_listener_reset(&gate->listener);
     gate->listener.quiet = true; /* until a task starts: another way may yet work */
     if (tpv_signal_caught())
@@ -202,6 +201,43 @@ static int run(struct tpv_gate *gate, struct attempt *attempt, struct tpv_error 
         stop(gate);
     attempt->status = tpv_child_status(&gate->validator);
     return 0;
+}
+
+/* Runs a step that ends as soon as every node has launched its task, which a node does only after
+ * its prologs. srun gives up on it when it would on the user's own step. Returns whether it ran. */
+static bool await_nodes(struct tpv_gate *gate)
+{
+    struct tpv_shape shape = { .without_gpus = true };
+    struct tpv_strings variables = { 0 }, program = { 0 };
+    const struct tpv_sibling sibling = { &gate->slurm,
+                                         gate->subject,
+                                         &shape,
+                                         &variables,
+                                         &program,
+                                         "tp-validate:waiting",
+                                         .overcommit = gate->overcommit };
+    const double deadline = tpv_now() + TPV_LAUNCH_SECONDS + tpv_prolog_seconds(gate->site);
+    struct tpv_child srun;
+    struct tpv_error ignored;
+    char buffer[4096];
+    bool ran = false;
+
+    for (int i = 0; i < gate->shape.nodes.count; i++)
+        if (gate->shape.ranks[i] > 0)
+            tpv_strings_add(&shape.nodes, "%s", gate->shape.nodes.list[i]);
+    tpv_strings_add(&variables, TPV_ENV_STOP "=0");
+    tpv_strings_add(&program, "/bin/true");
+    if (tpv_shape_one_each(&shape) && tpv_sibling_start(&sibling, &srun, &ignored) == 0) {
+        while (!tpv_signal_caught() && tpv_now() < deadline &&
+               tpv_child_read(&srun, buffer, sizeof buffer, tpv_now() + 1) != 0)
+            continue;
+        tpv_child_stop(&srun, 1);
+        ran = tpv_child_status(&srun) == 0;
+    }
+    tpv_shape_clear(&shape);
+    tpv_strings_clear(&variables);
+    tpv_strings_clear(&program);
+    return ran;
 }
 
 static int explain(const struct tpv_gate *gate, const struct attempt *attempt, const char *refusal,
@@ -235,8 +271,7 @@ static int explain(const struct tpv_gate *gate, const struct attempt *attempt, c
 int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)
 {
     const struct tpv_listener *listener = &gate->listener;
-    struct attempt attempt = { ways[0], .first = true, .timeout = gate->request.settings.timeout,
-                               .launch_limit = LAUNCH_SECONDS + tpv_prolog_seconds(gate->site) };
+    struct attempt attempt = { ways[0], .first = true, .timeout = gate->request.settings.timeout };
     char refusal[sizeof listener->complaint] = "";
     size_t way = 0;
     int repeats = 0;
@@ -256,11 +291,18 @@ int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)
             break;
 
         if (stalled) {
-            const double used = attempt.started > 0 ? tpv_now() - attempt.started : 0;
+            const double ended = tpv_now(),
+                         used = attempt.started > 0 ? ended - attempt.started : 0;
 
             fputs("tp-validate is trying again, since not all ranks arrived\n", stderr);
-            attempt.first = attempt.way.pmix = false;
-            attempt.timeout = TPV_MAX(attempt.timeout - used, LEAST_TIMEOUT);
+            attempt.first = false;
+
+            /* A node that was still in its prolog explains the stall, and takes none of our time.
+             */
+            if (!await_nodes(gate) || tpv_now() - ended < REFUSAL_SECONDS) {
+                attempt.way.pmix = false;
+                attempt.timeout = TPV_MAX(attempt.timeout - used, LEAST_TIMEOUT);
+            }
         } else if (!slow || repeats++ >= MOST_REPEATS) {
             if (!attempt.way.pmix &&
                 attempt.way.overcommit) /* the way that asks the least of Slurm */

@@ -111,10 +111,6 @@ static void send_step(struct delivery *d)
     add_missing(&shape.nodes, &d->unlogged, &program);
     if (!shape.nodes.count)
         tpv_strings_add(&shape.nodes, "%s", gate->shape.nodes.list[0]);
-    shape.total = shape.nodes.count;
-    shape.ranks = calloc((size_t)shape.total + 1, sizeof *shape.ranks);
-    for (int i = 0; shape.ranks && i < shape.total; i++)
-        shape.ranks[i] = 1;
 
     name_step(&gate->listener, name, sizeof name);
     snprintf(release, sizeof release, TPV_ENV_RELEASE "=%d ", d->status);
@@ -125,7 +121,8 @@ static void send_step(struct delivery *d)
     tpv_strings_add(&variables, TPV_ENV_STOP "=0");
     tpv_strings_add(&program, "/bin/true");
 
-    if (shape.ranks && tpv_sibling_start(&sibling, &srun, &err) == 0 && hear_out(d, &srun))
+    if (tpv_shape_one_each(&shape) && tpv_sibling_start(&sibling, &srun, &err) == 0 &&
+        hear_out(d, &srun))
         tpv_strings_clear(&d->unlogged);
     remove_all(&d->waiting, &gate->listener.released);
     remove_all(&d->unlogged, &gate->listener.released);

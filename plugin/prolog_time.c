@@ -5,6 +5,10 @@
 
 #include <slurm/slurm.h>
 
+#ifndef PROLOG_FLAG_DEFER_BATCH
+#define PROLOG_FLAG_DEFER_BATCH 0x8000 /* before release 22.05: never set */
+#endif
+
 double tpv_prolog_seconds(const struct tpv_site *site)
 {
     struct tpv_settings settings = { 0 }; /* a file that is refused is not waited for */
@@ -27,9 +31,9 @@ void tpv_prolog_make_srun_wait(const struct tpv_site *site)
 {
     extern slurm_conf_t slurm_conf; /* srun's own, which uses this member for nothing else */
     static bool extended;           /* a heterogeneous step comes here for each component */
-    const unsigned when = slurm_conf.prolog_flags & (PROLOG_FLAG_ALLOC | PROLOG_FLAG_NOHOLD);
+    const unsigned over_by_now = PROLOG_FLAG_ALLOC | PROLOG_FLAG_DEFER_BATCH;
 
-    if (extended || when == PROLOG_FLAG_ALLOC)
+    if (extended || (slurm_conf.prolog_flags & (over_by_now | PROLOG_FLAG_NOHOLD)) == over_by_now)
         return;
     extended = true;
 

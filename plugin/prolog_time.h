@@ -10,8 +10,8 @@
 /* By the site's file as this host has it; 0 without prolog=on. */
 double tpv_prolog_seconds(const struct tpv_site *site);
 
-/* In srun, before the launch. Unless prologs run at the allocation, slurmd answers the first launch
- * on a node only after the prolog, and srun would by default give up after 20 s. */
+/* In srun, before the launch. Without PrologFlags=Alloc,DeferBatch a launch may reach a node during
+ * its prolog. slurmd then answers only afterwards, and srun would by default give up after 20 s. */
 void tpv_prolog_make_srun_wait(const struct tpv_site *site);
 
 #endif

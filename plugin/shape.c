@@ -72,6 +72,15 @@ int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
     return shape->nodes.incomplete ? tpv_fail_memory(err) : 0;
 }
 
+bool tpv_shape_one_each(struct tpv_shape *shape)
+{
+    shape->total = shape->nodes.count;
+    shape->ranks = calloc((size_t)shape->total + 1, sizeof *shape->ranks);
+    for (int i = 0; shape->ranks && i < shape->total; i++)
+        shape->ranks[i] = 1;
+    return shape->ranks && !shape->nodes.incomplete;
+}
+
 void tpv_shape_clear(struct tpv_shape *shape)
 {
     tpv_strings_clear(&shape->nodes);

@@ -19,6 +19,9 @@ int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
                    const struct tpv_subject *subject, struct tpv_error *err);
 void tpv_shape_clear(struct tpv_shape *shape);
 
+/* Gives a shape that has only its nodes one rank on each. Returns false without memory. */
+bool tpv_shape_one_each(struct tpv_shape *shape);
+
 /* Adds srun's options for that shape. Returns the text of the file that they name as
  * TPV_ATTACHED_PATH, which the caller frees; NULL without memory. */
 char *tpv_shape_options(const struct tpv_shape *shape, struct tpv_strings *options);

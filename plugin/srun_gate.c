@@ -16,8 +16,11 @@
 #define DECISION_SECONDS 1.0
 #define TICK_SECONDS 0.0005
 
-/* More than the gate can take: questions to slurmctld, two tries, and the release. */
-#define HOLD_SECONDS(one_try) (2 * (one_try) + 12 * TPV_CONTROLLER_SECONDS + TPV_RELEASE_SECONDS)
+/* More than the gate can take: questions to slurmctld, two tries with a wait for the nodes between
+ * them, and the release. */
+#define HOLD_SECONDS(timeout, prolog)                                                              \
+    (2 * (timeout) + TPV_LAUNCH_SECONDS + (prolog) + 12 * TPV_CONTROLLER_SECONDS +                 \
+     TPV_RELEASE_SECONDS)
 
 enum stage { OPEN, HELD, SETTLED };
 
@@ -105,7 +108,7 @@ void tpv_srun_gate_open(const struct tpv_srun_gate *gate)
     run.gate = *gate;
     tpv_gate_key(run.key);
     snprintf(seconds, sizeof seconds, "%.0f",
-             HOLD_SECONDS(gate->timeout + tpv_prolog_seconds(gate->site)));
+             HOLD_SECONDS(gate->timeout, tpv_prolog_seconds(gate->site)));
     setenv(TPV_ENV_HOLD, seconds, 1);
     setenv(TPV_ENV_HOLD_KEY, run.key, 1);
     tpv_signals_catch();

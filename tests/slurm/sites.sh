@@ -164,6 +164,32 @@ test_contain_spank_loses_no_line() {
         "verdict=pass verdict=hardware action=retest verdict=pass"
 }
 
+# preempt MODE: a job of a higher partition takes the node while a batch job is being validated.
+preempt() {
+    NODES=1 own_cluster PreemptType=preempt/partition_prio "PreemptMode=$1" SchedulerTimeSlice=5 \
+        "$(short_credentials)" 'PartitionName=high Nodes=n1 PriorityTier=9 PreemptMode=off'
+    begin
+    submit -c4 --gres=gpu:2 --requeue --tp-validate \
+        --tp-validate-args='--checks=burn-in --duration=4 --timeout=8 --on-fail=requeue' --wrap 'echo ran'
+    wait_until 20 ranks_run 2
+    user srun -p high -c4 sleep 12
+    wait_until 90 job_is COMPLETED
+    expect_equal "$(cat job.out) $(job_field ExcNodeList) $(comment_of "$job" comment)" "ran (null) (null)"
+    expect_text job.err verdict=pass
+    expect_nothing_left
+}
+
+full_a_job_that_preemption_requeues_blames_nobody() {
+    preempt REQUEUE
+    expect_equal "$(job_field Restarts)" 1
+}
+
+full_a_job_that_preemption_suspends_goes_on() {
+    preempt SUSPEND,GANG
+    expect_summary job.err verdict=pass
+    expect_equal "$(job_field Restarts)" 0
+}
+
 # with_scripts LINE...: the shipped scripts as Prolog= and Epilog=, with their lines in ./lines.
 with_scripts() {
     local name
@@ -227,19 +253,24 @@ test_srun_waits_for_a_long_prolog() {
     expect_logged 'verdict=pass .*when=prolog' n1 n2
 }
 
-full_the_gate_waits_for_a_long_prolog() {
-    for flags in Serial Alloc Alloc,NoHold; do
-        STEPMGR='' own_cluster "PrologFlags=$flags"
-        begin prolog=on
-        site_says backend=host checks=tp-allreduce
-        hook '[ "$SLURMD_NODENAME$SLURM_SCRIPT_CONTEXT" != n2prolog_slurmd ] || sleep 130'
-        submit -N2 --gres=gpu:1 --tp-validate=quick --wrap 'echo ran'
-        wait_until 200 job_has_ended
-        expect_equal "$flags $(job_field ExitCode) $(cat job.out) $(wc -l <job.err)" "$flags 0:0 ran 1"
-        rm job.out job.err
-        "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
-    done
+# late_node SECONDS LINE...: n2's prolog ends that much after n1's.
+late_node() {
+    STEPMGR='' own_cluster "${@:2}"
+    begin prolog=on
+    hook "[ \$SLURMD_NODENAME\$SLURM_SCRIPT_CONTEXT != n2prolog_slurmd ] || sleep $1"
+    submit -N2 --gres=gpu:1 --tp-validate=quick --wrap 'echo ran'
+    wait_until $(($1 + 60)) job_has_ended
+    expect_equal "$(job_field ExitCode) $(cat job.out)" "0:0 ran"
+    expect_summary job.err 'verdict=pass .*ranks=2'
+    user srun -N2 --gres=gpu:1 --tp-validate=quick echo ran
+    expect_equal "$status $(xargs <out)" "0 ran ran"
+    expect_summary err 'verdict=pass .*ranks=2'
+    expect_nothing_left
 }
+
+full_the_gate_waits_for_a_node_in_its_prolog_under_alloc() { late_node 45 PrologFlags=Alloc; }
+full_the_gate_waits_for_a_node_in_its_prolog_under_no_hold() { late_node 45 PrologFlags=Alloc,NoHold; }
+full_the_gate_waits_for_a_node_in_its_prolog() { late_node 45; }
 
 test_the_script_ends_before_srun_gives_up_unless_the_node_is_suspect() {
     STEPMGR='' with_scripts MessageTimeout=3 BatchStartTimeout=1
