@@ -20,7 +20,7 @@ for word in "$@"; do
     esac
 done
 whole=$((${#suites[@]} == 0))
-((!whole)) || suites=(unit sanitizers minimal ranks tools slurm gpu)
+((!whole)) || suites=(unit ranks tools slurm gpu sanitizers minimal)
 
 export TPV_BUILD=${TPV_BUILD:-$source/build}
 results=$(mktemp)
@@ -80,9 +80,14 @@ scripts() {
 
 suite_unit() { unit_tests "$TPV_BUILD" ""; }
 
+build_sanitizers() { build "$TPV_BUILD/sanitizers" --enable-sanitizers --without-cuda; }
+
+# As on a machine with nothing from NVIDIA or Slurm.
+build_minimal() { build "$TPV_BUILD/minimal" --without-cuda --without-nvml --without-pmix --without-slurm CFLAGS=-O1; }
+
 suite_sanitizers() {
     local folder=$TPV_BUILD/sanitizers label=" (ASan and UBSan)"
-    build "$folder" --enable-sanitizers --without-cuda
+    build_sanitizers
     unit_tests "$folder" "$label"
     if [[ -n ${TPV_FULL:-} ]]; then
         TPV_FULL='' TPV_BUILD=$folder scripts "$source"/tests/ranks/*.sh
@@ -91,10 +96,9 @@ suite_sanitizers() {
     fi
 }
 
-# The build of a machine with nothing from NVIDIA or Slurm.
 suite_minimal() {
     local folder=$TPV_BUILD/minimal label=" (without CUDA, NVML, PMIx and Slurm)"
-    build "$folder" --without-cuda --without-nvml --without-pmix --without-slurm CFLAGS=-O1
+    build_minimal
     TPV_FULL='' TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
 }
 
@@ -114,9 +118,16 @@ fi
 build "$TPV_BUILD"
 sed -n '/will be built with:/,$p' "$TPV_BUILD/configure.out" 2>/dev/null || true
 
+# The other two builds use the time in which tests wait. If one fails, its suite builds again and says so.
+((!whole)) || (renice -n 19 -p $BASHPID && build_sanitizers && build_minimal) &>/dev/null &
+
 for suite in "${suites[@]}"; do
     case $suite in
-    unit | sanitizers | minimal) "suite_$suite" ;;
+    unit) suite_unit ;;
+    sanitizers | minimal)
+        wait
+        "suite_$suite"
+        ;;
     *) scripts "$source/tests/$suite"/*.sh ;;
     esac
 done

@@ -24,9 +24,10 @@
 #define TPV_ENV_NO_PMIX "TP_VALIDATE_PLUGIN_NO_PMIX" /* set: the tasks meet through srun */
 #define TPV_ENV_HELD                                                                               \
     "TP_VALIDATE_PLUGIN_HELD" /* set: the user's tasks wait, see common/handoff/hold.h */
-#define TPV_ENV_STATE "TP_VALIDATE_PLUGIN_STATE"           /* the folder of markers */
-#define TPV_ENV_SRUN_WAITS "TP_VALIDATE_PLUGIN_SRUN_WAITS" /* set: however long the prolog takes   \
-                                                            */
+#define TPV_ENV_STATE "TP_VALIDATE_PLUGIN_STATE" /* the folder of markers */
+
+/* Set in a prolog: srun will wait for it, however long it takes. */
+#define TPV_ENV_SRUN_WAITS "TP_VALIDATE_PLUGIN_SRUN_WAITS"
 
 #define TPV_TAG "@tp-validate"
 #define TPV_KEY_TEXT 33
