@@ -10,6 +10,14 @@ struct tpv_gpu {
     char name[96];
 };
 
+/* What like GPUs should have in common, and what a vendor asks for. Empty or 0 where not known. */
+struct tpv_gpu_details {
+    char serial[32], vbios[32];
+    char domain[64]; /* equal for GPUs that NVLink joins across nodes: cluster UUID and clique */
+    int nvlinks;     /* that are up */
+    int pcie_width;
+};
+
 static inline bool tpv_gpu_exists(const struct tpv_gpu *gpu)
 {
     return gpu->uuid[0] || gpu->pci[0];
