@@ -39,7 +39,7 @@ static bool on_nccl_list(const char *list, const struct tpv_port *port, bool exa
     return false;
 }
 
-static bool selected(const struct tpv_port_use *use, const struct tpv_port *port)
+bool tpv_port_selected(const struct tpv_port_use *use, const struct tpv_port *port)
 {
     const bool excludes = *use->selected == '^';
     const char *list = use->selected + excludes;
@@ -148,7 +148,7 @@ static void judge_declared(struct tpv_judge *judge, const char *declared_ports,
 bool tpv_ports_usable(const struct tpv_port_use *use, const struct tpv_ports *now)
 {
     for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++)
-        if (p->state == TPV_PORT_ACTIVE && selected(use, p))
+        if (p->state == TPV_PORT_ACTIVE && !p->management && tpv_port_selected(use, p))
             return true;
     return false;
 }
@@ -158,7 +158,7 @@ static bool in_service(const struct tpv_port_use *use, const struct tpv_port *po
 {
     if (*use->declared)
         return declared(use, port) || named_by_job(use, port);
-    return selected(use, port);
+    return !port->management && tpv_port_selected(use, port);
 }
 
 void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,

@@ -4,11 +4,11 @@
 #include "common/base/text.h"
 #include "common/base/trace.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define PORT_FILE "%s/sys/class/infiniband/%s/ports/%u/"
+#include <unistd.h>
 
 const char *const tpv_port_counter_names[TPV_PORT_COUNTERS] = {
     "link_downed",     "link_error_recovery",         "symbol_error",
@@ -29,14 +29,59 @@ static void read_state(const char *sysroot, struct tpv_port *port)
 {
     char text[64];
 
-    tpv_file_text(text, sizeof text, PORT_FILE "state", sysroot, port->device, port->number);
+    tpv_file_text(text, sizeof text, TPV_PORT_FILE "state", sysroot, port->device, port->number);
     port->state = (unsigned)strtoul(text, NULL, 10);
-    tpv_file_text(text, sizeof text, PORT_FILE "phys_state", sysroot, port->device, port->number);
+    tpv_file_text(text, sizeof text, TPV_PORT_FILE "phys_state", sysroot, port->device,
+                  port->number);
     tpv_text_copy(port->physical, sizeof port->physical, text + strspn(text, "0123456789: "));
-    tpv_file_text(text, sizeof text, PORT_FILE "rate", sysroot, port->device, port->number);
+    tpv_file_text(text, sizeof text, TPV_PORT_FILE "rate", sysroot, port->device, port->number);
     port->gbps = strtod(text, NULL);
-    tpv_file_text(text, sizeof text, PORT_FILE "link_layer", sysroot, port->device, port->number);
+    tpv_file_text(text, sizeof text, TPV_PORT_FILE "link_layer", sysroot, port->device,
+                  port->number);
     port->infiniband = strcmp(text, "InfiniBand") == 0;
+}
+
+static bool is_efa(const char *sysroot, const char *device)
+{
+    char text[512], driver[32];
+
+    if (tpv_file_text(text, sizeof text, TPV_ADAPTER_FILE "device/vendor", sysroot, device) &&
+        strcmp(text, "0x1d0f") == 0)
+        return true;
+    if (tpv_file_text(text, sizeof text, TPV_ADAPTER_FILE "device/uevent", sysroot, device) &&
+        tpv_file_field(text, "DRIVER=", driver, sizeof driver))
+        return strcmp(driver, "efa") == 0;
+
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, TPV_ADAPTER_FILE "device/driver", sysroot, device);
+
+    const ssize_t length = readlink(path, text, sizeof text);
+    return length >= 4 && memcmp(text + length - 4, "/efa", 4) == 0;
+}
+
+/* NVIDIA marks the bridge to an HGX board's NVSwitches in its product data, which only root can
+ * read, and slowly. So the boards that are known come first, and wide adapters are not asked. */
+static bool manages_switches(const char *sysroot, const char *device)
+{
+    static const char boards[] = "MT_0000001121,NVD0000000079"; /* HGX B200 and B300 */
+    static const char mark[] = "SW_MNG";
+    char text[1024], path[PATH_MAX];
+    uint64_t lanes;
+
+    /* An adapter of several planes has a second device for the subnet's management packets. */
+    if (strncmp(device, "smi", 3) == 0)
+        return true;
+    if (tpv_file_text(text, sizeof text, TPV_ADAPTER_FILE "board_id", sysroot, device) && *text &&
+        tpv_text_lists(boards, text))
+        return true;
+    if (tpv_file_text(text, sizeof text, TPV_ADAPTER_FILE "device/max_link_width", sysroot,
+                      device) &&
+        tpv_number(text, 10, &lanes) && lanes > 4)
+        return false;
+    snprintf(path, sizeof path, TPV_ADAPTER_FILE "device/vpd", sysroot, device);
+
+    const long length = tpv_file_bytes(text, sizeof text, path);
+    return length > 0 && memmem(text, (size_t)length, mark, strlen(mark));
 }
 
 static void read_counters(const char *sysroot, struct tpv_port *port)
@@ -45,7 +90,7 @@ static void read_counters(const char *sysroot, struct tpv_port *port)
         uint64_t value;
         char text[32];
 
-        tpv_file_text(text, sizeof text, PORT_FILE "counters/%s", sysroot, port->device,
+        tpv_file_text(text, sizeof text, TPV_PORT_FILE "counters/%s", sysroot, port->device,
                       port->number, tpv_port_counter_names[i]);
         port->counters[i] = tpv_number(text, 10, &value) ? (struct tpv_reading){ TPV_KNOWN, value }
                                                          : (struct tpv_reading){ 0 };
@@ -68,6 +113,8 @@ void tpv_ports_collect(const char *sysroot, struct tpv_ports *out)
             (struct tpv_port){ .number = (unsigned)strtoul(strrchr(device, '/') + 1, NULL, 10) };
         snprintf(port->device, sizeof port->device, "%.*s", (int)strcspn(device, "/"), device);
         read_state(sysroot, port);
+        port->efa = !port->infiniband && is_efa(sysroot, port->device);
+        port->management = port->infiniband && manages_switches(sysroot, port->device);
     }
     globfree(&found);
     tpv_trace_leave();

@@ -7,6 +7,11 @@
 
 #define TPV_MAX_PORTS 256
 
+/* Formats for a file of an adapter, from the sysroot and its name; and of a port, with its number.
+ */
+#define TPV_ADAPTER_FILE "%s/sys/class/infiniband/%s/"
+#define TPV_PORT_FILE TPV_ADAPTER_FILE "ports/%u/"
+
 enum { TPV_PORT_DOWN = 1, TPV_PORT_INIT, TPV_PORT_ARMED, TPV_PORT_ACTIVE };
 enum { TPV_PORT_LINK_DOWNED, TPV_PORT_COUNTERS = 5 };
 
@@ -15,8 +20,17 @@ struct tpv_port {
     unsigned number, state;
     char physical[32]; /* "LinkUp", "Polling", ... */
     bool infiniband;   /* and not Ethernet */
+    bool efa;          /* Amazon's, which NCCL reaches only through a plugin */
+    bool management;   /* it only manages switches, and carries no job's data */
     double gbps;
     struct tpv_reading counters[TPV_PORT_COUNTERS];
+
+    /* From tpv_ports_describe. Empty or 0 where not known. */
+    char pci[20], firmware[32];
+    char pkey[8];      /* InfiniBand: the first of its table */
+    int mtu;           /* Ethernet: of its interface */
+    char gid_type[24]; /* Ethernet: of the chosen entry, or else the best that has an IP address */
+    bool gid_empty;    /* the chosen entry is all zeros */
 };
 
 struct tpv_ports {
@@ -34,10 +48,20 @@ struct tpv_port_use {
 struct tpv_port_use tpv_port_use(const struct tpv_settings *settings, struct tpv_nccl_settings nccl,
                                  int nodes);
 
+/* Whether NCCL_IB_HCA lets NCCL take the port. */
+bool tpv_port_selected(const struct tpv_port_use *use, const struct tpv_port *port);
+
 /* Whether NCCL would find an active port to take. */
 bool tpv_ports_usable(const struct tpv_port_use *use, const struct tpv_ports *now);
 
 void tpv_ports_collect(const char *sysroot, struct tpv_ports *out);
+
+/* The PCI address of the port's adapter, and the name of its interface. False leaves them empty. */
+bool tpv_port_pci(const char *sysroot, const struct tpv_port *port, char *out, size_t size);
+bool tpv_port_interface(const char *sysroot, const struct tpv_port *port, char *out, size_t size);
+
+/* Adds what like nodes should have in common. gid_index is NCCL_IB_GID_INDEX, or negative. */
+void tpv_ports_describe(const char *sysroot, struct tpv_ports *ports, long gid_index);
 
 /* Adds the counters of the ports that are active. Each costs a call to the adapter's firmware. */
 void tpv_ports_count(const char *sysroot, struct tpv_ports *ports);

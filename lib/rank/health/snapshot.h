@@ -128,6 +128,8 @@ enum { TPV_FABRIC_DEGRADED, TPV_FABRIC_REROUTING, TPV_FABRIC_UNHEALTHY, TPV_FABR
 struct tpv_fabric_state {
     struct tpv_reading state, health;
     int status;
+    unsigned char cluster[16]; /* all zeros where NVLink ends at the node */
+    unsigned clique;
 };
 
 /* Each flag has two bits, of which 1 means true, and both 0 and 2 do not. */
@@ -162,6 +164,7 @@ void tpv_collect_snapshot(const struct tpv_inventory *inventory, const struct tp
 double tpv_collect_nvlink_gbps(const struct tpv_card *card, const struct tpv_card *peer);
 void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
                           struct tpv_ceilings *out);
+void tpv_collect_details(const struct tpv_card *card, struct tpv_gpu_details *out);
 bool tpv_collect_sample(const struct tpv_card *card, struct tpv_load_sample *out);
 
 struct tpv_occupant {

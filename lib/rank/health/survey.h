@@ -30,6 +30,10 @@ int tpv_survey_may_load(const struct tpv_settings *settings, const struct tpv_gp
 int tpv_survey_leftovers(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
                          struct tpv_error *why);
 
+/* It waits for nothing, and what cannot be read stays empty. */
+void tpv_survey_details(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
+                        struct tpv_gpu_details *out);
+
 /* A figure that cannot be read is 0. */
 struct tpv_ceilings {
     double memory_gbps;

@@ -96,6 +96,16 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
     return (nvmlReturn_t)code;
 }
 
+nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t device, char *serial, unsigned length)
+{
+    return (nvmlReturn_t)scenario_text(device->card, "serial", serial, length);
+}
+
+nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char *version, unsigned length)
+{
+    return (nvmlReturn_t)scenario_text(device->card, "vbios", version, length);
+}
+
 static nvmlReturn_t give_address(nvmlDevice_t device, const char *key, nvmlPciInfo_t *pci)
 {
     const int code = scenario_text(device->card, key, pci->busId, sizeof pci->busId);

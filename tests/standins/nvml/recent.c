@@ -18,13 +18,17 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
 {
     nvmlGpuFabricInfo_v2_t *info = (void *)gpuFabricInfo;
     unsigned long long version = nvmlGpuFabricInfo_v2;
-    unsigned state = 0;
+    unsigned state = 0, cluster = 0;
 
     scenario_number(device->card, "fabric-version", &version);
     if (info->version != version)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     give(device, "fabric-status", (unsigned *)&info->status);
     give(device, "fabric-health", &info->healthMask);
+    give(device, "clique", &info->cliqueId);
+    give(device, "cluster", &cluster);
+    for (int i = 0; i < 4; i++)
+        info->clusterUuid[15 - i] = (unsigned char)(cluster >> 8 * i);
 
     const nvmlReturn_t code = give(device, "fabric", &state);
     info->state = (nvmlGpuFabricState_t)state;

@@ -15,6 +15,7 @@ static const char *const defaults[] = {
     "* count 1",
     "* handle 0",
     "* name NVIDIA_H100",
+    "* vbios 96.00.74.00.01",
     "* mig 0",
     "* ecc 0",
     "* sram 0",

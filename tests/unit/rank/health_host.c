@@ -1,6 +1,7 @@
 /* The infiniband and host-setup checks on made-up machines. */
 #include "common/base/text.h"
 #include "rank/health/host.h"
+#include "rank/health/ports.h"
 #include "tests/support/harness.h"
 #include "tests/support/health_tree.h"
 
@@ -133,6 +134,57 @@ START_TEST(a_missing_subnet_manager_or_driver_is_not_hardware)
 }
 END_TEST
 
+static const struct tpv_port *described(long gid_index)
+{
+    static struct tpv_ports ports;
+
+    tpv_ports_collect(settings.sysroot, &ports);
+    tpv_ports_describe(settings.sysroot, &ports, gid_index);
+    return ports.ports;
+}
+
+START_TEST(an_ethernet_port_is_described_by_the_gid_that_nccl_would_take)
+{
+    static const char *const gids[] = { "fe80:0000:0001", "0000:0000:0000", "0000:ffff:0201",
+                                        "0000:ffff:0201" };
+
+    put_port("mlx5_0", "4: ACTIVE\n", "400\n");
+    ck_assert(!described(1)->gid_empty);
+    for (int i = 0; i < 4; i++) {
+        put(gids[i], PORT "/%d", "mlx5_0", "gids", i);
+        put(i == 2 ? "IB/RoCE v1\n" : "RoCE v2\n", PORT "/%d", "mlx5_0", "gid_attrs/types", i);
+    }
+    put("9000\n", "sys/class/infiniband/mlx5_0/device/net/eth2/mtu");
+    put("PCI_SLOT_NAME=0000:0c:00.0\n", "sys/class/infiniband/mlx5_0/device/uevent");
+    put("28.39.1002\n", "sys/class/infiniband/mlx5_0/fw_ver");
+    ck_assert_str_eq(described(-1)->gid_type, "RoCE v2");
+    ck_assert_str_eq(described(2)->gid_type, "IB/RoCE v1");
+    ck_assert(described(1)->gid_empty && !described(2)->gid_empty);
+    ck_assert_int_eq(described(-1)->mtu, 9000);
+    ck_assert_str_eq(described(-1)->pci, "0000:0c:00.0");
+    ck_assert_str_eq(described(-1)->firmware, "28.39.1002");
+    ck_assert(!described(-1)->efa);
+    put("DRIVER=efa\n", "sys/class/infiniband/mlx5_0/device/uevent");
+    ck_assert(described(-1)->efa);
+}
+END_TEST
+
+START_TEST(the_bridge_to_the_nvswitches_is_no_network)
+{
+    put_port("mlx5_0", "4: ACTIVE\n", "100\n");
+    put("InfiniBand\n", PORT, "mlx5_0", "link_layer");
+    put("0xffff\n", PORT, "mlx5_0", "pkeys/0");
+    ck_assert_str_eq(described(-1)->pkey, "0xffff");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_WARN);
+    if (_i)
+        put("MT_0000001121\n", "sys/class/infiniband/mlx5_0/board_id");
+    else
+        put_bytes("sys/class/infiniband/mlx5_0/device/vpd", "\x82\0VA\0SMDL=SW_MNG", 16);
+    ck_assert(described(-1)->management);
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+}
+END_TEST
+
 static void allow_locking(void)
 {
     put("Name:\ttest\nCapEff:\t0000000000004000\n", "proc/self/status");
@@ -236,6 +288,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, ports_are_judged_by_who_relies_on_them, 0, TPV_COUNT(port_cases));
     tcase_add_test(tests, settings_in_nccl_conf_count_as_those_of_the_environment_do);
     tcase_add_test(tests, a_missing_subnet_manager_or_driver_is_not_hardware);
+    tcase_add_test(tests, an_ethernet_port_is_described_by_the_gid_that_nccl_would_take);
+    tcase_add_loop_test(tests, the_bridge_to_the_nvswitches_is_no_network, 0, 2);
     tcase_add_test(tests, gpudirect_needs_a_module_or_dma_buf);
     tcase_add_test(tests, locked_memory_matters_only_with_rdma);
     tcase_add_test(tests, small_shared_memory_warns_unless_nccl_avoids_it);

@@ -146,6 +146,26 @@ START_TEST(only_links_that_lead_to_the_peer_count)
 }
 END_TEST
 
+START_TEST(a_domain_is_named_only_once_the_card_has_joined_it)
+{
+    const struct tpv_gpu *gpus = gpus_of("* count 3\n* cluster 0x1234\n* clique 7\n0 serial 165\n"
+                                         "0 field.165.3 0\n1 fabric 2\n2 cluster 0");
+    struct tpv_gpu_details details;
+
+    tpv_survey_details(&settings, &gpus[0], &details);
+    ck_assert_str_eq(details.domain, "00000000-0000-0000-0000-000000001234/7");
+    ck_assert_str_eq(details.serial, "165");
+    ck_assert_str_eq(details.vbios, "96.00.74.00.01");
+    ck_assert_int_eq(details.nvlinks, 17);
+    ck_assert_int_eq(details.pcie_width, 16);
+    for (int i = 1; i < 3; i++) {
+        tpv_survey_details(&settings, &gpus[i], &details);
+        ck_assert_str_eq(details.domain, "");
+        ck_assert_str_eq(details.serial, "");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, tree_setup, tree_teardown);
@@ -159,5 +179,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_share_of_a_gpu_is_never_loaded, 0, 2);
     tcase_add_test(tests, a_prolog_does_not_load_a_node_that_offers_shards);
     tcase_add_test(tests, ceilings_come_from_the_cards_maxima);
+    tcase_add_test(tests, a_domain_is_named_only_once_the_card_has_joined_it);
     tcase_add_test(tests, only_links_that_lead_to_the_peer_count);
 }

@@ -30,6 +30,11 @@ void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
     *out = (struct tpv_ceilings){ 0 };
 }
 
+void tpv_collect_details(const struct tpv_card *card, struct tpv_gpu_details *out)
+{
+    (void)card, (void)out;
+}
+
 bool tpv_collect_sample(const struct tpv_card *card, struct tpv_load_sample *out)
 {
     (void)card, (void)out;

@@ -38,6 +38,14 @@ static void probe_states(struct tpv_probe *probe, struct tpv_nvlink_state *out)
     }
 }
 
+int tpv_probe_nvlinks_up(struct tpv_probe *probe)
+{
+    struct tpv_nvlink_state state;
+
+    probe_states(probe, &state);
+    return state.up;
+}
+
 /* One field of each link that is up; member is the place of its reading in a struct tpv_nvlink. */
 static void probe_each(struct tpv_probe *probe, struct tpv_nvlink_state *state,
                        enum tpv_nvml_field id, size_t member)

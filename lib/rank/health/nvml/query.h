@@ -50,6 +50,7 @@ void tpv_probe_fields(struct tpv_probe *probe, const struct tpv_field_query *fie
 
 void tpv_probe_pcie(struct tpv_probe *probe, struct tpv_pcie_state *out);
 void tpv_probe_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out);
+int tpv_probe_nvlinks_up(struct tpv_probe *probe);
 void tpv_probe_nvlinks(struct tpv_probe *probe, const struct tpv_inventory *inventory,
                        const struct tpv_card *card, struct tpv_nvlink_state *out);
 

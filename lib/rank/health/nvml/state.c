@@ -2,6 +2,8 @@
 #include "common/base/clock.h"
 #include "rank/health/nvml/query.h"
 
+#include <string.h>
+
 #define SLOWDOWN_SAMPLES 10
 #define SLOWDOWN_PAUSE 0.05
 #define FABRIC_RETRIES 8
@@ -137,6 +139,8 @@ void tpv_probe_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)
         answer = TPV_ASK(probe, GetGpuFabricInfo, &info->v1);
     out->state = tpv_reading(answer, info->v1.state);
     out->status = out->state.value == TPV_FABRIC_COMPLETED ? (int)info->v1.status : 0;
+    memcpy(out->cluster, info->v1.cluster, sizeof out->cluster);
+    out->clique = info->v1.clique;
 }
 
 static void probe_settled_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)
