@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/config/time_limits.h"
 #include "plugin/prolog_time.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
@@ -43,6 +44,11 @@ struct attempt {
     int status; /* srun's */
 };
 
+static double whole_timeout(const struct tpv_gate *gate)
+{
+    return tpv_time_limits(&gate->request.settings, gate->shape.total).timeout;
+}
+
 static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tpv_error *err)
 {
     struct tpv_strings variables = { 0 }, program = { 0 };
@@ -67,7 +73,7 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tp
     tpv_strings_add(&program, "%s", gate->site->command);
     for (int i = 0; i < gate->request.options.count; i++)
         tpv_strings_add(&program, "%s", gate->request.options.list[i]);
-    if (attempt->timeout < gate->request.settings.timeout)
+    if (attempt->timeout < whole_timeout(gate))
         tpv_strings_add(&program, "--timeout=%d", (int)attempt->timeout);
 
     const int result = tpv_sibling_start(&sibling, &gate->validator, err);
@@ -271,7 +277,7 @@ static int explain(const struct tpv_gate *gate, const struct attempt *attempt, c
 int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)
 {
     const struct tpv_listener *listener = &gate->listener;
-    struct attempt attempt = { ways[0], .first = true, .timeout = gate->request.settings.timeout };
+    struct attempt attempt = { ways[0], .first = true, .timeout = whole_timeout(gate) };
     char refusal[sizeof listener->complaint] = "";
     size_t way = 0;
     int repeats = 0;

@@ -65,8 +65,7 @@ static int run(const struct tpv_strings *argv, const struct tpv_site *site,
     const struct tpv_command command = { argv->list, env.list, NULL, leave_folder };
     int status = env.incomplete
                      ? -1
-                     : tpv_child_run(&command, TPV_MIN(TPV_PROLOG_SECONDS(settings->timeout), left),
-                                     &output);
+                     : tpv_child_run(&command, TPV_MIN(tpv_prolog_limit(settings), left), &output);
     const char *said = output ? output : "";
 
     if (tpv_has_summary(said))

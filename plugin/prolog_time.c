@@ -1,6 +1,7 @@
 #include "plugin/prolog_time.h"
 
 #include "common/base/util.h"
+#include "common/config/time_limits.h"
 #include "plugin/request.h"
 
 #include <slurm/slurm.h>
@@ -8,6 +9,13 @@
 #ifndef PROLOG_FLAG_DEFER_BATCH
 #define PROLOG_FLAG_DEFER_BATCH 0x8000 /* before release 22.05: never set */
 #endif
+
+#define LARGE_NODE_GPUS 16
+
+double tpv_prolog_limit(const struct tpv_settings *settings)
+{
+    return 3 * tpv_time_limits(settings, LARGE_NODE_GPUS).timeout + 200;
+}
 
 double tpv_prolog_seconds(const struct tpv_site *site)
 {
@@ -24,7 +32,7 @@ double tpv_prolog_seconds(const struct tpv_site *site)
     tpv_options_parse(&options, &config, &settings, &ignored);
     tpv_config_free(config);
     tpv_strings_clear(&options);
-    return TPV_PROLOG_SECONDS(settings.timeout);
+    return tpv_prolog_limit(&settings);
 }
 
 void tpv_prolog_make_srun_wait(const struct tpv_site *site)

@@ -2,10 +2,11 @@
 #ifndef TPV_PLUGIN_PROLOG_TIME_H
 #define TPV_PLUGIN_PROLOG_TIME_H
 
+#include "common/config/settings.h"
 #include "plugin/site.h"
 
 /* The command may test three times over, and wait for a health check and for Slurm. */
-#define TPV_PROLOG_SECONDS(timeout) (3 * (timeout) + 200)
+double tpv_prolog_limit(const struct tpv_settings *settings);
 
 /* By the site's file as this host has it; 0 without prolog=on. */
 double tpv_prolog_seconds(const struct tpv_site *site);

@@ -1,6 +1,7 @@
 /* The plugin in srun, sbatch and salloc. */
 #include "plugin/hooks.h"
 
+#include "common/config/time_limits.h"
 #include "common/handoff/protocol.h"
 #include "plugin/gate.h"
 #include "plugin/job_items.h"
@@ -118,9 +119,11 @@ void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_us
 static void plan(const struct tpv_site *site, bool on_own_line)
 {
     const struct tpv_settings settings = check_at_submission(site, &srun.user);
-    const enum tpv_once once = tpv_once_take(settings.timeout + TURN_SECONDS);
 
-    srun.timeout = settings.timeout;
+    /* The job's size is not known yet. */
+    srun.timeout = tpv_time_limits(&settings, TPV_MAX_RANKS).timeout;
+
+    const enum tpv_once once = tpv_once_take(srun.timeout + TURN_SECONDS);
     srun.first_under_salloc = once == TPV_ONCE_OUR_TURN;
     srun.wanted = on_own_line || srun.first_under_salloc ||
                   (once == TPV_ONCE_NO_TOKEN && (srun.user.level || !srun.outer_job));

@@ -7,6 +7,7 @@
 #include "rank/health/ports.h"
 #include "rank/health/survey.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -14,6 +15,8 @@
 
 /* Slurm numbers its batch, extern and interactive steps from here. */
 #define FIRST_SPECIAL_STEP 0xfffffff0
+
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
 
 static int count_in(const char *text)
 {
@@ -63,15 +66,47 @@ static void collect_slurm(const struct tpv_settings *settings, struct tpv_facts 
     facts->step = read_step(getenv(TPV_ENV_STEP));
 }
 
+void tpv_facts_add_ports(const struct tpv_settings *settings, struct tpv_pool *pool,
+                         struct tpv_facts *facts)
+{
+    const struct tpv_port_use use = tpv_port_use(settings, facts->nccl_settings, 1);
+    struct tpv_ports ports;
+
+    tpv_ports_collect(settings->sysroot, &ports);
+    tpv_ports_describe(settings->sysroot, &ports,
+                       tpv_nccl_number(facts->nccl_settings, "NCCL_IB_GID_INDEX", -1));
+    for (const struct tpv_port *port = ports.ports; port < ports.ports + ports.count; port++) {
+        if (port->management)
+            continue;
+        TPV_PUSH(pool, facts->ports,
+                 {
+                     .adapter = tpv_pool_text(pool, port->device),
+                     .state = tpv_pool_text(pool, port->physical),
+                     .number = (int)port->number,
+                     .kind = port->efa          ? TPV_PORT_EFA
+                             : port->infiniband ? TPV_PORT_INFINIBAND
+                                                : TPV_PORT_ROCE,
+                     .active = port->state == TPV_PORT_ACTIVE,
+                     .selected = tpv_port_selected(&use, port),
+                     .gid_empty = port->gid_empty,
+                     .gbps = isfinite(port->gbps) ? port->gbps : 0,
+                     .mtu = port->mtu,
+                     .gid_type = tpv_pool_text(pool, port->gid_type),
+                     .pkey = tpv_pool_text(pool, port->pkey),
+                     .firmware = tpv_pool_text(pool, port->firmware),
+                 });
+    }
+}
+
 void tpv_facts_collect(const struct tpv_settings *settings, struct tpv_pool *pool,
                        struct tpv_facts *facts)
 {
     struct stat network = { 0 };
     struct rlimit limit;
-    struct tpv_ports ports;
 
     /* Processes with the same kernel and network reach each other over loopback. */
-    tpv_file_text(facts->host, sizeof facts->host, "/proc/sys/kernel/random/boot_id");
+    if (!tpv_file_text(facts->host, sizeof facts->host, "%s" BOOT_ID, settings->sysroot))
+        tpv_file_text(facts->host, sizeof facts->host, BOOT_ID);
     stat("/proc/self/ns/net", &network);
     tpv_text_append(facts->host, sizeof facts->host, "/%llu", (unsigned long long)network.st_ino);
 
@@ -85,24 +120,28 @@ void tpv_facts_collect(const struct tpv_settings *settings, struct tpv_pool *poo
         return;
     tpv_file_text(facts->driver_release, sizeof facts->driver_release,
                   "%s/sys/module/nvidia/version", settings->sysroot);
-    tpv_ports_collect(settings->sysroot, &ports);
-    for (int i = 0; i < ports.count; i++)
-        facts->infiniband_ports +=
-            ports.ports[i].state == TPV_PORT_ACTIVE && ports.ports[i].infiniband;
+    if (tpv_gpu_exists(&facts->gpu))
+        tpv_survey_details(settings, &facts->gpu, &facts->details);
+}
+
+bool tpv_facts_look_is_for_speed(void)
+{
+    const char *look = getenv(TPV_CLOSER_LOOK);
+
+    return look && strcmp(look, "speed") == 0;
 }
 
 void tpv_facts_look_closer(const struct tpv_settings *settings, struct tpv_pool *pool,
                            struct tpv_facts *facts)
 {
-    const char *look = getenv(TPV_CLOSER_LOOK);
     struct tpv_ceilings ceilings;
     char obstacles[400];
 
-    if (!look || settings->backend == TPV_BACKEND_HOST)
+    if (!getenv(TPV_CLOSER_LOOK) || settings->backend == TPV_BACKEND_HOST)
         return;
     if (tpv_survey_pcie_obstacles(settings, &facts->gpu, obstacles, sizeof obstacles))
         facts->obstacles = tpv_pool_text(pool, obstacles);
-    if (strcmp(look, "speed") == 0) {
+    if (tpv_facts_look_is_for_speed()) {
         tpv_survey_ceilings(settings, &facts->gpu, &ceilings);
         facts->handicap = tpv_pool_text(pool, ceilings.handicap);
     }

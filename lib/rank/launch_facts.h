@@ -13,4 +13,10 @@ void tpv_facts_collect(const struct tpv_settings *settings, struct tpv_pool *poo
 void tpv_facts_look_closer(const struct tpv_settings *settings, struct tpv_pool *pool,
                            struct tpv_facts *facts);
 
+/* After tpv_facts_collect. */
+void tpv_facts_add_ports(const struct tpv_settings *settings, struct tpv_pool *pool,
+                         struct tpv_facts *facts);
+
+bool tpv_facts_look_is_for_speed(void);
+
 #endif

@@ -7,6 +7,7 @@
 #include "rank/checks/run_private.h"
 #include "rank/comm/faults.h"
 #include "rank/comm/nccl_setup.h"
+#include "rank/launch_facts.h"
 #include "rank/runner.h"
 #include "rank/startup.h"
 
@@ -98,6 +99,7 @@ static void follow_plan(struct rank *rank)
         .settings = settings,
         .job_size = plan->job_size,
         .retest = rank->start.retest,
+        .retest_of_speed = rank->start.retest && tpv_facts_look_is_for_speed(),
         .any_shared = plan->any_shared,
         .short_of_cpus = plan->short_of_cpus,
         .node = rank->start.node,
@@ -113,9 +115,18 @@ static void follow_plan(struct rank *rank)
     tpv_faults_plant(&rank->faults, settings, plan->drill_nodes, rank->start.retest);
     if (settings->backend == TPV_BACKEND_HOST)
         return;
-    tpv_nccl_take_over(settings->verbose);
+    tpv_nccl_take_over(TPV_LOG_FD, settings->verbose);
     if (plan->crowded)
         tpv_nccl_share_gpu(rank->start.job_rank, plan->one_host);
+}
+
+/* Of the ranks of a node that may be compared with others, that with its first GPU. */
+static bool speaks_for_node(const struct rank *rank)
+{
+    const struct tpv_start *start = &rank->start;
+
+    return start->settings.backend == TPV_BACKEND_CUDA && !start->settings.prolog &&
+           !start->retest && start->local_rank % TPV_MAX(rank->startup.facts.visible, 1) == 0;
 }
 
 static int take_part(struct rank *rank, struct tpv_error *err)
@@ -125,6 +136,8 @@ static int take_part(struct rank *rank, struct tpv_error *err)
 
     tpv_trace_step("starting");
     tpv_rank_start_up(&rank->start, &rank->startup);
+    if (speaks_for_node(rank))
+        tpv_facts_add_ports(&rank->start.settings, &rank->startup.pool, &rank->startup.facts);
     say(rank, TPV_FACTS, tpv_facts_to_json(&rank->startup.facts));
     if (await(rank, TPV_PLAN, &frame, err) < 0)
         return -1;
@@ -157,6 +170,7 @@ static void settle_in(int job_rank)
     snprintf(name, sizeof name, "tpv-rank-%d", job_rank);
     prctl(PR_SET_NAME, name);
     fcntl(TPV_SOCKET_FD, F_SETFD, FD_CLOEXEC);
+    fcntl(TPV_LOG_FD, F_SETFD, FD_CLOEXEC);
 
     /* A rank has one stream. The driver's default of eight hardware queues, for the context and
      * again for NCCL, would be a quarter of a quick run to create and destroy. */

@@ -107,11 +107,38 @@ test_a_rank_stopped_from_outside_is_named_but_not_blamed() {
     expect_finding fail 'rank 2 dropped out.*stopped'
 }
 
-full_a_hang_seen_once_says_who_never_arrived() {
+# disturbed RANK COMMAND...: see tests/standins/preload.c.
+disturbed() {
+    [[ -z $(ldd "$TPV_BUILD/.libs/libtpvalidate.so" | sed -n /libasan/p) ]] || skip "ASan must be loaded first"
+    DISTURBED_RANK=$1 LD_PRELOAD=$TPV_BUILD/tests/standins/.libs/libpreload.so "${@:2}"
+}
+
+test_a_rank_that_is_killed_in_every_trial_is_not_hardware() {
+    DISTURB_SIGNAL=$(kill -l KILL) disturbed 2 rehearse 4
+    expect_culprits fail '[[2]]'
+    expect_finding fail 'signal 9.*memory limit'
+    DISTURB_SIGNAL=$(kill -l TERM) disturbed 2 rehearse 4
+    expect_culprits fail '[[2]]'
+    DISTURB_SIGNAL=$(kill -l STOP) disturbed 2 rehearse 4 --timeout=12
+    expect_culprits fail '[[2]]'
+}
+
+test_a_rank_that_is_slow_to_start_does_not_hang() {
+    DISTURB_SECONDS=1.2 disturbed 2 rehearse 4 --checks=collectives --inject=crash,rank=0,once
+    expect_culprits fail '[[0]]'
+    expect_finding fail 'did not happen again'
+}
+
+full_a_start_that_outlasts_the_patience_is_untested() {
+    DISTURB_SECONDS=100 disturbed 2 rehearse 4 --checks=collectives --timeout=12
+    expect_status 5
+    expect_json '[.findings[].id] == ["slow-start"]'
+}
+
+full_a_hang_seen_once_says_where_the_ranks_waited() {
     rehearse 4 --checks=collectives --timeout=20 --inject=hang,rank=3,once
     expect_culprits fail '[[]]'
-    expect_finding fail 'rank 3 never arrived, and the rest were waiting in collectives'
-    expect_json '.findings[0].suspects == [3]'
+    expect_finding fail 'hung with every rank waiting in collectives'
 }
 
 full_hangs_of_a_link_of_two_ranks_and_of_all_are_told_apart() {
@@ -127,30 +154,66 @@ full_hangs_of_a_link_of_two_ranks_and_of_all_are_told_apart() {
 
 full_slow_links_and_several_slow_ranks_are_named() {
     rehearse 8 --checks=pairs --inject=slow,rank=2,peer=7
-    expect_culprits hardware '[[2, 7]]'
+    expect_culprits warn '[[2, 7]]' # it has no witness
     rehearse 4 --checks=pairs --inject=slow,rank=0 --inject=slow,rank=2
     expect_culprits hardware '[[0], [2]]'
     rehearse 2 --checks=pairs --inject=slow,rank=1
     expect_culprits fail '[[1]]'
 }
 
-full_100_healthy_runs_on_a_loaded_machine_pass() {
-    local run hogs=()
-    for ((run = 0; run < 2 * $(nproc); run++)); do
-        timeout 900 sh -c 'while :; do :; done' &
-        hogs+=($!)
-    done
-    # shellcheck disable=SC2064 # the array is gone by the time of the trap
-    trap "kill ${hogs[*]}" EXIT
-    for ((run = 0; run < 100; run++)); do
-        rehearse $((2 + run % 7)) --timeout=20
-        expect_pass
+# Stops one of the command's ranks at a time, mostly for moments and now and then for seconds.
+pause_ranks_of() {
+    local ranks task children
+    while kill -0 "$1" 2>/dev/null; do
+        nap "0.$((RANDOM % 2))$((RANDOM % 10))"
+        ranks=()
+        for task in /proc/"$1"/task/*/children; do
+            children=()
+            { read -ra children <"$task" || true; } 2>/dev/null
+            ranks+=("${children[@]}")
+        done
+        ((${#ranks[@]})) || continue
+        task=${ranks[RANDOM % ${#ranks[@]}]}
+        kill -STOP "$task" 2>/dev/null || continue
+        nap "$((RANDOM % 50 ? 0 : RANDOM % 3)).$((RANDOM % 3))$((RANDOM % 10))"
+        kill -CONT "$task" 2>/dev/null || true
     done
 }
 
-full_10000_scenarios_at_16384_ranks() {
-    [[ -x $TPV_BUILD/tests/unit/leader/locator ]] || skip "the unit tests are not built"
-    TPV_SCENARIOS=10000 "$TPV_BUILD/tests/unit/leader/locator"
+nap() { read -rt "$1" <>silence || true; }
+
+# One run in four has a fault that never returns, so that retests meet the pauses too.
+harassed_run() {
+    local run=$1 command drill=() kinds=(corrupt crash slow)
+    ((run % 4)) || drill=("--inject=${kinds[run % 3]},rank=1,once")
+    "$TPV_COMMAND" --backend=host --level=quick --ranks=$((2 + run % 5)) --timeout=12 --format=json \
+        "${drill[@]}" >"out.$run" 2>&1 &
+    command=$!
+    pause_ranks_of $command
+    wait $command || true
+    [[ $(<"out.$run") =~ \"verdict\":\ \"([a-z]+) ]] || fail "run $run gave no verdict"
+    echo "${#drill[@]} ${BASH_REMATCH[1]}"
+    [[ ${BASH_REMATCH[1]} == hardware ]] || rm "out.$run"
+}
+
+# TPV_RUNS of them, four for each CPU at a time.
+full_healthy_runs_that_are_overloaded_and_paused_are_never_hardware() {
+    local lane run lanes=$((4 * $(nproc))) runs=${TPV_RUNS:-300}
+    mkfifo silence
+    for ((lane = 0; lane < lanes; lane++)); do
+        for ((run = lane; run < runs; run += lanes)); do harassed_run $run; done >"verdicts.$lane" &
+    done
+    wait
+    sort verdicts.* | uniq -c
+    cat out.* >out 2>/dev/null || true
+    [[ $(cat verdicts.* | grep -cE '^[01] (pass|warn|untested|fail)$') == "$runs" ]] ||
+        fail "a healthy run was hardware or setup, or gave no verdict"
+}
+
+full_10000_simulated_faults_of_each_sort_at_up_to_1024_gpus() {
+    local row
+    [[ -x $TPV_BUILD/tests/unit/leader/simulation ]] || skip "the unit tests are not built"
+    for row in {0..9}; do TPV_ROW=$row TPV_SCENARIOS=10000 "$TPV_BUILD/tests/unit/leader/simulation"; done
 }
 
 run_tests

@@ -10,7 +10,7 @@ rehearse() { validate --backend=host --level=quick --ranks="$1" "${@:2}"; }
 
 # expect_culprits VERDICT RANKS: the verdict, and a list of each such finding's ranks.
 expect_culprits() {
-    local -A statuses=([fail]=1 [hardware]=3 [setup]=4)
+    local -A statuses=([warn]=0 [fail]=1 [hardware]=3 [setup]=4)
     expect_status "${statuses[$1]}"
     expect_json "[.findings[] | select(.verdict == \"$1\") | .ranks] | sort == $2"
 }

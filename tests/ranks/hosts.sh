@@ -93,8 +93,8 @@ full_a_dropped_link_is_named() {
 full_a_slow_link_is_named() {
     [[ -z ${TPV_HOSTS:-} ]] || shape_link tbf rate 1mbit burst 1600 latency 2s
     across 4 --checks=pairs
-    expect_nodes hardware '[["n2", "n3"]]'
-    expect_finding hardware 'link between n2 and n3 is slow'
+    expect_nodes warn '[["n2", "n3"]]' # it has no witness
+    expect_finding warn 'link between n2 and n3 is slow'
 }
 
 full_a_node_its_uplink_and_one_gpus_uplink_are_told_apart() {

@@ -152,7 +152,8 @@ static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
     if (!tpv_config_given(config, "level"))
         out->level = out->prolog ? TPV_QUICK : TPV_STANDARD;
     out->checks = selected_checks(config, out->level);
-    if (!tpv_config_given(config, "timeout"))
+    out->has_timeout = tpv_config_given(config, "timeout");
+    if (!out->has_timeout)
         out->timeout = default_timeout(config, out);
     out->idle_layout = is_idle(config, layout_source(config), out->checks, TPV_USES_LAYOUT);
     out->idle_duration =

@@ -78,10 +78,11 @@ struct tpv_settings {
     enum tpv_level level;
     tpv_check_set checks; /* what level, checks and skip leave */
     enum tpv_backend backend;
-    int ranks; /* 0: one for each visible GPU */
-    int tp;    /* 0: not given */
-    int pp;    /* 0: not given */
-    double timeout;
+    int ranks;      /* 0: one for each visible GPU */
+    int tp;         /* 0: not given */
+    int pp;         /* 0: not given */
+    double timeout; /* for a job of a few nodes: see time_limits.h */
+    bool has_timeout;
     double duration;
     bool idle_layout, idle_duration; /* the user gave those options, and no check will use them */
     bool has_seed;

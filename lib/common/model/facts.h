@@ -4,6 +4,7 @@
 #define TPV_MODEL_FACTS_H
 
 #include "common/base/error.h"
+#include "common/base/pool.h"
 #include "common/model/gpu.h"
 #include "common/model/nccl_settings.h"
 
@@ -18,10 +19,26 @@ struct tpv_step_shape {
     bool container;
 };
 
+enum tpv_port_kind { TPV_PORT_INFINIBAND, TPV_PORT_ROCE, TPV_PORT_EFA };
+
+/* An RDMA port that could carry a job's data. Text that is not known is "". */
+struct tpv_port_facts {
+    const char *adapter, *state; /* "mlx5_0", "Polling" */
+    int number;
+    enum tpv_port_kind kind;
+    bool active;
+    bool selected;  /* NCCL_IB_HCA leaves it to NCCL */
+    bool gid_empty; /* the entry that NCCL_IB_GID_INDEX names */
+    double gbps;
+    int mtu;
+    const char *gid_type, *pkey, *firmware;
+};
+
 struct tpv_facts {
     char host[64]; /* equal for ranks under one kernel and network */
     char version[32];
     struct tpv_gpu gpu;
+    struct tpv_gpu_details details;
     int gpu_index;          /* the number that people know it by */
     int visible, allocated; /* the node's GPUs that the job sees, and that Slurm gave it */
     int cuda_version;       /* the driver's */
@@ -29,10 +46,10 @@ struct tpv_facts {
     char nccl_version[16];
     const char *nccl_path;
     struct tpv_nccl_settings nccl_settings;
-    int infiniband_ports; /* active ones */
-    int tasks;            /* of the validating step */
-    int open_files;       /* the hard limit */
-    int cpus, first_cpu;  /* where it may use only some of the machine's */
+    TPV_ARRAY(struct tpv_port_facts) ports; /* from the rank with a node's first GPU */
+    int tasks;                              /* of the validating step */
+    int open_files;                         /* the hard limit */
+    int cpus, first_cpu;                    /* where it may use only some of the machine's */
     struct tpv_step_shape step;
 
     const struct tpv_error *restricted; /* why it may have passive checks only */

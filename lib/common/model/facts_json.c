@@ -1,9 +1,5 @@
 #include "common/model/json.h"
 
-#include "common/base/text.h"
-
-#define COPY(field, text) (tpv_text_copy(field, sizeof(field), text), tpv_text_clean(field))
-
 json_t *tpv_error_to_json(const struct tpv_error *error)
 {
     if (!error)
@@ -43,14 +39,69 @@ void tpv_gpu_from_json(struct tpv_reader *reader, json_t *json, struct tpv_gpu *
     if (json_is_null(json) || !tpv_json_read(reader, json, "{s:s, s:s, s:s, s?i}", "uuid", &uuid,
                                              "pci", &pci, "name", &name, "index", index))
         return;
-    COPY(out->uuid, uuid);
-    COPY(out->pci, pci);
-    COPY(out->name, name);
+    TPV_KEEP_IN(out->uuid, uuid);
+    TPV_KEEP_IN(out->pci, pci);
+    TPV_KEEP_IN(out->name, name);
 }
 
+#define DETAILS_FORMAT(text) "[" text ", " text ", " text ", i, i]"
+#define PORT_FORMAT(text) "[" text ", " text ", " text ", " text ", " text ", i, i, i, b, b, b, f]"
 #define FACTS_FORMAT(text)                                                                         \
     "{s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text             \
-    ", s:o, s:o, s:o, s:o, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:[i, i, b, b]}"
+    ", s:o, s:o, s:o, s:o, s:i, s:i, s:i, s:o, s:i, s:i, s:i, s:i, s:[i, i, b, b], s:o}"
+
+static json_t *details_to_json(const struct tpv_gpu_details *d)
+{
+    return json_pack(DETAILS_FORMAT("o"), tpv_json_text(d->serial), tpv_json_text(d->vbios),
+                     tpv_json_text(d->domain), d->nvlinks, d->pcie_width);
+}
+
+static void details_from_json(struct tpv_reader *reader, json_t *json, struct tpv_gpu_details *d)
+{
+    const char *serial, *vbios, *domain;
+
+    if (!tpv_json_read(reader, json, DETAILS_FORMAT("s"), &serial, &vbios, &domain, &d->nvlinks,
+                       &d->pcie_width))
+        return;
+    TPV_KEEP_IN(d->serial, serial);
+    TPV_KEEP_IN(d->vbios, vbios);
+    TPV_KEEP_IN(d->domain, domain);
+}
+
+static json_t *ports_to_json(const struct tpv_facts *f)
+{
+    json_t *ports = json_array();
+
+    TPV_FOR (p, f->ports)
+        tpv_json_append(&ports,
+                        json_pack(PORT_FORMAT("o"), tpv_json_text(p->adapter),
+                                  tpv_json_text(p->state), tpv_json_text(p->gid_type),
+                                  tpv_json_text(p->pkey), tpv_json_text(p->firmware), p->number,
+                                  p->kind, p->mtu, p->active, p->selected, p->gid_empty, p->gbps));
+    return ports;
+}
+
+static void ports_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *f)
+{
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (tpv_json_list(reader, json), i, item) {
+        struct tpv_port_facts p;
+        int kind, active, selected, gid_empty;
+
+        if (!tpv_json_read(reader, item, PORT_FORMAT("s"), &p.adapter, &p.state, &p.gid_type,
+                           &p.pkey, &p.firmware, &p.number, &kind, &p.mtu, &active, &selected,
+                           &gid_empty, &p.gbps))
+            return;
+        TPV_KEEP(reader, &p.adapter, &p.state, &p.gid_type, &p.pkey, &p.firmware);
+        p.kind = (enum tpv_port_kind)kind;
+        p.active = active;
+        p.selected = selected;
+        p.gid_empty = gid_empty;
+        TPV_PUSH(reader->pool, f->ports, p);
+    }
+}
 
 json_t *tpv_facts_to_json(const struct tpv_facts *f)
 {
@@ -66,10 +117,10 @@ json_t *tpv_facts_to_json(const struct tpv_facts *f)
         tpv_json_text(f->obstacles), "handicap", tpv_json_text(f->handicap), "gpu",
         tpv_gpu_to_json(&f->gpu, f->gpu_index), "nccl_settings", settings, "restricted",
         tpv_error_to_json(f->restricted), "no_nccl", tpv_error_to_json(f->no_nccl), "visible",
-        f->visible, "allocated", f->allocated, "cuda_version", f->cuda_version, "infiniband_ports",
-        f->infiniband_ports, "tasks", f->tasks, "open_files", f->open_files, "cpus", f->cpus,
+        f->visible, "allocated", f->allocated, "cuda_version", f->cuda_version, "ports",
+        ports_to_json(f), "tasks", f->tasks, "open_files", f->open_files, "cpus", f->cpus,
         "first_cpu", f->first_cpu, "step", f->step.tasks_per_node, f->step.gpus_per_node,
-        f->step.binds_gpus, f->step.container);
+        f->step.binds_gpus, f->step.container, "details", details_to_json(&f->details));
 }
 
 static const char *text_or_null(struct tpv_reader *reader, const char *text)
@@ -90,7 +141,7 @@ static const struct tpv_error *error_or_null(struct tpv_reader *reader, json_t *
 void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *f)
 {
     const char *host, *version, *release, *nccl, *path, *obstacles, *handicap;
-    json_t *gpu, *settings, *restricted, *no_nccl, *item;
+    json_t *gpu, *settings, *restricted, *no_nccl, *ports, *details, *item;
     int binds_gpus, container;
     size_t i;
 
@@ -100,14 +151,14 @@ void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_fac
                        "obstacles", &obstacles, "handicap", &handicap, "gpu", &gpu, "nccl_settings",
                        &settings, "restricted", &restricted, "no_nccl", &no_nccl, "visible",
                        &f->visible, "allocated", &f->allocated, "cuda_version", &f->cuda_version,
-                       "infiniband_ports", &f->infiniband_ports, "tasks", &f->tasks, "open_files",
-                       &f->open_files, "cpus", &f->cpus, "first_cpu", &f->first_cpu, "step",
-                       &f->step.tasks_per_node, &f->step.gpus_per_node, &binds_gpus, &container))
+                       "ports", &ports, "tasks", &f->tasks, "open_files", &f->open_files, "cpus",
+                       &f->cpus, "first_cpu", &f->first_cpu, "step", &f->step.tasks_per_node,
+                       &f->step.gpus_per_node, &binds_gpus, &container, "details", &details))
         return;
-    COPY(f->host, host);
-    COPY(f->version, version);
-    COPY(f->driver_release, release);
-    COPY(f->nccl_version, nccl);
+    TPV_KEEP_IN(f->host, host);
+    TPV_KEEP_IN(f->version, version);
+    TPV_KEEP_IN(f->driver_release, release);
+    TPV_KEEP_IN(f->nccl_version, nccl);
     f->nccl_path = text_or_null(reader, path);
     f->obstacles = text_or_null(reader, obstacles);
     f->handicap = text_or_null(reader, handicap);
@@ -116,6 +167,8 @@ void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_fac
     f->step.binds_gpus = binds_gpus;
     f->step.container = container;
     tpv_gpu_from_json(reader, gpu, &f->gpu, &f->gpu_index);
+    details_from_json(reader, details, &f->details);
+    ports_from_json(reader, ports, f);
     json_array_foreach (tpv_json_list(reader, settings), i, item) {
         const char *name, *value;
         int in_file;

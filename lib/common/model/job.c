@@ -1,6 +1,7 @@
 #include "common/model/job.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void tpv_outcome_clear(struct tpv_outcome *outcome)
 {
@@ -10,6 +11,8 @@ void tpv_outcome_clear(struct tpv_outcome *outcome)
         free(outcome->results[check]);
         outcome->results[check] = NULL;
     }
+    free(outcome->nccl);
+    outcome->nccl = NULL;
 }
 
 void tpv_trial_clear(struct tpv_trial *trial)
@@ -24,6 +27,28 @@ bool tpv_trial_saw_wrong(const struct tpv_trial *trial)
 {
     TPV_FOR_RESULT (result, i, trial)
         if (result->wrong)
+            return true;
+    return false;
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+const struct tpv_nccl_account *tpv_trial_account(const struct tpv_trial *trial, int rank)
+{
+    static const struct tpv_nccl_account none;
+    const int *at = bsearch(&rank, trial->ranks, (size_t)trial->size, sizeof rank, compare_ranks);
+
+    return at && trial->outcomes[at - trial->ranks].nccl ? trial->outcomes[at - trial->ranks].nccl
+                                                         : &none;
+}
+
+bool tpv_job_spans_hosts(const struct tpv_job *job)
+{
+    for (int rank = 1; rank < job->size; rank++)
+        if (strcmp(job->members[0].facts.host, job->members[rank].facts.host) != 0)
             return true;
     return false;
 }

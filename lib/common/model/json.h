@@ -3,6 +3,7 @@
 #ifndef TPV_MODEL_JSON_H
 #define TPV_MODEL_JSON_H
 
+#include "common/base/text.h"
 #include "common/model/facts.h"
 #include "common/model/report.h"
 
@@ -23,6 +24,9 @@ bool tpv_json_refuse(struct tpv_reader *reader, const char *format, ...) TPV_PRI
 /* Replaces text that is borrowed from the document with a clean copy. NULL becomes "". */
 #define TPV_KEEP(reader, ...) tpv_json_keep(reader, (const char **[]){ __VA_ARGS__, NULL })
 void tpv_json_keep(struct tpv_reader *reader, const char **texts[]);
+
+/* The same into an array, of which it takes what fits. */
+#define TPV_KEEP_IN(field, text) (tpv_text_copy(field, sizeof(field), text), tpv_text_clean(field))
 
 /* The index of a word in a vocabulary. */
 int tpv_json_word(struct tpv_reader *reader, const char *(*words)(size_t), const char *word);
@@ -52,6 +56,10 @@ void tpv_gpu_from_json(struct tpv_reader *reader, json_t *json, struct tpv_gpu *
 
 json_t *tpv_facts_to_json(const struct tpv_facts *facts);
 void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *f);
+
+json_t *tpv_nccl_account_to_json(const struct tpv_nccl_account *account);
+void tpv_nccl_account_from_json(struct tpv_reader *reader, json_t *json,
+                                struct tpv_nccl_account *a);
 
 json_t *tpv_finding_to_json(const struct tpv_finding *finding);
 struct tpv_finding tpv_finding_from_json(struct tpv_reader *reader, json_t *json);

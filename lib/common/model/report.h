@@ -3,6 +3,8 @@
 #define TPV_MODEL_REPORT_H
 
 #include "common/model/gpu.h"
+#include "common/model/nccl_log.h"
+#include "common/model/nccl_settings.h"
 #include "common/model/result.h"
 
 #define TPV_REPORT_SCHEMA 1
@@ -22,6 +24,7 @@ struct tpv_report_rank {
     struct tpv_gpu gpu;
     int gpu_index;
     struct tpv_rates rates;
+    const char *serial, *vbios, *driver; /* each may be NULL */
 };
 
 struct tpv_report_check {
@@ -35,6 +38,19 @@ struct tpv_report_check {
 
 struct tpv_site_option {
     const char *name, *value;
+};
+
+struct tpv_report_nccl {
+    const char *version, *path;        /* "" without NCCL */
+    struct tpv_nccl_settings settings; /* the first rank's */
+
+    /* From the first trial's logs. Text may be NULL. */
+    const char *network, *plugin;
+    enum tpv_nccl_use gpudirect, nvls, mnnvl; /* on where any rank has it on */
+    int clique;
+    struct tpv_nccl_connections connections; /* of all ranks */
+    struct tpv_rates adapters;               /* the first rank's, in Gb/s */
+    struct tpv_names warnings;
 };
 
 struct tpv_findings {
@@ -57,7 +73,7 @@ struct tpv_report {
     double seconds;
     int world;
     bool drill, shared;
-    const char *nccl_version, *nccl_path; /* "" without NCCL */
+    struct tpv_report_nccl nccl;
     TPV_ARRAY(struct tpv_site_option) site;
     struct {
         bool given;

@@ -10,15 +10,57 @@ static json_t *findings_to_json(struct tpv_findings findings)
     return list;
 }
 
+static json_t *text_or_null(const char *text)
+{
+    return text && *text ? json_string(text) : json_null();
+}
+
+static json_t *use_to_json(enum tpv_nccl_use use)
+{
+    return use == TPV_USE_UNKNOWN ? json_null() : json_boolean(use == TPV_USE_ON);
+}
+
+#define CONNECTIONS_FORMAT "{s:i, s:i, s:i, s:i}"
+
+static json_t *nccl_to_json(const struct tpv_report_nccl *n)
+{
+    const struct tpv_nccl_connections *c = &n->connections;
+
+    if (!*n->version)
+        return json_null();
+
+    json_t *settings = json_object();
+    TPV_FOR (setting, n->settings)
+        json_object_set_new(settings, setting->name, json_string(setting->value));
+    return json_pack(
+        "{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:o, s:o, s:" CONNECTIONS_FORMAT "}",
+        "version", n->version, "path", n->path, "settings", settings, "network",
+        text_or_null(n->network), "plugin", text_or_null(n->plugin), "gpudirect",
+        use_to_json(n->gpudirect), "nvls", use_to_json(n->nvls), "mnnvl", use_to_json(n->mnnvl),
+        "clique", n->clique, "adapters", tpv_figures_to_json(n->adapters.at, n->adapters.count),
+        "warnings", tpv_names_to_json(n->warnings), "connections", "peer", c->peer, "shared_memory",
+        c->shared_memory, "network", c->network, "gpudirect", c->direct);
+}
+
+static json_t *gpu_to_json(const struct tpv_report_rank *rank)
+{
+    json_t *gpu = tpv_gpu_to_json(&rank->gpu, rank->gpu_index);
+
+    if (json_is_object(gpu))
+        json_object_update_new(
+            gpu, json_pack("{s:o, s:o, s:o}", "serial", text_or_null(rank->serial), "vbios",
+                           text_or_null(rank->vbios), "driver", text_or_null(rank->driver)));
+    return gpu;
+}
+
 static json_t *tables_to_json(const struct tpv_report *r)
 {
     json_t *ranks = json_array(), *checks = json_array(), *links = json_array();
 
     TPV_FOR (rank, r->ranks)
-        tpv_json_append(&ranks,
-                        json_pack("{s:i, s:s, s:o, s:o}", "rank", (int)(rank - r->ranks.at), "node",
-                                  rank->node, "gpu", tpv_gpu_to_json(&rank->gpu, rank->gpu_index),
-                                  "rates", tpv_figures_to_json(rank->rates.at, rank->rates.count)));
+        tpv_json_append(&ranks, json_pack("{s:i, s:s, s:o, s:o}", "rank", (int)(rank - r->ranks.at),
+                                          "node", rank->node, "gpu", gpu_to_json(rank), "rates",
+                                          tpv_figures_to_json(rank->rates.at, rank->rates.count)));
     TPV_FOR (check, r->checks)
         tpv_json_append(&checks,
                         json_pack("{s:s, s:s, s:I, s:f, s:s, s:o}", "name", check->name, "status",
@@ -49,9 +91,7 @@ json_t *tpv_report_to_json(const struct tpv_report *r)
         r->bootstrap, "when", tpv_when_word(r->when), "time", *r->time ? r->time : NULL, "job",
         r->job ? json_integer(r->job) : json_null(), "seed", (json_int_t)r->seed, "seconds",
         r->seconds, "drill", r->drill, "world", r->world, "shared", r->shared, "nccl",
-        *r->nccl_version ? json_pack("{s:s, s:s}", "version", r->nccl_version, "path", r->nccl_path)
-                         : json_null(),
-        "site", site);
+        nccl_to_json(&r->nccl), "site", site);
     if (json_object_update_new(json, tables_to_json(r)) == 0)
         return json;
     json_decref(json);
@@ -69,15 +109,69 @@ static struct tpv_findings findings_from_json(struct tpv_reader *reader, json_t 
     return findings;
 }
 
+/* Of a member that may be null or left out. */
+static const char *optional_text(struct tpv_reader *reader, json_t *json)
+{
+    const char *text = NULL;
+
+    if (json && !json_is_null(json))
+        tpv_json_read(reader, json, "s", &text);
+    return tpv_pool_text(reader->pool, text);
+}
+
+static enum tpv_nccl_use use_from_json(struct tpv_reader *reader, json_t *json)
+{
+    int on;
+
+    if (!json || json_is_null(json) || !tpv_json_read(reader, json, "b", &on))
+        return TPV_USE_UNKNOWN;
+    return on ? TPV_USE_ON : TPV_USE_OFF;
+}
+
+static void nccl_from_json(struct tpv_reader *reader, json_t *json, struct tpv_report_nccl *n)
+{
+    json_t *settings = NULL, *network = NULL, *plugin = NULL, *gpudirect = NULL, *nvls = NULL,
+           *mnnvl = NULL, *adapters = NULL, *warnings = NULL, *value;
+    struct tpv_nccl_connections *c = &n->connections;
+    const char *name;
+
+    if (!json_is_null(json))
+        tpv_json_read(
+            reader, json,
+            "{s:s, s:s, s?o, s?o, s?o, s?o, s?o, s?o, s?i, s?o, s?o, s?" CONNECTIONS_FORMAT "}",
+            "version", &n->version, "path", &n->path, "settings", &settings, "network", &network,
+            "plugin", &plugin, "gpudirect", &gpudirect, "nvls", &nvls, "mnnvl", &mnnvl, "clique",
+            &n->clique, "adapters", &adapters, "warnings", &warnings, "connections", "peer",
+            &c->peer, "shared_memory", &c->shared_memory, "network", &c->network, "gpudirect",
+            &c->direct);
+    TPV_KEEP(reader, &n->version, &n->path);
+    json_object_foreach (settings, name, value)
+        TPV_PUSH(reader->pool, n->settings,
+                 { tpv_pool_text(reader->pool, name), optional_text(reader, value) });
+    n->network = optional_text(reader, network);
+    n->plugin = optional_text(reader, plugin);
+    n->gpudirect = use_from_json(reader, gpudirect);
+    n->nvls = use_from_json(reader, nvls);
+    n->mnnvl = use_from_json(reader, mnnvl);
+    n->adapters = tpv_figures_from_json(reader, adapters);
+    n->warnings = tpv_names_from_json(reader, warnings);
+}
+
 static struct tpv_report_rank rank_from_json(struct tpv_reader *reader, json_t *json)
 {
     struct tpv_report_rank rank = { 0 };
-    json_t *gpu = NULL, *rates = NULL;
+    json_t *gpu = NULL, *rates = NULL, *serial = NULL, *vbios = NULL, *driver = NULL;
 
     tpv_json_read(reader, json, "{s:s, s:o, s?o}", "node", &rank.node, "gpu", &gpu, "rates",
                   &rates);
     TPV_KEEP(reader, &rank.node);
     tpv_gpu_from_json(reader, gpu, &rank.gpu, &rank.gpu_index);
+    if (json_is_object(gpu))
+        tpv_json_read(reader, gpu, "{s?o, s?o, s?o}", "serial", &serial, "vbios", &vbios, "driver",
+                      &driver);
+    rank.serial = optional_text(reader, serial);
+    rank.vbios = optional_text(reader, vbios);
+    rank.driver = optional_text(reader, driver);
     rank.rates = tpv_figures_from_json(reader, rates);
     return rank;
 }
@@ -144,10 +238,8 @@ void tpv_report_from_json(struct tpv_reader *reader, json_t *json, struct tpv_re
     r->shared = shared;
     if (!json_is_null(job))
         tpv_json_read(reader, job, "I", &r->job);
-    if (!json_is_null(nccl))
-        tpv_json_read(reader, nccl, "{s:s, s:s}", "version", &r->nccl_version, "path",
-                      &r->nccl_path);
-    TPV_KEEP(reader, &r->version, &r->bootstrap, &r->time, &r->nccl_version, &r->nccl_path);
+    nccl_from_json(reader, nccl, &r->nccl);
+    TPV_KEEP(reader, &r->version, &r->bootstrap, &r->time);
     json_object_foreach (site, name, value)
         if (tpv_json_read(reader, value, "s", &text))
             TPV_PUSH(reader->pool, r->site,

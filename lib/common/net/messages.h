@@ -8,7 +8,7 @@
 #include "common/net/tcp.h"
 
 /* Grows with every change below. HELLO and VERDICT never change, so a mismatch can be reported. */
-#define TPV_PROTOCOL 2
+#define TPV_PROTOCOL 3
 
 enum tpv_message {
     TPV_HELLO = 1, /* agent to hub: struct tpv_hello */
@@ -24,6 +24,7 @@ enum tpv_message {
     TPV_MET,       /* hub to rank: the meeting's result */
     TPV_RESULT,    /* rank to hub: struct tpv_result */
     TPV_DONE,      /* rank to hub: {}, or an error */
+    TPV_ACCOUNT,   /* agent to hub: struct tpv_nccl_account, just before TPV_GONE */
 };
 
 struct tpv_pulse {
@@ -35,13 +36,14 @@ struct tpv_pulse {
 
 struct tpv_gone {
     struct tpv_pulse last;
-    uint8_t clean, unkillable;
+    uint8_t clean, unkillable, from_outside;
     struct tpv_error how;
 };
 
 /* The descriptors that a rank's process starts with. */
 #define TPV_SOCKET_FD 3
 #define TPV_PAGE_FD 4
+#define TPV_LOG_FD 5 /* for NCCL's log, which thus outlives the rank */
 
 struct tpv_start {
     struct tpv_settings settings; /* checks are those that it is likely to be given */

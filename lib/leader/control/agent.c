@@ -53,6 +53,9 @@ static void end_child(struct tpv_agent *agent, double seconds)
     if (!agent->child.process.pid)
         return;
     tpv_rank_process_end(&agent->child, tpv_now() + seconds, &gone);
+    if (agent->child.account.last_words[0])
+        tpv_wire_put_json(&agent->hub, TPV_ACCOUNT,
+                          tpv_nccl_account_to_json(&agent->child.account));
     tpv_wire_put(&agent->hub, TPV_GONE, &gone, sizeof gone);
 }
 
@@ -65,6 +68,7 @@ static void respawn(struct tpv_agent *agent, json_t *order)
     if (agent->child.process.pid)
         return;
     tpv_spawn_from_json(&reader, order, &spawn);
+    agent->sent = (struct tpv_pulse){ .starting = true }; /* as the hub now has it */
     agent->start.retest = spawn.retest;
     agent->start.settings.checks = spawn.checks;
     agent->start.gpu = spawn.gpu;

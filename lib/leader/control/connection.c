@@ -51,6 +51,7 @@ static void note_exit(struct tpv_hub *hub, struct tpv_connection *conn, struct t
     note_pulse(hub, conn, &gone->last);
     conn->alive = false;
     conn->now.unkillable = gone->unkillable;
+    conn->now.from_outside |= gone->from_outside && !conn->stopping;
 
     /* A process that could not be started has a cause of its own. */
     if (gone->how.verdict != TPV_FAIL)
@@ -129,12 +130,24 @@ static int take_facts(struct tpv_connection *conn, json_t *json, struct tpv_erro
     return 0;
 }
 
+static int take_account(struct tpv_connection *conn, json_t *json, struct tpv_error *err)
+{
+    struct tpv_reader reader = { .closed = true };
+
+    if (!conn->now.nccl && !(conn->now.nccl = malloc(sizeof *conn->now.nccl)))
+        return tpv_fail_memory(err);
+    tpv_nccl_account_from_json(&reader, json, conn->now.nccl);
+    return reader.failed ? tpv_fail_bug(err, "NCCL's account is malformed: %s", reader.why) : 0;
+}
+
 /* -1 for the rank's own error too. */
 static int take_json(struct tpv_hub *hub, struct tpv_connection *conn, uint32_t type, json_t *json,
                      struct tpv_error *err)
 {
     if (type == TPV_FACTS)
         return take_facts(conn, json, err);
+    if (type == TPV_ACCOUNT)
+        return take_account(conn, json, err);
     if (type == TPV_RESULT)
         return take_result(conn, json, err);
     if (type == TPV_DONE && json_is_object(json) && json_object_size(json) == 0) {

@@ -4,37 +4,58 @@
 
 #include <string.h>
 
-/* In version 2 a cgroup without the memory controller is accounted for by one above it. */
-static uint64_t count_in(const char *sysroot, const char *mount, char *cgroup, const char *file)
+/* The first answer other than 0 that read makes of a file of this process's memory cgroup, or of
+ * one above it. The files are those of versions 1 and 2. */
+static uint64_t ask_cgroups(const char *sysroot, const char *file_1, const char *file_2,
+                            uint64_t (*read)(const char *text))
 {
-    char text[512], value[32];
-    uint64_t count = 0;
-
-    for (char *end = cgroup + strlen(cgroup); end; end = strrchr(cgroup, '/')) {
-        *end = '\0';
-        if (tpv_file_text(text, sizeof text, "%s/sys/fs/cgroup%s%s/%s", sysroot, mount, cgroup,
-                          file))
-            break;
-    }
-    if (tpv_file_field(text, "oom_kill ", value, sizeof value))
-        tpv_number(value, 10, &count);
-    return count;
-}
-
-uint64_t tpv_oom_kills(const char *sysroot)
-{
-    char cgroups[8192], *rest;
-    uint64_t count = 0;
+    char cgroups[8192], text[512], *rest;
+    uint64_t answer = 0;
 
     tpv_file_text(cgroups, sizeof cgroups, "%s/proc/self/cgroup", sysroot);
     for (char *line = strtok_r(cgroups, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         char *version_1 = strstr(line, ":memory:");
+        char *cgroup = version_1 ? version_1 + strlen(":memory:") : line + strlen("0::");
 
-        if (version_1)
-            count +=
-                count_in(sysroot, "/memory", version_1 + strlen(":memory:"), "memory.oom_control");
-        else if (strncmp(line, "0::", 3) == 0)
-            count += count_in(sysroot, "", line + 3, "memory.events");
+        if (!version_1 && strncmp(line, "0::", 3) != 0)
+            continue;
+        for (char *end = cgroup + strlen(cgroup); end && !answer; end = strrchr(cgroup, '/')) {
+            *end = '\0';
+            if (tpv_file_text(text, sizeof text, "%s/sys/fs/cgroup%s%s/%s", sysroot,
+                              version_1 ? "/memory" : "", cgroup, version_1 ? file_1 : file_2))
+                answer = read(text);
+        }
     }
-    return count;
+    return answer;
+}
+
+/* One more than they are, so that a count of none is an answer too. */
+static uint64_t read_kills(const char *text)
+{
+    char value[32];
+    uint64_t count;
+
+    return tpv_file_field(text, "oom_kill ", value, sizeof value) && tpv_number(value, 10, &count)
+               ? count + 1
+               : 0;
+}
+
+uint64_t tpv_oom_kills(const char *sysroot)
+{
+    const uint64_t answer = ask_cgroups(sysroot, "memory.oom_control", "memory.events", read_kills);
+
+    return answer ? answer - 1 : 0;
+}
+
+/* Without a limit, version 2 says "max", and version 1 nearly 2^63. */
+static uint64_t read_limit(const char *text)
+{
+    uint64_t bytes;
+
+    return tpv_number(text, 10, &bytes) && bytes < INT64_MAX / 2 ? bytes : 0;
+}
+
+size_t tpv_memory_limit(const char *sysroot)
+{
+    return ask_cgroups(sysroot, "memory.limit_in_bytes", "memory.max", read_limit);
 }

@@ -1,10 +1,14 @@
 #ifndef TPV_CONTROL_OOM_H
 #define TPV_CONTROL_OOM_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* How many processes of this one's cgroup the kernel has killed for memory; 0 where it does not
  * say. */
 uint64_t tpv_oom_kills(const char *sysroot);
+
+/* The nearest limit on its memory, in bytes, or 0. */
+size_t tpv_memory_limit(const char *sysroot);
 
 #endif

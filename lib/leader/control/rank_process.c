@@ -73,10 +73,10 @@ static char **changed_environment(struct tpv_names changes)
 /* Moves a descriptor clear of those that the child's will be copied onto. */
 static int raised(int fd)
 {
-    if (fd < 0 || fd > TPV_PAGE_FD)
+    if (fd < 0 || fd > TPV_LOG_FD)
         return fd;
 
-    const int higher = fcntl(fd, F_DUPFD_CLOEXEC, TPV_PAGE_FD + 1);
+    const int higher = fcntl(fd, F_DUPFD_CLOEXEC, TPV_LOG_FD + 1);
     close(fd);
     return higher;
 }
@@ -88,7 +88,9 @@ static int spawn(struct tpv_rank_process *child, const char *program, int socket
     char name[32];
     char *const argv[] = { name, NULL };
     char **variables = changed_environment(changes);
-    const int fds[] = { [TPV_SOCKET_FD - 3] = socket_fd, [TPV_PAGE_FD - 3] = page_fd };
+    const int fds[] = { [TPV_SOCKET_FD - 3] = socket_fd,
+                        [TPV_PAGE_FD - 3] = page_fd,
+                        [TPV_LOG_FD - 3] = child->log };
 
     if (!variables)
         return ENOMEM;
@@ -126,8 +128,10 @@ static void forget(struct tpv_rank_process *child)
 {
     if (child->page)
         munmap(child->page, sizeof *child->page);
+    if (child->log >= 0)
+        close(child->log);
     tpv_wire_close(&child->wire);
-    *child = (struct tpv_rank_process){ .wire = child->wire };
+    *child = (struct tpv_rank_process){ .wire = child->wire, .log = -1, .account = child->account };
 }
 
 int tpv_rank_process_start(struct tpv_rank_process *child, const struct tpv_start *start,
@@ -136,13 +140,15 @@ int tpv_rank_process_start(struct tpv_rank_process *child, const struct tpv_star
     char program[TPV_MAX_PATH + 32];
     int pair[2] = { -1, -1 }, problem;
 
-    *child = (struct tpv_rank_process){ .wire = { .fd = -1, .broken = true } };
+    *child = (struct tpv_rank_process){ .wire = { .fd = -1, .broken = true }, .log = -1 };
     if (find_program(program, sizeof program, err) < 0)
         return -1;
 
     child->oom_kills = tpv_oom_kills(start->settings.sysroot);
+    child->showing = start->settings.verbose ? tpv_nccl_log_wanted() : NULL;
+    child->log = raised(memfd_create("tpv-nccl-log", MFD_CLOEXEC));
 
-    const int page_fd = share_page(child, start);
+    const int page_fd = child->log < 0 ? -1 : share_page(child, start);
     if (page_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
         problem = errno;
     } else {
@@ -164,6 +170,19 @@ static void read_text(char *out, const char *shared)
     snprintf(out, TPV_TRACE_TEXT, "%.*s", TPV_TRACE_TEXT - 1, shared);
 }
 
+static void take_log_line(void *arg, const char *text)
+{
+    struct tpv_rank_process *child = arg;
+    const struct tpv_nccl_line line = tpv_nccl_line(text);
+
+    tpv_nccl_account_add(&child->account, line);
+    if (line.text && !line.warning && !strstr(line.text, "retry") &&
+        child->page->trace.starting > 0)
+        child->log_steps++;
+    if (child->showing && (line.warning || strcasecmp(child->showing, "WARN") != 0))
+        fprintf(stderr, "%s\n", text);
+}
+
 void tpv_rank_process_pulse(struct tpv_rank_process *child, struct tpv_pulse *out)
 {
     memset(out, 0, sizeof *out);
@@ -173,7 +192,8 @@ void tpv_rank_process_pulse(struct tpv_rank_process *child, struct tpv_pulse *ou
 
     const struct tpv_trace *trace = &child->page->trace;
     tpv_process_has_ended(&child->process);
-    out->progress = trace->progress;
+    tpv_nccl_log_read(child->log, &child->log_read, take_log_line, child);
+    out->progress = trace->progress + child->log_steps;
     out->collectives = trace->collectives;
     out->permille = trace->permille;
     out->starting = trace->starting > 0;
@@ -186,31 +206,50 @@ void tpv_rank_process_pulse(struct tpv_rank_process *child, struct tpv_pulse *ou
     }
 }
 
-static void describe_end(const struct tpv_rank_process *child, struct tpv_gone *out)
+/* All others are sent by a person, by Slurm, or by the kernel at a limit. */
+static bool is_crash(int signal_number)
+{
+    return signal_number == SIGABRT || signal_number == SIGSEGV || signal_number == SIGILL ||
+           signal_number == SIGFPE || signal_number == SIGTRAP;
+}
+
+static void describe_signal(const struct tpv_rank_process *child, struct tpv_gone *out)
 {
     const struct tpv_start *start = &child->page->start;
+    const int number = WTERMSIG(child->process.status);
+    const size_t limit = tpv_memory_limit(start->settings.sysroot);
 
+    if (number == SIGKILL && tpv_oom_kills(start->settings.sysroot) > child->oom_kills) {
+        tpv_error_set(&out->how, TPV_ID_OUT_OF_MEMORY,
+                      "a rank on %s was killed by signal 9 at the job's memory limit", start->node);
+        return;
+    }
+    out->from_outside = !is_crash(number);
+    tpv_error_set(&out->how, TPV_ID_ERROR, "its process was ended by signal %d (%s)", number,
+                  strsignal(number));
+    if (number == SIGKILL)
+        tpv_text_append(out->how.message, sizeof out->how.message,
+                        ", as when memory runs out; the job's memory limit is %s",
+                        limit ? TPV_SIZE(limit) : "the node's memory");
+}
+
+static void describe_end(const struct tpv_rank_process *child, struct tpv_gone *out)
+{
     out->unkillable = !child->process.ended;
     out->clean = child->process.ended && child->process.status == 0;
     if (!child->process.ended)
         tpv_error_set(&out->how, TPV_ID_ERROR, "its process is stuck in the kernel");
     else if (child->process.vanished)
         tpv_error_set(&out->how, TPV_ID_ERROR, "its process ended");
-    else if (WIFSIGNALED(child->process.status) && WTERMSIG(child->process.status) == SIGKILL &&
-             tpv_oom_kills(start->settings.sysroot) > child->oom_kills)
-        (void)tpv_fail(&out->how, TPV_ID_OUT_OF_MEMORY,
-                       "a rank on %s was killed by signal 9 at the job's memory limit",
-                       start->node);
-    else if (WIFEXITED(child->process.status) && !child->spoke)
+    else if (WIFSIGNALED(child->process.status))
+        describe_signal(child, out);
+    else if (!child->spoke)
         tpv_error_set_with(
             &out->how, TPV_ID_RANK_PROGRAM,
             "Read the loader's complaint in the job's output, and build tp-validate for "
             "this node's system.",
             PROGRAM " could not be loaded: it exited with status %d before its first message",
             WEXITSTATUS(child->process.status));
-    else if (WIFSIGNALED(child->process.status))
-        tpv_error_set(&out->how, TPV_ID_ERROR, "its process was ended by signal %d (%s)",
-                      WTERMSIG(child->process.status), strsignal(WTERMSIG(child->process.status)));
     else
         tpv_error_set(&out->how, TPV_ID_ERROR, "its process exited with status %d",
                       WEXITSTATUS(child->process.status));
@@ -227,6 +266,7 @@ void tpv_rank_process_end(struct tpv_rank_process *child, double deadline, struc
     if (!child->process.ended)
         kill(child->process.pid, SIGKILL);
     tpv_process_ends_by(&child->process, deadline);
+    tpv_nccl_log_read(child->log, &child->log_read, take_log_line, child);
     describe_end(child, out);
     forget(child);
 }

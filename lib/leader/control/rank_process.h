@@ -4,6 +4,7 @@
 
 #include "common/base/process.h"
 #include "common/model/finding.h"
+#include "common/model/nccl_log.h"
 #include "common/net/messages.h"
 #include "common/net/wire.h"
 
@@ -13,6 +14,12 @@ struct tpv_rank_process {
     struct tpv_shared_page *page;
     bool spoke;
     uint64_t oom_kills; /* in the cgroup, before it started */
+
+    int log;             /* NCCL's */
+    size_t log_read;     /* bytes of it */
+    uint64_t log_steps;  /* lines that tell of progress in a start */
+    const char *showing; /* the user's NCCL_DEBUG, where the log is to be printed */
+    struct tpv_nccl_account account;
 };
 
 /* changes holds "NAME=VALUE" and, to unset, "NAME". The process dies with the
@@ -23,7 +30,8 @@ int tpv_rank_process_start(struct tpv_rank_process *child, const struct tpv_star
 /* Where the rank is now. Also notices that it has been stopped or has ended. */
 void tpv_rank_process_pulse(struct tpv_rank_process *child, struct tpv_pulse *out);
 
-/* Kills the process unless it has ended, and waits until it has let go of its GPU. */
+/* Kills the process unless it has ended, and waits until it has let go of its GPU. Its account
+ * stays until the next start. */
 void tpv_rank_process_end(struct tpv_rank_process *child, double deadline, struct tpv_gone *out);
 
 #endif

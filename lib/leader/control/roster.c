@@ -85,7 +85,8 @@ void tpv_roster_adopt(struct tpv_job *job, const struct tpv_trial *startup)
         struct tpv_member *member = &job->members[r];
         const struct neighbours ranks = neighbours_of(&counts, member);
 
-        member->short_of_cpus = member->facts.cpus > 0 && *ranks.on_cpus > member->facts.cpus;
+        member->cpu_sharers = (int)*ranks.on_cpus;
+        member->short_of_cpus = member->facts.cpus > 0 && member->cpu_sharers > member->facts.cpus;
         hub->one_host &= strcmp(member->facts.host, job->members[0].facts.host) == 0;
         if (!member->facts.gpu.uuid[0])
             continue;

@@ -11,7 +11,6 @@
 #include <string.h>
 
 #define TICK_SECONDS 0.02
-#define SLOW_START_FACTOR 3
 
 /* After one rank's mishap others soon follow, and the first to speak need not be the cause. */
 #define AFTERMATH_SECONDS 0.25
@@ -27,8 +26,10 @@ struct watch {
     struct tpv_trial *trial;
     double patience;
     enum { STARTING, RUNNING, ENDING, OVER } phase;
-    double began;  /* on the hub's clock */
-    double ending; /* real time by which the processes must be gone */
+    double began;      /* on the hub's clock */
+    double ending;     /* real time by which the processes must be gone */
+    double progressed; /* as last seen... */
+    bool starting;     /* ...and whether a rank has been starting since */
 };
 
 /* What the ranks of a trial add up to. */
@@ -52,7 +53,7 @@ static void notice_silence(const struct watch *watch, struct tpv_connection *con
     if (!conn->alive)
         return;
     if (conn->pulse.stopped &&
-        hub->clock - conn->stopped_since > TPV_MIN(watch->patience / 2, STOPPED_SECONDS)) {
+        hub->clock - conn->stopped_since > TPV_MIN(job->patience / 2, STOPPED_SECONDS)) {
         tpv_error_set(&why, TPV_ID_ERROR, "its process was stopped by a signal");
         tpv_connection_settle(hub, conn, TPV_RANK_STOPPED, &why);
     }
@@ -109,6 +110,9 @@ static void collect_outcomes(struct watch *watch)
 
         *outcome = conn->now;
         memset(conn->now.results, 0, sizeof conn->now.results); /* they are the trial's now */
+        conn->now.nccl = NULL;
+        outcome->starting = conn->pulse.starting || !outcome->facts;
+        outcome->from_outside |= outcome->state == TPV_RANK_STOPPED || conn->pulse.stopped;
         outcome->at = TPV_MAX(outcome->at - watch->began, 0);
         outcome->meeting |= outcome->facts && !conn->planned;
         outcome->collectives = conn->pulse.collectives;
@@ -133,7 +137,9 @@ static bool is_past_soft_limit(const struct watch *watch, const struct tally *ta
 static void end_if_over(struct watch *watch, const struct tally *tally)
 {
     const double clock = watch->job->hub->clock;
-    const double patience = watch->patience * (tally->starting ? SLOW_START_FACTOR : 1);
+    const double to_start =
+        watch->trial->start_patience ? watch->trial->start_patience : watch->job->start_patience;
+    const double patience = tally->starting ? to_start : watch->patience;
     const bool late = tpv_now() > watch->job->deadline;
 
     if (tally->broken) {
@@ -154,6 +160,14 @@ static void step(struct watch *watch)
     const struct tally tally = count_up(watch);
     struct tpv_error err;
 
+    watch->starting |= tally.starting || watch->phase != RUNNING;
+    if (tally.progressed > watch->progressed) {
+        if (!watch->starting)
+            watch->trial->longest_stall =
+                TPV_MAX(watch->trial->longest_stall, tally.progressed - watch->progressed);
+        watch->progressed = tally.progressed;
+        watch->starting = tally.starting;
+    }
     if (watch->phase == STARTING && !tally.broken && tally.ready == watch->trial->size) {
         /* A trial without checks only starts the ranks: its processes live on for the first real
          * one. */

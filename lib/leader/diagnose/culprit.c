@@ -2,7 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/model/names.h"
-#include "leader/diagnose/launch.h"
+#include "leader/diagnose/proof.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,27 +21,22 @@ static const struct {
 
 #define RESET_GPU "The GPU needs a reset, and a field diagnostic if the fault returns."
 #define CHECK_NETWORK "The network adapter, its cable and its switch port need checking."
-#define CHANGE_STACK "Try another release of NCCL (--nccl-library) or of the driver."
 
-static const struct {
-    enum tpv_verdict verdict;
-    const char *remedy;
-} sentences[] = {
-    [TPV_CULPRIT_GPU] = { TPV_HARDWARE, RESET_GPU },
-    [TPV_CULPRIT_UPLINK] = { TPV_HARDWARE, CHECK_NETWORK },
-    [TPV_CULPRIT_LINK] = { TPV_HARDWARE, "The path between the two GPUs needs checking." },
-    [TPV_CULPRIT_NODE] = { TPV_HARDWARE,
-                           "The node needs a reboot, and repair if the fault returns." },
-    [TPV_CULPRIT_NODE_UPLINK] = { TPV_HARDWARE, CHECK_NETWORK },
-    [TPV_CULPRIT_NODE_LINK] = { TPV_HARDWARE, "The route between the two nodes needs checking." },
-    [TPV_CULPRIT_LONER] = { TPV_FAIL,
-                            "Validate it together with more GPUs, to confirm the fault." },
-    [TPV_CULPRIT_NETWORK] = { TPV_SETUP, "Check the network's set-up (NCCL_SOCKET_IFNAME, "
-                                         "NCCL_IB_HCA, firewalls), or try a newer NCCL or "
-                                         "NCCL_NVLS_ENABLE=0." },
-    [TPV_CULPRIT_STACK] = { TPV_SETUP, CHANGE_STACK },
-    [TPV_CULPRIT_SCALE] = { TPV_SETUP,
-                            "Try a newer NCCL (--nccl-library), or NCCL_NVLS_ENABLE=0." },
+/* More culprits between nodes than this make one finding. */
+#define FEW_CULPRITS 3
+
+static const char *const repairs[] = {
+    [TPV_CULPRIT_GPU] = RESET_GPU,
+    [TPV_CULPRIT_UPLINK] = CHECK_NETWORK,
+    [TPV_CULPRIT_LINK] = "The path between the two GPUs needs checking.",
+    [TPV_CULPRIT_NODE] = "The node needs a reboot, and repair if the fault returns.",
+    [TPV_CULPRIT_NODE_UPLINK] = CHECK_NETWORK,
+    [TPV_CULPRIT_NODE_LINK] = "The route between the two nodes needs checking.",
+    [TPV_CULPRIT_LONER] = "Validate it together with more GPUs, to confirm the fault.",
+    [TPV_CULPRIT_NETWORK] = "Check the network's set-up (NCCL_SOCKET_IFNAME, NCCL_IB_HCA, "
+                            "firewalls), or try a newer NCCL or NCCL_NVLS_ENABLE=0.",
+    [TPV_CULPRIT_STACK] = "Try another release of NCCL (--nccl-library) or of the driver.",
+    [TPV_CULPRIT_SCALE] = "Try a newer NCCL (--nccl-library), or NCCL_NVLS_ENABLE=0.",
 };
 
 /* A retest may have used a check that the job did not choose. */
@@ -109,6 +104,7 @@ static void describe(const struct tpv_retests *retests, const struct tpv_culprit
     const int a = retests->ranks[culprit->a], b = retests->ranks[culprit->b];
     const struct tpv_name gpu = tpv_name_rank(retests->report, a);
     const char *node = tpv_report_rank(retests->report, a)->node;
+    const char *adapter = retests->job->members[a].adapter;
 
     switch (culprit->kind) {
     case TPV_CULPRIT_GPU:
@@ -119,10 +115,12 @@ static void describe(const struct tpv_retests *retests, const struct tpv_culprit
                  gpu.text, verbs[symptom->kind].event);
         break;
     case TPV_CULPRIT_UPLINK:
-        snprintf(out, size, "%s %s every partner on another node", gpu.text, does);
+        snprintf(out, size, "%s %s every partner on another node%s%s", gpu.text, does,
+                 *adapter ? ", through " : "", adapter);
         break;
     case TPV_CULPRIT_LINK:
-        snprintf(out, size, "the link between %s and %s %s", gpu.text, TPV_RANK(retests->report, b),
+        snprintf(out, size, "the link between %s and %s%s %s", gpu.text,
+                 TPV_RANK(retests->report, b), culprit->link_is_firm ? "" : ", or one of the two,",
                  link_does);
         break;
     case TPV_CULPRIT_NODE:
@@ -142,79 +140,6 @@ static void describe(const struct tpv_retests *retests, const struct tpv_culprit
     tpv_text_append(out, size, "%s", tpv_symptom_particulars(symptom).text);
 }
 
-/* ACS and IOMMU obstacles of a group's GPUs. */
-static void list_obstacles(const struct tpv_retests *retests, const struct tpv_group *group,
-                           char *out, size_t size)
-{
-    out[0] = '\0';
-    for (int i = 0; i < TPV_MIN(group->size, 2) && group->size > 1; i++) {
-        const char *obstacles =
-            retests->job->members[retests->ranks[group->ranks[i]]].facts.obstacles;
-
-        if (obstacles && !group->spans)
-            tpv_text_append(out, size, "%s%s", out[0] ? "; " : "", obstacles);
-    }
-}
-
-bool tpv_report_as_setup(const struct tpv_retests *retests, const struct tpv_group *group,
-                         const struct tpv_workaround *workaround)
-{
-    const struct tpv_symptom *symptom = group->note;
-    const int ranks[] = { retests->ranks[group->ranks[0]],
-                          retests->ranks[group->ranks[group->size - 1]] };
-    const bool peer_access = workaround->kind == TPV_WORKAROUND_NO_PEER_ACCESS;
-    struct tpv_finding finding = { .verdict = TPV_SETUP,
-                                   .check = check_to_file_under(retests, symptom) };
-    char cause[900];
-
-    list_obstacles(retests, group, cause, sizeof cause);
-    if (workaround->kind == TPV_WORKAROUND_DEFAULTS) {
-        finding.id = TPV_ID_NCCL_SETTING;
-        tpv_text_copy(cause, sizeof cause, "the job's own NCCL settings");
-    } else if (peer_access && cause[0]) {
-        finding.id = TPV_ID_PEER_ACCESS_BLOCKED;
-        finding.ranks = (struct tpv_ranks){ ranks, 2 };
-    } else if (peer_access && tpv_binding_hides_peers(retests->job)) {
-        finding.id = TPV_ID_BINDING;
-        tpv_text_copy(cause, sizeof cause, "the binding that hides each task's peer GPUs");
-    } else {
-        return false;
-    }
-
-    /* Wrong data keeps its own id, by which a prolog keeps jobs off the node. */
-    finding.remedy = tpv_ids[finding.id].remedy;
-    memcpy(finding.evidence, symptom->evidence, sizeof symptom->evidence);
-    if (symptom->kind == TPV_SYMPTOM_WRONG)
-        finding.id = TPV_ID_WRONG_DATA;
-    tpv_report_add(retests->report, &finding, "between %s and %s %s%s, but not %s. The cause is %s",
-                   TPV_RANK(retests->report, ranks[0]), TPV_RANK(retests->report, ranks[1]),
-                   verbs[symptom->kind].event, tpv_symptom_particulars(symptom).text,
-                   workaround->setting, cause);
-    return true;
-}
-
-static enum tpv_verdict verdict_on(const struct tpv_retests *retests,
-                                   const struct tpv_culprit *culprit,
-                                   const struct tpv_workaround *workaround)
-{
-    const struct tpv_symptom *symptom = culprit->sample->note;
-    char obstacles[8];
-
-    if (symptom->kind == TPV_SYMPTOM_SLOW)
-        return culprit->kind < TPV_CULPRIT_NETWORK ? sentences[culprit->kind].verdict : TPV_WARN;
-
-    /* Without the retest that would tell, obstacles are as likely a cause as the hardware. */
-    list_obstacles(retests, culprit->sample, obstacles, sizeof obstacles);
-    if (obstacles[0] && workaround->kind == TPV_WORKAROUND_UNTRIED &&
-        culprit->kind < TPV_CULPRIT_NETWORK)
-        return TPV_FAIL;
-
-    /* A broken switch could also fail only large groups, but would not spare some collectives. */
-    if (culprit->kind == TPV_CULPRIT_SCALE && !symptom->selective && !workaround->setting[0])
-        return TPV_FAIL;
-    return sentences[culprit->kind].verdict;
-}
-
 struct tpv_name tpv_hardware_remedy(const struct tpv_retests *retests, struct tpv_ranks ranks,
                                     const char *repair)
 {
@@ -227,32 +152,168 @@ struct tpv_name tpv_hardware_remedy(const struct tpv_retests *retests, struct tp
     return remedy;
 }
 
-void tpv_report_culprit(const struct tpv_retests *retests, const struct tpv_culprit *culprit,
-                        const struct tpv_workaround *workaround, const char *excuse)
+/* Where the cause is known, the failing pair tells more than the shape of the failure. */
+static void describe_pair(const struct tpv_case *c, char *out, size_t size)
 {
-    int *ranks = calloc((size_t)retests->size, sizeof *ranks);
-    const struct tpv_symptom *symptom = culprit->sample->note;
-    const char *repair = sentences[culprit->kind].remedy;
-    struct tpv_name remedy;
-    struct tpv_finding finding = {
-        .check = check_to_file_under(retests, symptom),
-        .verdict = excuse ? TPV_WARN : verdict_on(retests, culprit, workaround),
-        .ranks = { ranks, ranks ? tpv_culprit_ranks(retests, culprit, ranks) : 0 },
-        .remedy = remedy.text,
-        .id = tpv_traced_id(symptom),
-        .evidence = { symptom->evidence[0], symptom->evidence[1] },
-    };
-    char message[1200];
+    const struct tpv_retests *retests = c->retests;
+    const struct tpv_symptom *symptom = c->sample->note;
 
-    describe(retests, culprit, message, sizeof message);
-    if (excuse)
-        tpv_text_append(message, sizeof message, ", but %s", excuse);
-    remedy = tpv_hardware_remedy(retests, finding.ranks, repair);
-    if (finding.verdict != TPV_HARDWARE)
+    snprintf(out, size, "between %s and %s %s%s",
+             TPV_RANK(retests->report, retests->ranks[c->sample->ranks[0]]),
+             TPV_RANK(retests->report, retests->ranks[c->sample->ranks[c->sample->size - 1]]),
+             verbs[symptom->kind].event, tpv_symptom_particulars(symptom).text);
+}
+
+static void report_case(const struct tpv_case *c, const struct tpv_ruling *ruling, const char *what)
+{
+    const struct tpv_retests *retests = c->retests;
+    const struct tpv_symptom *symptom = c->sample->note;
+    const struct tpv_culprit *culprit = c->culprit;
+    const char *repair = ruling->remedy || !culprit ? ruling->remedy : repairs[culprit->kind];
+    const bool exclude = c->ranks.count && (ruling->verdict == TPV_HARDWARE ||
+                                            (ruling->verdict == TPV_FAIL && ruling->reason[0]));
+    struct tpv_name remedy =
+        tpv_hardware_remedy(retests, c->ranks, repair ? repair : tpv_ids[ruling->id].remedy);
+    const int pair[] = { retests->ranks[c->sample->ranks[0]],
+                         retests->ranks[c->sample->ranks[c->sample->size - 1]] };
+    const char *adapters[TPV_NCCL_ADAPTERS];
+    struct tpv_finding finding = {
+        ruling->id,
+        ruling->verdict,
+        remedy.text,
+        check_to_file_under(retests, symptom),
+        .evidence = { symptom->evidence[0], symptom->evidence[1] },
+        .ranks = c->ranks,
+        .nodes = ruling->nodes,
+        .adapters = { adapters },
+    };
+
+    if (!exclude)
         tpv_text_copy(remedy.text, sizeof remedy.text,
-                      excuse ? "Nothing, if that is intended." : repair);
-    if (workaround->setting[0])
-        tpv_text_append(remedy.text, sizeof remedy.text, " Retests pass %s.", workaround->setting);
-    tpv_report_add(retests->report, &finding, "%s", message);
-    free(ranks);
+                      repair ? repair : tpv_ids[ruling->id].remedy);
+    if (c->workaround->setting[0])
+        tpv_text_append(remedy.text, sizeof remedy.text, " Retests pass %s.",
+                        c->workaround->setting);
+    TPV_FOR (rank, c->ranks) {
+        const char *adapter = retests->job->members[*rank].adapter;
+
+        if (c->sample->spans && tpv_is_between_nodes(culprit) && *adapter &&
+            finding.adapters.count < TPV_NCCL_ADAPTERS &&
+            !tpv_names_have(finding.adapters, adapter))
+            adapters[finding.adapters.count++] = adapter;
+    }
+
+    if (ruling->names_sample)
+        finding.ranks = (struct tpv_ranks){ pair, 2 };
+
+    /* The node is broken either way, but one of the two GPUs may be healthy. */
+    if (ruling->verdict == TPV_HARDWARE && culprit->kind == TPV_CULPRIT_LINK &&
+        !culprit->link_is_firm) {
+        finding.suspects = c->ranks;
+        finding.ranks.count = 0;
+        finding.nodes =
+            (struct tpv_names){ &retests->job->node_names[retests->job->members[*c->ranks.at].node],
+                                1 };
+    }
+    tpv_report_add(retests->report, &finding, "%s%s%s", what,
+                   !ruling->reason[0]             ? ""
+                   : ruling->verdict == TPV_SETUP ? "; "
+                                                  : ", but ",
+                   ruling->reason);
+}
+
+/* ranks has room for all of the retests'. */
+static void report_many(const struct tpv_retests *retests, const struct tpv_conclusion *found,
+                        int *ranks)
+{
+    bool *named = calloc((size_t)retests->job->size, sizeof *named);
+    const struct tpv_culprit *example = NULL;
+    int count = 0;
+
+    for (const struct tpv_culprit *one = found->culprits; one < found->culprits + found->count;
+         one++) {
+        if (!tpv_is_between_nodes(one))
+            continue;
+        example = one;
+        for (int i = tpv_culprit_ranks(retests, one, ranks); named && i-- > 0;)
+            named[ranks[i]] = true;
+    }
+    for (int rank = 0; named && rank < retests->job->size; rank++)
+        if (named[rank])
+            ranks[count++] = rank;
+    free(named);
+    if (!example)
+        return;
+
+    const struct tpv_symptom *symptom = example->sample->note;
+    const struct tpv_ranks all = { ranks, count };
+    tpv_report_add(
+        retests->report,
+        TPV_FINDING(tpv_traced_id(symptom), symptom->kind == TPV_SYMPTOM_SLOW ? TPV_WARN : TPV_FAIL,
+                    "The switches that these nodes share need checking, and their ports' settings.",
+                    check_to_file_under(retests, symptom), .ranks = all),
+        "%s between nodes with %s%s. So many paths at once point to a switch or a rail",
+        verbs[symptom->kind].event, tpv_name_ranks(retests->report, all).text,
+        tpv_symptom_particulars(symptom).text);
+}
+
+bool tpv_report_culprits(struct tpv_retests *retests, const struct tpv_conclusion *found,
+                         struct tpv_workaround *open)
+{
+    struct tpv_pool pool = { 0 };
+    const size_t room = (size_t)found->count + 1;
+    const struct tpv_culprit **culprits = tpv_pool_alloc(&pool, room, sizeof(struct tpv_culprit *));
+    const struct tpv_group **samples = tpv_pool_alloc(&pool, room, sizeof(struct tpv_group *));
+    struct tpv_workaround *workarounds = tpv_pool_alloc(&pool, room, sizeof *workarounds);
+    int *ranks = tpv_pool_alloc(&pool, (size_t)retests->size, sizeof *ranks);
+    int between = 0, count = 0;
+    bool explained = false;
+
+    *open = (struct tpv_workaround){ 0 };
+    if (pool.exhausted) {
+        tpv_report_add(retests->report, TPV_FINDING(TPV_ID_HOST_MEMORY),
+                       "the culprits could not be reported");
+        tpv_pool_free(&pool);
+        return false;
+    }
+    for (int i = 0; i < found->count; i++)
+        between += tpv_is_between_nodes(&found->culprits[i]);
+    for (const struct tpv_culprit *one = found->culprits; one < found->culprits + found->count;
+         one++) {
+        if (between > FEW_CULPRITS && tpv_is_between_nodes(one))
+            continue;
+        culprits[count] = one;
+        samples[count++] = one->sample;
+    }
+    if (found->unexplained && !found->intermittent && !retests->judge)
+        samples[count++] = found->unexplained;
+    tpv_workarounds_find(retests, samples, count, workarounds);
+
+    for (int i = 0; i < count; i++) {
+        const struct tpv_case c = {
+            retests,
+            culprits[i],
+            samples[i],
+            { ranks, culprits[i] ? tpv_culprit_ranks(retests, culprits[i], ranks) : 0 },
+            &workarounds[i],
+            found->network_shared,
+        };
+        const struct tpv_ruling ruling = tpv_rule_on(&c);
+        char what[1400];
+
+        if (c.culprit && (c.ranks.count || !ruling.reason[0]))
+            describe(retests, c.culprit, what, sizeof what);
+        else
+            describe_pair(&c, what, sizeof what);
+        if (!c.culprit) {
+            *open = workarounds[i];
+            explained = ruling.verdict == TPV_SETUP;
+        }
+        if (c.culprit || explained)
+            report_case(&c, &ruling, what);
+    }
+    if (between > FEW_CULPRITS)
+        report_many(retests, found, ranks);
+    tpv_pool_free(&pool);
+    return explained;
 }

@@ -5,13 +5,11 @@
 #include "common/model/names.h"
 #include "leader/diagnose/workaround.h"
 
-/* excuse, unless NULL, is why the culprit need not be broken, and makes the finding a warning. */
-void tpv_report_culprit(const struct tpv_retests *retests, const struct tpv_culprit *culprit,
-                        const struct tpv_workaround *workaround, const char *excuse);
-
-/* Reports a failing group as a mistake in the set-up, if the workaround shows it to be one. */
-bool tpv_report_as_setup(const struct tpv_retests *retests, const struct tpv_group *group,
-                         const struct tpv_workaround *workaround);
+/* Searches for what works round each culprit of the conclusion, and reports it as the proof
+ * allows. Does the same for a failure that is unexplained, but reports that only if it has a known
+ * cause. Returns whether it has one. open is what works round it. */
+bool tpv_report_culprits(struct tpv_retests *retests, const struct tpv_conclusion *found,
+                         struct tpv_workaround *open);
 
 /* Lists the job's ranks that a culprit stands for; out has room for all ranks of the retests. */
 int tpv_culprit_ranks(const struct tpv_retests *retests, const struct tpv_culprit *culprit,

@@ -6,6 +6,7 @@
 #include "common/model/names.h"
 #include "leader/diagnose/failure.h"
 #include "leader/diagnose/launch.h"
+#include "leader/diagnose/nccl_paths.h"
 #include "leader/diagnose/stragglers.h"
 #include "leader/locate/locator.h"
 #include <math.h>
@@ -89,8 +90,9 @@ static void report_timeout(const struct tpv_job *job, const struct tpv_trial *fi
         remedy = "Set PrologFlags=Alloc, use the plugin's prolog=on, or choose a lower level.";
     }
     tpv_report_add(report,
-                   TPV_FINDING(TPV_ID_TIMEOUT, .check = tpv_catalog_name(slowest->check),
-                               .remedy = remedy, .evidence = { { "timeout_seconds", seconds } }),
+                   TPV_FINDING(slowest->starting && !remedy ? TPV_ID_SLOW_START : TPV_ID_TIMEOUT,
+                               .check = tpv_catalog_name(slowest->check), .remedy = remedy,
+                               .evidence = { { "timeout_seconds", seconds } }),
                    "%s of %g s ran out with %s still %s", limit, round(10 * seconds) / 10,
                    TPV_RANK(report, first->ranks[slowest - first->outcomes]),
                    tpv_whereabouts(slowest).text);
@@ -107,7 +109,8 @@ void tpv_diagnose(struct tpv_job *job, const struct tpv_trial *first, struct tpv
         ending.kind = TPV_SYMPTOM_NONE;
     if (first->ending == TPV_ENDING_TIMED_OUT)
         report_timeout(job, first, report);
-    tpv_review_network(job, first, report);
+    if (tpv_review_paths(job, first, report) && ending.kind != TPV_SYMPTOM_LOST)
+        ending.kind = TPV_SYMPTOM_NONE;
 
     if (ending.kind != TPV_SYMPTOM_NONE || data.kind != TPV_SYMPTOM_NONE)
         tpv_failure_explain(job, first, &ending, &data, report);
@@ -115,6 +118,7 @@ void tpv_diagnose(struct tpv_job *job, const struct tpv_trial *first, struct tpv
         return;
     tpv_find_slow_gpus(job, first, report);
     tpv_find_slow_links(job, first, report);
+    tpv_explain_slow_collective(job, first, report);
     if (report->verdict < TPV_FAIL)
         tpv_try_binding(job, first, report);
 }

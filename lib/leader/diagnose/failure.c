@@ -16,7 +16,7 @@ struct failure {
     int *laggards;                  /* few enough to be evidence, or none */
     int nlaggards;
     bool *blamed; /* for each rank of the job: a finding names it as broken */
-    char seen[1400];
+    char seen[2000];
 };
 
 void tpv_failure_recheck(struct tpv_job *job, const struct tpv_trial *first, const int *ranks,
@@ -82,11 +82,13 @@ static void report_open(const struct failure *f, const int *suspects, int nsuspe
 {
     const struct tpv_job *job = f->retests.job;
     const bool fact = f->ending->kind == TPV_SYMPTOM_LOST && f->nlaggards;
+    const bool own_remedy =
+        id == TPV_ID_RANK_LOST || id == TPV_ID_SLOW_START || id == TPV_ID_DEAD_PATH;
     struct tpv_name who = { "" };
     char remedy[640];
     const struct tpv_finding finding = {
         .check = tpv_catalog_name(f->main->check),
-        .verdict = TPV_FAIL,
+        .verdict = id == TPV_ID_SLOW_START ? TPV_UNTESTED : TPV_FAIL,
         .ranks = { f->laggards, fact ? f->nlaggards : 0 },
         .suspects = { suspects, nsuspects },
         .remedy = remedy,
@@ -94,10 +96,9 @@ static void report_open(const struct failure *f, const int *suspects, int nsuspe
         .evidence = { f->main->evidence[0], f->main->evidence[1] },
     };
 
-    snprintf(remedy, sizeof remedy, "%sValidate again with --seed=%" PRIu64 "%s.",
-             fact ? "Look for the cause in that node's logs, such as the out-of-memory killer. "
-                  : "",
-             job->settings.seed, tpv_has_time(job) ? "" : " and a longer --timeout");
+    snprintf(remedy, sizeof remedy, "%s%sValidate again with --seed=%" PRIu64 "%s.",
+             own_remedy ? tpv_ids[id].remedy : "", own_remedy ? " " : "", job->settings.seed,
+             tpv_has_time(job) ? "" : " and a longer --timeout");
     if (setting[0])
         tpv_text_append(remedy, sizeof remedy, " Retests pass %s.", setting);
     if (nsuspects)
@@ -120,8 +121,6 @@ static void report_unexplained(struct failure *f, const struct tpv_conclusion *f
     const struct tpv_symptom *repeated = found->unexplained->note;
     int suspects[TPV_MAX_SUSPECTS];
 
-    if (!found->intermittent && tpv_report_as_setup(&f->retests, found->unexplained, workaround))
-        return;
     for (int i = 0; i < found->nsuspects; i++)
         suspects[i] = f->retests.ranks[found->suspects[i]];
     report_open(f, suspects, found->nsuspects,
@@ -154,41 +153,16 @@ static bool loss_is_open(const struct failure *f, const struct tpv_conclusion *f
     return open && symptom->kind != TPV_SYMPTOM_LOST;
 }
 
-/* Gives each culprit a workaround, and the unexplained failure the one after them. */
-static void find_workarounds(struct failure *f, const struct tpv_conclusion *found,
-                             struct tpv_workaround *workarounds)
-{
-    const struct tpv_group **groups = calloc(found->count + 1, sizeof(struct tpv_group *));
-    int count = 0;
-
-    if (groups && tpv_catalog[f->retests.check].kind == TPV_COLLECTIVE) {
-        for (; count < found->count; count++)
-            groups[count] = found->culprits[count].sample;
-        if (found->unexplained && !found->intermittent)
-            groups[count++] = found->unexplained;
-        tpv_workarounds_find(&f->retests, groups, count, workarounds);
-    }
-    free(groups);
-}
-
 static void report_conclusion(struct failure *f, const struct tpv_conclusion *found)
 {
-    struct tpv_workaround *workarounds = calloc(found->count + 1, sizeof *workarounds);
+    struct tpv_workaround workaround;
+    const bool explained = tpv_report_culprits(&f->retests, found, &workaround);
 
-    if (!workarounds) {
-        report_unrepeated(f, "memory ran out while it was being traced");
-        return;
-    }
-    find_workarounds(f, found, workarounds);
-    for (int i = 0; i < found->count; i++)
-        if (!tpv_report_as_setup(&f->retests, found->culprits[i].sample, &workarounds[i]))
-            tpv_report_culprit(&f->retests, &found->culprits[i], &workarounds[i], NULL);
-    if (found->unexplained)
-        report_unexplained(f, found, &workarounds[found->count]);
-    else if (!found->count || loss_is_open(f, found))
+    if (found->unexplained && !explained)
+        report_unexplained(f, found, &workaround);
+    else if (!found->unexplained && (!found->count || loss_is_open(f, found)))
         report_unrepeated(f, found->complete ? "it did not happen again in retests"
                                              : "time ran out before it could be repeated");
-    free(workarounds);
 }
 
 static void locate(struct failure *f, int probe, struct tpv_conclusion *found)
@@ -231,8 +205,11 @@ static bool rest_fails(struct tpv_retests *retests)
     return rest.result == TPV_GROUP_FAILED;
 }
 
+/* A rank that is gone cannot be retested, and a signal from outside says nothing of any part. */
 static bool lost_for_good(const struct failure *f)
 {
+    if (f->ending->from_outside)
+        return f->data->kind == TPV_SYMPTOM_NONE;
     for (int i = 0; i < f->retests.first->size; i++)
         if (f->retests.first->outcomes[i].state == TPV_RANK_UNREACHABLE)
             return f->data->kind == TPV_SYMPTOM_NONE;
@@ -259,7 +236,9 @@ static void explain(struct failure *f)
     } else if (can_retest) {
         search(f);
     } else {
-        report_unrepeated(f, "it could not be retested");
+        report_unrepeated(f, f->ending->from_outside
+                                 ? "a signal from outside says nothing of the hardware"
+                                 : "it could not be retested");
     }
 }
 
@@ -300,7 +279,10 @@ void tpv_failure_explain(struct tpv_job *job, const struct tpv_trial *first,
                          struct tpv_report *report)
 {
     struct failure f = {
-        .retests = { .job = job, .report = report, .first = first },
+        .retests = { .job = job,
+                     .report = report,
+                     .first = first,
+                     .traces_start = ending->starting },
         .ending = ending,
         .data = data,
         .main = data->kind != TPV_SYMPTOM_NONE ? data : ending,

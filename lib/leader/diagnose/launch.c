@@ -3,112 +3,36 @@
 #include "common/base/text.h"
 #include "common/model/names.h"
 #include "leader/diagnose/diagnose.h"
+#include "leader/diagnose/like_nodes.h"
+#include "leader/diagnose/odd.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define SHOWN_VALUES 4
 #define LEAST_OPEN_FILES 1024
-
-/* holders has the ranks of each value. The nodes of the value that most have are no culprits,
- * unless another is as common. */
-static void report_difference(const struct tpv_job *job, const struct tpv_uniform *rule,
-                              struct tpv_map *holders, struct tpv_report *report)
-{
-    struct tpv_finding finding = { TPV_ID_RANKS_DIFFER, .remedy = rule->remedy,
-                                   .evidence = { TPV_FIGURE("values", holders->count) } };
-    int most = 0, second = 0, shown = 0;
-    char list[1600] = "";
-
-    TPV_FOR_ENTRY (value, *holders) {
-        second = TPV_MAX(second, TPV_MIN(most, value->members.count));
-        most = TPV_MAX(most, value->members.count);
-    }
-    TPV_FOR_ENTRY (value, *holders) {
-        const struct tpv_ranks ranks = { value->members.at, value->members.count };
-
-        TPV_FOR (rank, ranks)
-            if (ranks.count < most || most == second)
-                TPV_PUSH(&holders->pool, finding.nodes, tpv_report_rank(report, *rank)->node);
-        if (!ranks.count || shown++ >= SHOWN_VALUES)
-            continue;
-        tpv_text_append(list, sizeof list, "%s%s", list[0] ? "; " : "", value->key);
-        if (rule->describe)
-            tpv_text_append(list, sizeof list, " (%s)",
-                            rule->describe(&job->members[*ranks.at].facts));
-        tpv_text_append(list, sizeof list, " on %s", tpv_name_nodes(report, ranks).text);
-    }
-    tpv_report_add(report, &finding, "%s differs between ranks: %s%s", rule->what, list,
-                   shown > SHOWN_VALUES ? "; and more" : "");
-}
-
-bool tpv_launch_is_uniform(const struct tpv_job *job, const struct tpv_uniform *rule,
-                           struct tpv_report *report)
-{
-    struct tpv_map holders = { 0 };
-
-    for (int rank = 0; rank < job->size; rank++) {
-        char value[128] = "";
-
-        rule->value_of(&job->members[rank].facts, rule->what, value, sizeof value);
-        if (!value[0])
-            continue;
-
-        struct tpv_entry *entry = tpv_map_at(&holders, value);
-        TPV_PUSH(&holders.pool, entry->members, rank);
-    }
-
-    const bool uniform = holders.count <= 1;
-    if (!uniform)
-        report_difference(job, rule, &holders, report);
-    tpv_map_free(&holders);
-    return uniform || tpv_is_waived(&job->settings.waivers, TPV_ID_RANKS_DIFFER);
-}
-
-static void own_version(const struct tpv_facts *facts, const char *what, char *out, size_t size)
-{
-    (void)what;
-    tpv_text_copy(out, size, facts->version);
-}
-
-static void nccl_version(const struct tpv_facts *facts, const char *what, char *out, size_t size)
-{
-    (void)what;
-    tpv_text_copy(out, size, facts->nccl_version);
-}
-
-static const char *nccl_path(const struct tpv_facts *facts)
-{
-    return facts->nccl_path ? facts->nccl_path : "";
-}
-
-static void driver_version(const struct tpv_facts *facts, const char *what, char *out, size_t size)
-{
-    const int cuda = facts->cuda_version;
-
-    (void)what;
-    if (cuda)
-        snprintf(out, size, "%s%sCUDA %d.%d", facts->driver_release,
-                 facts->driver_release[0] ? " for " : "", cuda / 1000, cuda % 1000 / 10);
-}
 
 static bool review_versions(const struct tpv_job *job, struct tpv_report *report)
 {
-    static const struct tpv_uniform ours = { "the release of tp-validate", NULL, own_version,
-                                             NULL };
-    static const struct tpv_uniform nccl = {
-        "NCCL", "Use the same NCCL everywhere: check LD_LIBRARY_PATH, or give --nccl-library.",
-        nccl_version, nccl_path
+    static const struct tpv_property properties[] = {
+        { "the release of tp-validate", TPV_ID_RANKS_DIFFER, .between = "ranks" },
+        { "NCCL", TPV_ID_RANKS_DIFFER,
+          "Use the same NCCL everywhere: check LD_LIBRARY_PATH, or give --nccl-library.",
+          .between = "ranks" },
     };
-    static const struct tpv_uniform driver = {
-        "the NVIDIA driver", "Install the same driver on these nodes, or exclude the odd ones.",
-        driver_version, NULL
-    };
-    const bool same_checks = tpv_launch_is_uniform(job, &ours, report);
+    struct tpv_comparison ours = { &properties[0] }, nccl = { &properties[1] };
 
-    tpv_launch_is_uniform(job, &driver, report);
-    return tpv_launch_is_uniform(job, &nccl, report) && same_checks;
+    for (int rank = 0; rank < job->size; rank++) {
+        const struct tpv_facts *facts = &job->members[rank].facts;
+
+        tpv_comparison_add(&ours, (struct tpv_sample){ rank }, "%s", facts->version);
+        tpv_comparison_add(&nccl, (struct tpv_sample){ rank, .remark = facts->nccl_path }, "%s",
+                           facts->nccl_version);
+    }
+
+    const bool same_checks = tpv_comparison_finish(&ours, report);
+    return (tpv_comparison_finish(&nccl, report) && same_checks) ||
+           tpv_is_waived(&job->settings.waivers, TPV_ID_RANKS_DIFFER);
 }
 
 static void review_world(const struct tpv_job *job, struct tpv_report *report)
@@ -184,6 +108,24 @@ static void review_open_files(const struct tpv_job *job, struct tpv_merger *merg
     }
 }
 
+/* NCCL's threads and the program's own poll, so each GPU wants a CPU at the least. A prolog has
+ * slurmd's CPUs, which say nothing of the job's. */
+static void review_cpus(const struct tpv_job *job, struct tpv_merger *merger)
+{
+    for (int rank = 0; rank < job->size && !job->settings.prolog; rank++) {
+        const struct tpv_member *member = &job->members[rank];
+        const int cpus = member->facts.cpus;
+
+        if (member->short_of_cpus && member->sharers == 1 && tpv_gpu_exists(&member->facts.gpu))
+            tpv_merger_add(merger, rank,
+                           TPV_FINDING(TPV_ID_FEW_CPUS, .scope = TPV_SCOPE_NODE,
+                                       .evidence = { TPV_FIGURE("cpus", cpus),
+                                                     TPV_FIGURE("gpus", member->cpu_sharers) }),
+                           "the work of %d GPUs is confined to %d CPU %s", member->cpu_sharers,
+                           cpus, cpus == 1 ? "core" : "cores");
+    }
+}
+
 bool tpv_review_launch(const struct tpv_job *job, struct tpv_report *report)
 {
     struct tpv_merger merger = { report };
@@ -194,8 +136,10 @@ bool tpv_review_launch(const struct tpv_job *job, struct tpv_report *report)
     if (job->settings.checks & tpv_catalog_of_kind(TPV_COLLECTIVE)) {
         review_world(job, report);
         review_open_files(job, &merger);
+        review_cpus(job, &merger);
         workable &= tpv_review_tuning(job, report);
     }
+    tpv_compare_nodes(job, report);
     tpv_review_step(job, report);
     if (job->settings.idle_layout)
         tpv_report_add(report, TPV_FINDING(TPV_ID_IDLE_OPTION),

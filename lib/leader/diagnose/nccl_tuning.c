@@ -1,12 +1,13 @@
-/* NCCL's settings, and the network that it chose. */
+/* NCCL's settings. */
 #include "leader/diagnose/launch.h"
 
 #include "common/base/text.h"
+#include "leader/diagnose/odd.h"
 
 #include <string.h>
 #include <strings.h>
 
-enum reach { ANY_JOB, IN_NODE, INFINIBAND };
+enum reach { ANY_JOB, IN_NODE, RDMA };
 
 /* They slow a job down, but may be deliberate: some are our own workarounds. */
 static const struct {
@@ -18,9 +19,9 @@ static const struct {
     { "NCCL_P2P_DISABLE", "1 ", IN_NODE, "keeps NCCL off NVLink and PCIe peer access" },
     { "NCCL_P2P_LEVEL", "0 LOC ", IN_NODE, "keeps NCCL off NVLink and PCIe peer access" },
     { "NCCL_SHM_DISABLE", "1 ", IN_NODE, "leaves GPUs without peer access only the network" },
-    { "NCCL_IB_DISABLE", "1 ", INFINIBAND, "makes NCCL use sockets in place of InfiniBand" },
-    { "NCCL_NET", "Socket ", INFINIBAND, "makes NCCL use sockets in place of InfiniBand" },
-    { "NCCL_NET_GDR_LEVEL", "0 LOC ", INFINIBAND, "turns GPUDirect RDMA off" },
+    { "NCCL_IB_DISABLE", "1 ", RDMA, "makes NCCL use sockets in place of RDMA" },
+    { "NCCL_NET", "Socket ", RDMA, "makes NCCL use sockets in place of RDMA" },
+    { "NCCL_NET_GDR_LEVEL", "0 LOC ", RDMA, "turns GPUDirect RDMA off" },
     { "NCCL_MAX_NCHANNELS", "1 2 ", ANY_JOB, "leaves most of the bandwidth unused" },
     { "NCCL_MAX_CTAS", "1 2 ", ANY_JOB, "leaves most of the bandwidth unused" },
     { "NCCL_PROTO", "LL ", ANY_JOB, "halves the bandwidth of large messages" },
@@ -32,6 +33,14 @@ static const struct {
 static const char *const uniform[] = { "NCCL_ALGO", "NCCL_PROTO", "NCCL_BUFFSIZE", "NCCL_NET",
                                        "NCCL_NTHREADS" };
 
+bool tpv_must_be_uniform(const char *setting)
+{
+    for (size_t i = 0; i < TPV_COUNT(uniform); i++)
+        if (strcmp(uniform[i], setting) == 0)
+            return true;
+    return false;
+}
+
 static bool is_among(const char *value, const char *values)
 {
     const size_t length = strlen(value);
@@ -42,10 +51,10 @@ static bool is_among(const char *value, const char *values)
     return !values && length;
 }
 
-static bool spans_hosts(const struct tpv_job *job)
+static bool has_active_port(const struct tpv_facts *facts)
 {
-    for (int rank = 1; rank < job->size; rank++)
-        if (strcmp(job->members[0].facts.host, job->members[rank].facts.host) != 0)
+    TPV_FOR (port, facts->ports)
+        if (port->active)
             return true;
     return false;
 }
@@ -56,7 +65,7 @@ static void review_harm(const struct tpv_job *job, int rank, bool hosts, struct 
     const bool applies[] = {
         [ANY_JOB] = job->size > 1,
         [IN_NODE] = job->size > job->nodes && job->members[rank].sharers <= 1,
-        [INFINIBAND] = hosts && facts->infiniband_ports,
+        [RDMA] = hosts && has_active_port(facts),
     };
 
     for (size_t i = 0; i < TPV_COUNT(harmful); i++) {
@@ -69,13 +78,6 @@ static void review_harm(const struct tpv_job *job, int rank, bool hosts, struct 
                            "%s=%s%s %s", set->name, set->value, set->in_file ? " in nccl.conf" : "",
                            harmful[i].harm);
     }
-}
-
-static void setting_value(const struct tpv_facts *facts, const char *name, char *out, size_t size)
-{
-    const char *value = tpv_nccl_value(facts->nccl_settings, name);
-
-    tpv_text_copy(out, size, value[0] ? value : "unset");
 }
 
 /* NCCL takes ranks with one host id for neighbours, and looks for them in shared memory. */
@@ -105,7 +107,7 @@ static bool review_host_ids(const struct tpv_job *job, struct tpv_merger *merger
 
 bool tpv_review_tuning(const struct tpv_job *job, struct tpv_report *report)
 {
-    const bool hosts = spans_hosts(job);
+    const bool hosts = tpv_job_spans_hosts(job);
     struct tpv_merger merger = { report };
     bool workable = review_host_ids(job, &merger);
 
@@ -113,36 +115,21 @@ bool tpv_review_tuning(const struct tpv_job *job, struct tpv_report *report)
         review_harm(job, rank, hosts, &merger);
     tpv_merger_finish(&merger);
     for (size_t i = 0; i < TPV_COUNT(uniform); i++) {
-        const struct tpv_uniform rule = {
-            uniform[i], "Set it alike everywhere: check each node's nccl.conf and login scripts.",
-            setting_value, NULL
+        const struct tpv_property property = {
+            uniform[i], TPV_ID_RANKS_DIFFER,
+            "Set it alike everywhere: check each node's nccl.conf and login scripts.",
+            .between = "ranks"
         };
+        struct tpv_comparison values = { &property };
 
-        workable &= tpv_launch_is_uniform(job, &rule, report);
+        for (int rank = 0; rank < job->size; rank++) {
+            const char *value = tpv_nccl_value(job->members[rank].facts.nccl_settings, uniform[i]);
+
+            tpv_comparison_add(&values, (struct tpv_sample){ rank }, "%s",
+                               *value ? value : "unset");
+        }
+        workable &= tpv_comparison_finish(&values, report) ||
+                    tpv_is_waived(&job->settings.waivers, TPV_ID_RANKS_DIFFER);
     }
     return workable;
-}
-
-void tpv_review_network(const struct tpv_job *job, const struct tpv_trial *first,
-                        struct tpv_report *report)
-{
-    struct tpv_merger merger = { report };
-
-    if (!spans_hosts(job))
-        return;
-    TPV_FOR_RESULT (result, i, first) {
-        const struct tpv_facts *facts = &job->members[first->ranks[i]].facts;
-        const char *network = result->metrics.network;
-
-        if (network && strcmp(network, "Socket") == 0 && facts->infiniband_ports > 0 &&
-            !tpv_nccl_avoids_rdma(facts->nccl_settings) &&
-            !*tpv_nccl_value(facts->nccl_settings, "NCCL_NET"))
-            tpv_merger_add(
-                &merger, first->ranks[i],
-                TPV_FINDING(TPV_ID_SOCKET_FALLBACK, .scope = TPV_SCOPE_NODE,
-                            .check = tpv_catalog_name(result->check),
-                            .evidence = { TPV_FIGURE("active_ports", facts->infiniband_ports) }),
-                "NCCL fell back to sockets, although InfiniBand is up");
-    }
-    tpv_merger_finish(&merger);
 }

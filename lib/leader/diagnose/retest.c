@@ -1,8 +1,11 @@
 #include "leader/diagnose/retest.h"
 
 #include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/base/tiles.h"
 #include "common/model/merge.h"
 #include "common/model/names.h"
+#include "leader/diagnose/proof.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,13 +13,17 @@
 
 #define SHORTEST_TRIAL_SECONDS 0.3
 
-/* A loaded machine stalls a healthy group for less than this. */
+/* A search waits for less than the first trial did, since its conclusion is then confirmed with
+ * the whole patience. NCCL's first collective makes its connections, which takes a while. */
 #define LEAST_PATIENCE 2.0
-#define PATIENCE_PER_HEALTHY_SECOND 2.0
+#define LEAST_PATIENCE_ON_HOST 0.5
+#define LEAST_START_PATIENCE 10.0
+#define PATIENCE_PER_STALLED_SECOND 4.0
+#define RANKS_PER_SECOND_OF_PATIENCE 4096.0 /* the agents of a large job report less often */
 
-/* What optional rounds may take together. */
-#define FIRMING_SHARE_OF_TIMEOUT 0.1
-#define LONGEST_FIRMING_SECONDS 10.0
+/* With this, a dead InfiniBand path is an error that names its adapter after 2 s, and not 30. */
+#define SHORT_IB_TIMEOUT 16
+#define SHORT_IB_TIMEOUT_SETTING "NCCL_IB_TIMEOUT=16"
 
 struct tpv_note {
     struct tpv_symptom symptom;
@@ -35,8 +42,10 @@ bool tpv_retest(struct tpv_job *job, struct tpv_report *report, struct tpv_trial
 
     if (!tpv_has_time(job) || job->run_trials(job, trials, count, patience, &err) < 0)
         return false;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        tpv_weigh_slowness(job, &trials[i], report);
         tpv_report_take_findings(report, &trials[i]);
+    }
     return true;
 }
 
@@ -75,7 +84,7 @@ void tpv_retests_close(struct tpv_retests *retests)
     free(retests->ranks);
     retests->locator = NULL;
     retests->ranks = NULL;
-    retests->size = retests->healthy_size = 0;
+    retests->size = 0;
 }
 
 static int compare_ints(const void *a, const void *b)
@@ -91,30 +100,42 @@ int tpv_retests_index(const struct tpv_retests *retests, int rank)
     return found ? (int)(found - retests->ranks) : -1;
 }
 
-/* How long the probe took while things went well, or as far as they did. */
-static double healthy_seconds(const struct tpv_retests *retests, int size)
-{
-    const struct tpv_trial *first = retests->first;
-    const bool hung = first->ending == TPV_ENDING_HUNG;
-    bool connected = false;
-
-    if (size <= retests->healthy_size)
-        return retests->healthy_seconds;
-    for (int i = 0; i < first->size; i++)
-        connected |= first->outcomes[i].collectives > 0;
-    if (!connected && retests->job->settings.backend == TPV_BACKEND_CUDA)
-        return INFINITY; /* nothing tells how long NCCL takes to start here */
-    return fmax(retests->healthy_seconds, first->seconds - (hung ? retests->job->patience : 0));
-}
-
 /* Never shortened to fit the deadline: a trial that this cuts off counts for nothing. A retest
  * of speed gets it all, since a hang there is news, and stops the job. */
-static double patience_for(const struct tpv_retests *retests, int size)
+static double patience_for(const struct tpv_retests *retests, const struct tpv_variation *how)
 {
-    const double wanted = PATIENCE_PER_HEALTHY_SECOND * healthy_seconds(retests, size);
+    const struct tpv_job *job = retests->job;
+    const double stall = fmax(retests->longest_stall, retests->first->longest_stall);
+    const double least =
+        (job->settings.backend == TPV_BACKEND_HOST ? LEAST_PATIENCE_ON_HOST : LEAST_PATIENCE) +
+        job->size / RANKS_PER_SECOND_OF_PATIENCE;
 
-    return retests->judge ? retests->job->patience
-                          : fmin(fmax(wanted, LEAST_PATIENCE), retests->job->patience);
+    if (retests->judge || how->patient)
+        return job->patience;
+    return fmin(fmax(PATIENCE_PER_STALLED_SECOND * stall, least), job->patience);
+}
+
+/* One rank that is slow to start must not hold up every round. A group that this cuts short tells
+ * nothing. */
+static double start_patience_for(const struct tpv_retests *retests, const struct tpv_variation *how,
+                                 int size)
+{
+    if (retests->traces_start || how->patient || !retests->longest_pass ||
+        size > TPV_ALLTOALL_RANKS)
+        return 0;
+    return fmin(LEAST_START_PATIENCE + 2 * retests->longest_pass, retests->job->start_patience);
+}
+
+/* A pass over sockets says nothing of the network that the job would use. */
+static bool fell_back_unasked(const struct tpv_retests *retests, const struct tpv_trial *trial)
+{
+    const struct tpv_nccl_account *before = tpv_trial_account(retests->first, trial->ranks[0]);
+
+    for (const char *const *change = trial->environment; *change; change++)
+        if (strcmp(*change, TPV_NO_INFINIBAND) == 0 || strcmp(*change, TPV_NO_PLUGIN_NETWORK) == 0)
+            return false;
+    return trial->outcomes->nccl && tpv_nccl_uses_sockets(trial->outcomes->nccl) &&
+           before->network[0] && !tpv_nccl_uses_sockets(before);
 }
 
 /* A check that does not apply to a group says nothing about it. */
@@ -144,8 +165,12 @@ static enum tpv_group_result result_of(const struct tpv_retests *retests,
     /* Ranks that never reached the probe failed for some other reason, such as a slow file system.
      */
     if (symptom->kind != TPV_SYMPTOM_NONE)
-        return symptom->check < 0 || lost_a_task(trial) ? TPV_GROUP_UNKNOWN : TPV_GROUP_FAILED;
-    if (trial->ending != TPV_ENDING_FINISHED || !was_exercised(retests, trial))
+        return symptom->check < 0 || symptom->from_outside ||
+                       (symptom->starting && trial->start_patience) || lost_a_task(trial)
+                   ? TPV_GROUP_UNKNOWN
+                   : TPV_GROUP_FAILED;
+    if (trial->ending != TPV_ENDING_FINISHED || !was_exercised(retests, trial) ||
+        fell_back_unasked(retests, trial))
         return TPV_GROUP_UNKNOWN;
     return retests->judge ? retests->judge(retests, trial, symptom) : TPV_GROUP_PASSED;
 }
@@ -156,6 +181,7 @@ static void *keep_note(struct tpv_retests *retests, const struct tpv_symptom *sy
     struct tpv_note *note = retests->notes;
 
     if (note && note->symptom.kind == symptom->kind && note->symptom.check == symptom->check &&
+        note->symptom.starting == symptom->starting &&
         strcmp(note->symptom.detail, symptom->detail) == 0)
         return &note->symptom;
     note = malloc(sizeof *note);
@@ -191,8 +217,13 @@ static void learn(struct tpv_retests *retests, const struct tpv_trial *trial,
 
     for (int i = 0; i < trial->size; i++) {
         const struct tpv_facts *closer = trial->outcomes[i].facts;
-        struct tpv_facts *known = &retests->job->members[trial->ranks[i]].facts;
+        const struct tpv_nccl_account *nccl = trial->outcomes[i].nccl;
+        struct tpv_member *member = &retests->job->members[trial->ranks[i]];
+        struct tpv_facts *known = &member->facts;
 
+        /* In a larger group, a neighbour may relay for it. */
+        if (nccl && trial->size == 2 && !member->adapter[0])
+            tpv_text_copy(member->adapter, sizeof member->adapter, nccl->own_adapter);
         if (closer && !known->obstacles)
             known->obstacles = closer->obstacles;
         if (closer && !known->handicap)
@@ -204,50 +235,34 @@ static void learn(struct tpv_retests *retests, const struct tpv_trial *trial,
     if (group->result == TPV_GROUP_FAILED && !(group->note = keep_note(retests, &symptom)))
         group->result = TPV_GROUP_UNKNOWN;
     if (group->result == TPV_GROUP_PASSED) {
-        retests->healthy_seconds = fmax(retests->healthy_seconds, trial->seconds);
-        retests->healthy_size = TPV_MAX(retests->healthy_size, trial->size);
+        retests->longest_stall = fmax(retests->longest_stall, trial->longest_stall);
+        retests->longest_pass = fmax(retests->longest_pass, trial->seconds);
     }
 }
 
-/* Returns the size of the largest. */
-static int fill_trials(const struct tpv_retests *retests, const struct tpv_group *groups, int count,
-                       const struct tpv_trial *model, struct tpv_trial *trials, int *ranks)
+static bool run_round(struct tpv_retests *retests, struct tpv_group *groups, int count,
+                      const struct tpv_variation *how, const char *const *environment)
 {
-    int largest = 0;
-
-    for (int i = 0; i < count; i++) {
-        trials[i] = *model;
-        trials[i].ranks = ranks;
-        trials[i].size = groups[i].size;
-        for (int k = 0; k < groups[i].size; k++)
-            *ranks++ = retests->ranks[groups[i].ranks[k]];
-        largest = TPV_MAX(largest, groups[i].size);
-    }
-    return largest;
-}
-
-bool tpv_retests_run(struct tpv_retests *retests, struct tpv_group *groups, int count,
-                     const struct tpv_trial *how)
-{
-    const char *const closer_look[] = { retests->judge ? TPV_CLOSER_LOOK "=speed"
-                                                       : TPV_CLOSER_LOOK "=pcie",
-                                        NULL };
-    const struct tpv_trial model = {
-        .checks = retests->probe,
-        .environment = how && how->environment ? how->environment : closer_look,
-        .own_gpu_only = how && how->own_gpu_only,
-    };
-    struct tpv_job *job = retests->job;
     struct tpv_trial *trials = calloc((size_t)count + 1, sizeof *trials);
-    int *ranks = calloc((size_t)retests->size, sizeof *ranks);
+    int *ranks = calloc((size_t)retests->size, sizeof *ranks), used = 0;
     const double began = tpv_now();
-    bool ran = trials && ranks;
 
-    if (ran) {
-        const int largest = fill_trials(retests, groups, count, &model, trials, ranks);
-
-        ran = tpv_retest(job, retests->report, trials, count, patience_for(retests, largest));
+    for (int i = 0; trials && ranks && i < count; i++) {
+        trials[i] = (struct tpv_trial){
+            .ranks = ranks + used,
+            .size = groups[i].size,
+            .checks = retests->probe,
+            .environment = how->environments ? how->environments[i] : environment,
+            .own_gpu_only = how->own_gpu_only,
+            .start_patience = start_patience_for(retests, how, groups[i].size),
+        };
+        for (int k = 0; k < groups[i].size; k++)
+            ranks[used++] = retests->ranks[groups[i].ranks[k]];
     }
+
+    const bool ran =
+        trials && ranks &&
+        tpv_retest(retests->job, retests->report, trials, count, patience_for(retests, how));
     for (int i = 0; ran && i < count; i++) {
         learn(retests, &trials[i], &groups[i]);
         tpv_trial_clear(&trials[i]);
@@ -258,21 +273,40 @@ bool tpv_retests_run(struct tpv_retests *retests, struct tpv_group *groups, int 
     return ran;
 }
 
+const char *tpv_closer_look(const struct tpv_retests *retests)
+{
+    return retests->judge ? TPV_CLOSER_LOOK "=speed" : TPV_CLOSER_LOOK "=pcie";
+}
+
+bool tpv_retests_run(struct tpv_retests *retests, struct tpv_group *groups, int count,
+                     const struct tpv_variation *how)
+{
+    const char *const environment[] = { tpv_closer_look(retests), NULL };
+
+    return run_round(retests, groups, count, how ? how : &(struct tpv_variation){ 0 }, environment);
+}
+
 void tpv_retests_search(struct tpv_retests *retests)
 {
     const struct tpv_job *job = retests->job;
-    double spare = fmin(FIRMING_SHARE_OF_TIMEOUT * job->settings.timeout, LONGEST_FIRMING_SECONDS);
+    const long ib_timeout = tpv_nccl_number(job->members[retests->ranks[0]].facts.nccl_settings,
+                                            "NCCL_IB_TIMEOUT", SHORT_IB_TIMEOUT + 1);
+    const bool hurry = !retests->judge && ib_timeout > SHORT_IB_TIMEOUT;
+    const char *const environment[] = { tpv_closer_look(retests),
+                                        hurry ? SHORT_IB_TIMEOUT_SETTING : NULL, NULL };
+    const double half = (job->deadline - tpv_now()) / 2;
+    const int rounds_wanted = 1 + (job->members[retests->ranks[0]].facts.nccl_settings.count > 0);
+    const double waiting = retests->first->ending == TPV_ENDING_HUNG ? job->patience : 0;
 
+    /* Time is kept for this round, one without the job's settings, and the one that confirms. */
     for (struct tpv_round *round; (round = tpv_locator_plan(retests->locator));) {
-        /* Time is kept for the rounds that look for a workaround. */
-        const bool affordable = retests->round_seconds < spare &&
-                                tpv_now() + 4 * retests->round_seconds < job->deadline;
+        const double wanted = rounds_wanted * retests->round_seconds +
+                              fmax(retests->round_seconds, retests->longest_pass + waiting);
 
-        if ((round->optional && !affordable) ||
-            !tpv_retests_run(retests, round->groups, round->count, NULL))
+        if (tpv_now() + fmin(wanted, half) > job->deadline ||
+            !run_round(retests, round->groups, round->count, &(struct tpv_variation){ 0 },
+                       environment))
             return;
-        if (round->optional)
-            spare -= retests->round_seconds;
         tpv_locator_record(retests->locator);
     }
 }

@@ -5,6 +5,10 @@
 #include "leader/diagnose/symptom.h"
 #include "leader/locate/locator.h"
 
+/* The changes that ask for sockets, in place of NCCL's own verbs and of a plugin. */
+#define TPV_NO_INFINIBAND "NCCL_IB_DISABLE=1"
+#define TPV_NO_PLUGIN_NETWORK "NCCL_NET=Socket"
+
 struct tpv_note;
 
 struct tpv_retests {
@@ -17,18 +21,18 @@ struct tpv_retests {
     /* For retests of speed: finds fault with a trial that finished with right data. */
     enum tpv_group_result (*judge)(const struct tpv_retests *retests, const struct tpv_trial *trial,
                                    struct tpv_symptom *symptom);
-    const void *standard; /* for judge */
+    void *standard; /* for judge */
 
     /* The locator's rank i is the job's ranks[i]. A failed group's note is a struct tpv_symptom. */
     struct tpv_locator *locator;
     int *ranks;
     int size;
 
-    bool broke; /* a retest of speed has failed outright, and that is reported */
+    bool traces_start; /* the first trial's start never ended */
+    bool broke;        /* a retest of speed has failed outright, and that is reported */
     struct tpv_note *notes;
-    double healthy_seconds; /* the longest that a passing retest took... */
-    int healthy_size;       /* ...and the largest of them */
-    double round_seconds;   /* of the last round */
+    double longest_stall, longest_pass; /* of the retests that have passed */
+    double round_seconds;               /* of the last round */
 };
 
 /* Takes the ranks of the first trial that can still be reached, less those left out, which is NULL
@@ -41,12 +45,22 @@ void tpv_retests_close(struct tpv_retests *retests);
 /* The locator's number for a rank of the job, or -1. */
 int tpv_retests_index(const struct tpv_retests *retests, int rank);
 
-/* Sets the groups' results. how gives the trials' environment and binding, or is NULL. False,
- * with nothing run, when time is up. */
-bool tpv_retests_run(struct tpv_retests *retests, struct tpv_group *groups, int count,
-                     const struct tpv_trial *how);
+/* How a round differs from the first trial. */
+struct tpv_variation {
+    const char *const *const *environments; /* one for each group, as a trial takes it; or NULL */
+    bool own_gpu_only;
+    bool patient;
+};
 
-/* Runs the locator's rounds until it is satisfied or time is up. */
+/* Sets the groups' results. how may be NULL. False, with nothing run, when time is up. */
+bool tpv_retests_run(struct tpv_retests *retests, struct tpv_group *groups, int count,
+                     const struct tpv_variation *how);
+
+/* Belongs in every environment of a variation: see TPV_CLOSER_LOOK. */
+const char *tpv_closer_look(const struct tpv_retests *retests);
+
+/* Runs the locator's rounds until it is satisfied, or only the time to confirm a culprit is left.
+ */
 void tpv_retests_search(struct tpv_retests *retests);
 
 /* A flag for each rank of the job: a hardware finding names it, or its whole node. The caller frees

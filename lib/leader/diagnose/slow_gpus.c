@@ -3,6 +3,7 @@
 
 #include "common/base/text.h"
 #include "leader/diagnose/culprit.h"
+#include "leader/diagnose/proof.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -49,22 +50,17 @@ static enum tpv_group_result rate_retest(const struct tpv_retests *retests,
 
 static void report_slow(const struct rate_norm *c, int rank, bool confirmed)
 {
-    const char *handicap = c->retests.job->members[rank].facts.handicap;
-    const struct tpv_catalog_entry *check = &tpv_catalog[c->retests.check];
-    const char *excuse = !confirmed ? "no retest could confirm it"
-                         : handicap ? handicap
-                         : check->role == TPV_RATE_DEPENDS_ON_HOST
-                             ? "the host's load may be the cause"
-                             : "";
+    const struct tpv_ruling ruling = tpv_rule_on_slow_gpu(&c->retests, rank, confirmed);
+    const char *excuse = ruling.reason;
     const struct tpv_ranks ranks = { &rank, 1 };
     const struct tpv_name remedy =
         tpv_hardware_remedy(&c->retests, ranks, tpv_ids[TPV_ID_STRAGGLER].remedy);
     char median[128] = "median_";
     const struct tpv_finding finding = {
         TPV_ID_STRAGGLER,
-        .verdict = excuse[0] ? TPV_WARN : TPV_HARDWARE,
-        .remedy = excuse[0] ? "Expect it to hold the other GPUs back." : remedy.text,
-        .check = check->name,
+        .verdict = ruling.verdict,
+        .remedy = ruling.remedy ? ruling.remedy : remedy.text,
+        .check = tpv_catalog_name(c->retests.check),
         .evidence = { { c->rate, c->best[rank] }, { median, c->median } },
         .ranks = ranks,
     };

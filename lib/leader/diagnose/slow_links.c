@@ -13,21 +13,26 @@
 /* Slow links that share a rank are retested in turn, in at most this many rounds. */
 #define FIRST_RETESTS 3
 
-enum link_path { SELF, NVLINK, PCIE, NETWORK, PATHS };
+enum link_path { SELF, NVLINK, PCIE, DOMAIN, NETWORK, PATHS };
 
 /* Of the straggler threshold. Healthy GPUs may have half as many NVLinks to one peer as to another,
  * and a network is shared with other jobs. */
-static const double leniency[PATHS] = { 0.5, 0.5, 0.5, 0.8 };
+static const double leniency[PATHS] = { 0.5, 0.5, 0.5, 0.5, 0.8 };
+
+/* Places in a node that are told apart. */
+#define PLACES 16
 
 struct trip {
     int a, b; /* ranks of the job, equal for a rank alone */
     enum link_path path;
+    int places[2]; /* of their GPUs in their nodes */
     double seconds;
     bool entered; /* in the locator's ledger */
 };
 
 struct norms {
-    double limit[PATHS]; /* 0 where the first trial had no such path */
+    double limit[PATHS];        /* 0 where the first trial had no such path */
+    double place_limit[PLACES]; /* the same over the network, for each place */
 };
 
 static size_t message_bytes(const struct tpv_settings *settings)
@@ -35,12 +40,25 @@ static size_t message_bytes(const struct tpv_settings *settings)
     return tpv_pair_bytes(settings->level, settings->backend == TPV_BACKEND_HOST);
 }
 
-static enum link_path path_of(const struct tpv_job *job, int a, int b, const char *rate)
+static int place_of(const struct tpv_job *job, int rank)
 {
+    const struct tpv_facts *facts = &job->members[rank].facts;
+
+    return tpv_gpu_exists(&facts->gpu) && facts->gpu_index >= 0 ? facts->gpu_index % PLACES : 0;
+}
+
+static enum link_path path_of(const struct tpv_job *job, const struct tpv_trial *trial, int a,
+                              int b, const char *rate)
+{
+    const char *domain = job->members[a].facts.details.domain;
+
     if (job->settings.backend == TPV_BACKEND_HOST)
         return NETWORK; /* all go through the same sockets */
     if (job->members[a].node != job->members[b].node)
-        return NETWORK;
+        return *domain && strcmp(domain, job->members[b].facts.details.domain) == 0 &&
+                       tpv_trial_account(trial, a)->mnnvl != TPV_USE_OFF
+                   ? DOMAIN
+                   : NETWORK;
     return a == b ? SELF : strcmp(rate, TPV_PCIE_PAIR_RATE) == 0 ? PCIE : NVLINK;
 }
 
@@ -59,8 +77,12 @@ static int list_trips(const struct tpv_job *job, const struct tpv_trial *trial, 
 
             if (link->value > 0 && b >= 0 && b < job->size && !job->members[a].short_of_cpus &&
                 !job->members[b].short_of_cpus && count++ < room)
-                out[count - 1] = (struct trip){ a, b, path_of(job, a, b, link->name),
-                                                bytes / link->value / 1e9, false };
+                out[count - 1] = (struct trip){ a,
+                                                b,
+                                                path_of(job, trial, a, b, link->name),
+                                                { place_of(job, a), place_of(job, b) },
+                                                bytes / link->value / 1e9,
+                                                false };
         }
     }
     return count;
@@ -75,29 +97,59 @@ static int compare_trips(const void *untyped_a, const void *untyped_b)
     return (a->seconds > b->seconds) - (a->seconds < b->seconds);
 }
 
+static double limit_for(const struct tpv_settings *settings, enum link_path path, double usual)
+{
+    const double share = tpv_threshold(settings, TPV_THRESHOLD_STRAGGLER) / 100;
+
+    return TPV_MAX(usual / (share * leniency[path]),
+                   usual + tpv_pair_margin(settings->backend == TPV_BACKEND_HOST));
+}
+
+/* Some GPUs are farther from an adapter than others, on every node. So a trip over the network is
+ * also allowed what the best at its places take. trips are those, fastest first. */
+static void find_place_norms(const struct tpv_settings *settings, const struct trip *trips,
+                             int count, struct norms *norms)
+{
+    int total[PLACES] = { 0 }, seen[PLACES] = { 0 };
+
+    for (int end = 0; end < 2 * count; end++)
+        total[trips[end / 2].places[end % 2]]++;
+    for (int end = 0; end < 2 * count; end++) {
+        const int place = trips[end / 2].places[end % 2];
+
+        if (seen[place]++ == (total[place] - 1) / 8)
+            norms->place_limit[place] = limit_for(settings, NETWORK, trips[end / 2].seconds);
+    }
+}
+
 /* In a small job one slow rank is in half of the links or more, so the norm is the best eighth. */
 static void find_norms(const struct tpv_settings *settings, struct trip *trips, int count,
                        struct norms *norms)
 {
-    const double share = tpv_threshold(settings, TPV_THRESHOLD_STRAGGLER) / 100;
-
     qsort(trips, (size_t)count, sizeof *trips, compare_trips);
     for (int begin = 0, end = 0; begin < count; begin = end) {
         const enum link_path path = trips[begin].path;
 
         while (end < count && trips[end].path == path)
             end++;
-
-        const double usual = trips[begin + (end - begin - 1) / 8].seconds;
         norms->limit[path] =
-            TPV_MAX(usual / (share * leniency[path]),
-                    usual + tpv_pair_margin(settings->backend == TPV_BACKEND_HOST));
+            limit_for(settings, path, trips[begin + (end - begin - 1) / 8].seconds);
+        if (path == NETWORK)
+            find_place_norms(settings, trips + begin, end - begin, norms);
     }
+}
+
+static double limit_of(const struct norms *norms, const struct trip *trip)
+{
+    if (trip->path != NETWORK)
+        return norms->limit[trip->path];
+    return TPV_MAX(norms->limit[NETWORK], TPV_MAX(norms->place_limit[trip->places[0]],
+                                                  norms->place_limit[trip->places[1]]));
 }
 
 static bool is_slow(const struct norms *norms, const struct trip *trip)
 {
-    return norms->limit[trip->path] > 0 && trip->seconds > norms->limit[trip->path];
+    return limit_of(norms, trip) > 0 && trip->seconds > limit_of(norms, trip);
 }
 
 static enum tpv_group_result rate_retest(const struct tpv_retests *retests,
@@ -112,12 +164,13 @@ static enum tpv_group_result rate_retest(const struct tpv_retests *retests,
             continue;
         *symptom =
             (struct tpv_symptom){ TPV_SYMPTOM_SLOW, .check = retests->check,
+                                  .over_pcie = trip->path < DOMAIN && norms->limit[PCIE] > 0,
                                   .evidence = { { "round_trip_ms", 1e3 * trip->seconds },
-                                                { "limit_ms", 1e3 * norms->limit[trip->path] } } };
+                                                { "limit_ms", 1e3 * limit_of(norms, trip) } } };
         snprintf(symptom->detail, sizeof symptom->detail,
                  "a round trip of %s takes %.3g ms, where its peers set a limit of %.3g ms",
                  TPV_SIZE(message_bytes(&retests->job->settings)), 1e3 * trip->seconds,
-                 1e3 * norms->limit[trip->path]);
+                 1e3 * limit_of(norms, trip));
         return is_slow(norms, trip) ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;
     }
     return TPV_GROUP_UNKNOWN;
@@ -160,26 +213,6 @@ static bool slowness_repeats(struct tpv_retests *retests, struct trip *trips, in
     return repeats;
 }
 
-static const char *excuse_for(const struct tpv_retests *retests, const struct tpv_culprit *culprit,
-                              const struct norms *norms)
-{
-    const struct tpv_job *job = retests->job;
-    const struct tpv_member *a = &job->members[retests->ranks[culprit->a]];
-    const struct tpv_member *b = &job->members[retests->ranks[culprit->b]];
-    const struct tpv_symptom *symptom = culprit->sample->note;
-
-    if (symptom->kind != TPV_SYMPTOM_SLOW)
-        return NULL;
-    if (a->facts.handicap || b->facts.handicap)
-        return a->facts.handicap ? a->facts.handicap : b->facts.handicap;
-    for (int rank = 0; rank < job->size; rank++)
-        if (strcmp(job->members[rank].facts.gpu.name, a->facts.gpu.name) != 0)
-            return "the job's GPUs are of several models";
-    if (!culprit->sample->spans && norms->limit[PCIE] > 0)
-        return "paths over PCIe differ by design";
-    return NULL;
-}
-
 static void report_unconfirmed(const struct tpv_retests *retests,
                                const struct tpv_conclusion *found)
 {
@@ -203,7 +236,7 @@ static void report_unconfirmed(const struct tpv_retests *retests,
 
 static void trace(struct tpv_retests *retests, struct trip *trips, int count)
 {
-    const struct tpv_workaround no_workaround = { TPV_WORKAROUND_UNTRIED, "" };
+    struct tpv_workaround unused;
     struct tpv_conclusion found;
 
     tpv_locator_pairs_only(retests->locator);
@@ -211,9 +244,7 @@ static void trace(struct tpv_retests *retests, struct trip *trips, int count)
         return;
     tpv_retests_search(retests);
     tpv_locator_conclude(retests->locator, &found);
-    for (int i = 0; i < found.count; i++)
-        tpv_report_culprit(retests, &found.culprits[i], &no_workaround,
-                           excuse_for(retests, &found.culprits[i], retests->standard));
+    tpv_report_culprits(retests, &found, &unused);
     if (found.unexplained && !found.intermittent)
         report_unconfirmed(retests, &found);
 }

@@ -11,4 +11,8 @@ void tpv_find_slow_gpus(struct tpv_job *job, const struct tpv_trial *first,
 void tpv_find_slow_links(struct tpv_job *job, const struct tpv_trial *first,
                          struct tpv_report *report);
 
+/* Where a large all-reduce was found too slow: which setting or path makes it so. */
+void tpv_explain_slow_collective(struct tpv_job *job, const struct tpv_trial *first,
+                                 struct tpv_report *report);
+
 #endif

@@ -22,6 +22,11 @@ static bool knows_cause(const struct tpv_outcome *outcome)
     return has_error(outcome) && outcome->error.verdict != TPV_FAIL;
 }
 
+static bool has_dead_path(const struct tpv_outcome *outcome)
+{
+    return has_error(outcome) && outcome->error.id == TPV_ID_DEAD_PATH;
+}
+
 static const struct tpv_outcome *earliest(const struct tpv_trial *trial,
                                           bool (*matches)(const struct tpv_outcome *))
 {
@@ -119,6 +124,37 @@ static struct tpv_symptom symptom_at(enum tpv_symptom_kind kind, const struct tp
     return symptom;
 }
 
+/* Any rank's latest warning; or else how far NCCL got. */
+static void quote_nccl(const struct tpv_trial *trial, const struct tpv_outcome *laggard,
+                       struct tpv_symptom *symptom)
+{
+    for (const struct tpv_outcome *o = trial->outcomes; o < trial->outcomes + trial->size; o++) {
+        if (o->nccl && o->nccl->nwarnings > TPV_MAX(o->nccl->nharmless, 0)) {
+            tpv_text_append(symptom->detail, sizeof symptom->detail, ", and NCCL had warned \"%s\"",
+                            o->nccl->warnings[o->nccl->nwarnings - 1]);
+            return;
+        }
+    }
+    if (laggard->nccl)
+        tpv_text_append(symptom->detail, sizeof symptom->detail, ", and NCCL had last said \"%s\"",
+                        laggard->nccl->last_words);
+}
+
+/* Until its first collective, it is the host that a rank of such a check waits for. */
+static bool is_starting(const struct tpv_outcome *outcome)
+{
+    const bool collective =
+        outcome->check >= 0 && tpv_catalog[outcome->check].kind == TPV_COLLECTIVE;
+
+    return outcome->state == TPV_RANK_RUNNING &&
+           (outcome->starting || (collective && !outcome->collectives));
+}
+
+static bool is_struck_from_outside(const struct tpv_outcome *outcome)
+{
+    return outcome->from_outside;
+}
+
 struct tpv_symptom tpv_symptom_of_ending(const struct tpv_trial *trial)
 {
     const struct tpv_outcome *lost = earliest(trial, is_lost), *error = earliest(trial, has_error);
@@ -130,14 +166,29 @@ struct tpv_symptom tpv_symptom_of_ending(const struct tpv_trial *trial)
 
         tpv_text_append(symptom.detail, sizeof symptom.detail, "%s", tpv_whereabouts(ahead).text);
         symptom.evidence[0] = (struct tpv_figure){ "trial_seconds", trial->seconds };
+        symptom.starting = earliest(trial, is_starting);
+        symptom.from_outside = earliest(trial, is_struck_from_outside);
+        quote_nccl(trial, tpv_least_advanced(trial), &symptom);
         return symptom;
     }
-    if (trial->ending == TPV_ENDING_BROKEN && lost)
-        return symptom_at(TPV_SYMPTOM_LOST, lost, lost->error.message);
+    if (trial->ending == TPV_ENDING_BROKEN && lost) {
+        const struct tpv_outcome *struck = earliest(trial, is_struck_from_outside);
+        const struct tpv_outcome *first = struck && is_lost(struck) ? struck : lost;
+        struct tpv_symptom symptom = symptom_at(TPV_SYMPTOM_LOST, first, first->error.message);
+
+        symptom.from_outside = struck;
+        return symptom;
+    }
 
     /* Beside an error with a known cause, the others are its echoes. */
-    if (trial->ending == TPV_ENDING_BROKEN && error && !earliest(trial, knows_cause))
-        return symptom_at(TPV_SYMPTOM_ERROR, error, error->error.message);
+    if (trial->ending == TPV_ENDING_BROKEN && error && !earliest(trial, knows_cause)) {
+        const struct tpv_outcome *dead_path = earliest(trial, has_dead_path);
+        const struct tpv_outcome *first = dead_path ? dead_path : error;
+        struct tpv_symptom symptom = symptom_at(TPV_SYMPTOM_ERROR, first, first->error.message);
+
+        symptom.from_outside = earliest(trial, is_struck_from_outside);
+        return symptom;
+    }
     return (struct tpv_symptom){ TPV_SYMPTOM_NONE, .check = -1 };
 }
 
@@ -194,6 +245,8 @@ enum tpv_id tpv_untraced_id(const struct tpv_symptom *symptom)
         [TPV_SYMPTOM_SLOW] = TPV_ID_STRAGGLER,
     };
 
+    if (symptom->starting)
+        return TPV_ID_SLOW_START;
     return symptom->kind == TPV_SYMPTOM_ERROR ? symptom->error : ids[symptom->kind];
 }
 
@@ -218,6 +271,9 @@ void tpv_symptom_tell(const struct tpv_symptom *symptom, const struct tpv_trial 
     if (symptom->kind == TPV_SYMPTOM_WRONG)
         snprintf(out, size, "%s gave wrong data%s", tpv_catalog_name(symptom->check),
                  tpv_symptom_particulars(symptom).text);
+    else if (symptom->starting)
+        snprintf(out, size, "the start had not ended after %.0f s, with ranks %s", trial->seconds,
+                 symptom->detail);
     else if (symptom->kind == TPV_SYMPTOM_HUNG && count == trial->size)
         snprintf(out, size, "the run hung with every rank %s", symptom->detail);
     else if (symptom->kind == TPV_SYMPTOM_HUNG)

@@ -20,7 +20,10 @@ struct tpv_symptom {
     int check;         /* into the catalog; -1 outside any check */
     size_t from;       /* wrong data: the smallest failing size, if smaller ones passed */
     bool selective;    /* wrong data: some collectives were right */
-    char detail[400];  /* the failing case, the error, or where ranks waited */
+    bool starting;     /* a hang: CUDA or NCCL had not started yet, and may only be slow to */
+    bool from_outside; /* a signal that is no crash ended or stopped a rank */
+    bool over_pcie;    /* slowness: in a node some of whose GPUs have no NVLink to each other */
+    char detail[600];  /* the failing case, the error, or where ranks waited */
     struct tpv_figure evidence[2];
 };
 
@@ -35,7 +38,7 @@ enum tpv_id tpv_untraced_id(const struct tpv_symptom *symptom);
 
 /* " from 196 KiB up (allreduce sum of f32)" */
 struct tpv_symptom_text {
-    char text[480];
+    char text[680];
 };
 struct tpv_symptom_text tpv_symptom_particulars(const struct tpv_symptom *symptom);
 

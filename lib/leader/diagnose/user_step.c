@@ -58,7 +58,7 @@ static int list_neighbours(const struct tpv_retests *retests, int *out)
 
 static bool fails_bound(struct tpv_retests *retests, struct tpv_group *group)
 {
-    const struct tpv_trial how = { .own_gpu_only = true };
+    const struct tpv_variation how = { .own_gpu_only = true };
 
     group->result = TPV_GROUP_UNKNOWN;
     return tpv_retests_run(retests, group, 1, &how) && group->result == TPV_GROUP_FAILED;

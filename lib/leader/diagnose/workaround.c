@@ -1,143 +1,177 @@
+/* Each group goes through these steps at its own pace:
+ *
+ *   1. without the job's settings, if it has any;
+ *   2. with all paths off and the whole patience, which most faults survive;
+ *   3. unchanged, with the whole patience, unless step 2 has confirmed the failure;
+ *   4. with half of the changes that helped, again and again, until one is left.
+ *
+ * All paths off is slow by nature, so where a group is only slow, each is turned off by itself. */
 #include "leader/diagnose/workaround.h"
 
 #include "common/base/text.h"
+#include "leader/diagnose/changes.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_OWN_SETTINGS 48
+#define MOST_NAMED 4
 
-static const char *const switches[] = {
-    [TPV_WORKAROUND_NO_PEER_ACCESS] = "NCCL_P2P_DISABLE=1",
-    [TPV_WORKAROUND_NO_NVLS] = "NCCL_NVLS_ENABLE=0",
-    [TPV_WORKAROUND_NO_INFINIBAND] = "NCCL_IB_DISABLE=1",
-};
-
-struct workaround_search {
-    struct tpv_retests *retests;
-    const struct tpv_group *const *groups;
-    int count;
+struct inquiry {
+    const struct tpv_group *group;
     struct tpv_workaround *out;
-    bool *open; /* groups whose setting is still sought */
-    const char *own[MAX_OWN_SETTINGS];
-    int nown;
+    enum { WITHOUT_SETTINGS, WITHOUT_PATHS, UNCHANGED, FIRST_HALF, SECOND_HALF, DONE } step;
+    bool of_settings; /* the changes undo settings, and close no paths */
+    struct tpv_changes changes;
+    int begin, end; /* those among them that are on trial, or have helped */
+    bool helped;
+    int unknowns;
+    const char *environment[TPV_MAX_CHANGES + 2];
 };
 
-/* These say where a rank is, and without them it might use another network. */
-static bool must_stay(const char *name)
+static void name_changes(const struct inquiry *q)
 {
-    return strncmp(name, "NCCL_SOCKET_", 12) == 0 || strcmp(name, "NCCL_HOSTID") == 0;
-}
+    struct tpv_workaround *out = q->out;
 
-static void list_own_settings(struct workaround_search *s)
-{
-    const struct tpv_retests *retests = s->retests;
+    out->kind = q->of_settings ? TPV_WORKAROUND_SETTINGS : TPV_WORKAROUND_PATH;
+    out->cause = q->changes.at[q->begin].cause;
+    tpv_text_copy(out->setting, sizeof out->setting, q->of_settings ? "without " : "with ");
+    for (int i = q->begin; i < q->end; i++) {
+        const struct tpv_change *change = &q->changes.at[i];
 
-    for (int i = 0; i < retests->size; i++) {
-        TPV_FOR (setting, retests->job->members[retests->ranks[i]].facts.nccl_settings) {
-            const char *name = setting->name;
-            bool known = setting->in_file || must_stay(name) || s->nown == MAX_OWN_SETTINGS;
-
-            for (int k = 0; k < s->nown; k++)
-                known |= strcmp(s->own[k], name) == 0;
-            if (!known)
-                s->own[s->nown++] = name;
-        }
+        out->peer_access |= strcmp(change->text, TPV_NO_PEER_ACCESS) == 0;
+        if (change->cause != out->cause)
+            out->cause = TPV_ID_NONE;
+        if (i - q->begin < MOST_NAMED)
+            tpv_text_append(out->setting, sizeof out->setting, "%s%.*s", i > q->begin ? ", " : "",
+                            (int)strcspn(change->text, q->of_settings ? "=" : ""), change->text);
     }
+    if (q->end - q->begin > MOST_NAMED)
+        tpv_text_append(out->setting, sizeof out->setting, " and %d more",
+                        q->end - q->begin - MOST_NAMED);
 }
 
-static void name_setting(const struct workaround_search *s, struct tpv_workaround *workaround)
+static void turn_to_paths(const struct tpv_retests *retests, struct inquiry *q)
 {
-    if (workaround->kind != TPV_WORKAROUND_DEFAULTS) {
-        snprintf(workaround->setting, sizeof workaround->setting, "with %s",
-                 switches[workaround->kind]);
+    tpv_changes_close_paths(retests, q->group, &q->changes);
+    q->step = WITHOUT_PATHS;
+    q->of_settings = false;
+    q->begin = 0;
+    q->end = retests->judge ? 1 : q->changes.count;
+}
+
+static void begin(const struct tpv_retests *retests, struct inquiry *q)
+{
+    q->step = UNCHANGED;
+    if (tpv_catalog[retests->check].kind != TPV_COLLECTIVE)
+        return; /* NCCL has no part in it */
+    tpv_changes_undo_settings(retests, q->group, &q->changes);
+    q->step = WITHOUT_SETTINGS;
+    q->of_settings = true;
+    q->end = q->changes.count;
+    if (!q->changes.count)
+        turn_to_paths(retests, q);
+}
+
+static void set_environment(const struct tpv_retests *retests, struct inquiry *q)
+{
+    const int middle = (q->begin + q->end) / 2;
+    const int begin = q->step == SECOND_HALF ? middle : q->begin;
+    const int end = q->step == FIRST_HALF ? middle : q->step == UNCHANGED ? begin : q->end;
+    int count = 0;
+
+    q->environment[count++] = tpv_closer_look(retests);
+    for (int i = begin; i < end; i++)
+        q->environment[count++] = q->changes.at[i].text;
+    q->environment[count] = NULL;
+}
+
+static void narrow(struct inquiry *q, int begin, int end)
+{
+    q->begin = begin;
+    q->end = end;
+    q->step = end - begin > 1 ? FIRST_HALF : DONE;
+}
+
+static void advance(const struct tpv_retests *retests, struct inquiry *q,
+                    const struct tpv_group *run)
+{
+    const struct tpv_symptom *was = q->group->note, *is = run->note;
+    const bool passed = run->result == TPV_GROUP_PASSED, failed = run->result == TPV_GROUP_FAILED;
+    const int middle = (q->begin + q->end) / 2;
+
+    /* A change may leave NCCL unable to run, but an unchanged group has to give a result. */
+    if (!passed && !failed && q->unknowns++ == 0)
         return;
-    }
-    for (int i = 0; i < s->nown; i++)
-        tpv_text_append(workaround->setting, sizeof workaround->setting, "%s%s",
-                        i ? ", " : "without ", s->own[i]);
-}
-
-/* Runs the open groups with the workarounds first to last in force; results has one for each group.
- */
-static void try_workarounds(struct workaround_search *s, int first, int last,
-                            struct tpv_group *results)
-{
-    const char *environment[MAX_OWN_SETTINGS + TPV_COUNT(switches)] = { NULL };
-    const struct tpv_trial how = { .environment = environment };
-    int settings = 0, count = 0;
-
-    for (int kind = first; kind <= last; kind++) {
-        for (int i = 0; kind == TPV_WORKAROUND_DEFAULTS && i < s->nown; i++)
-            environment[settings++] = s->own[i];
-        if (switches[kind])
-            environment[settings++] = switches[kind];
-    }
-    for (int i = 0; i < s->count; i++)
-        if (s->open[i])
-            results[count++] =
-                (struct tpv_group){ s->groups[i]->ranks, .size = s->groups[i]->size };
-    if (count && settings)
-        tpv_retests_run(s->retests, results, count, &how);
-}
-
-static void open_disjoint(struct workaround_search *s, bool *taken)
-{
-    for (int i = 0; i < s->count; i++) {
-        const struct tpv_group *group = s->groups[i];
-
-        s->open[i] = true;
-        for (int k = 0; k < group->size; k++)
-            s->open[i] &= !taken[group->ranks[k]];
-        for (int k = 0; s->open[i] && k < group->size; k++)
-            taken[group->ranks[k]] = true;
+    if (q->step <= WITHOUT_PATHS && passed) {
+        q->helped = true;
+        q->step = UNCHANGED;
+    } else if (q->step == WITHOUT_SETTINGS) {
+        turn_to_paths(retests, q);
+    } else if (q->step == WITHOUT_PATHS && q->end < q->changes.count) {
+        q->begin = q->end++;
+    } else if (q->step == WITHOUT_PATHS && !(failed && is->kind == was->kind)) {
+        q->step = UNCHANGED;
+    } else if (q->step == UNCHANGED && failed && q->helped) {
+        narrow(q, q->begin, q->end);
+    } else if (q->step <= UNCHANGED) {
+        q->out->kind = failed   ? TPV_WORKAROUND_NONE
+                       : passed ? TPV_WORKAROUND_UNREPEATED
+                                : TPV_WORKAROUND_UNTRIED;
+        q->helped = false;
+        q->step = DONE;
+    } else if (passed) {
+        narrow(q, q->step == FIRST_HALF ? q->begin : middle,
+               q->step == FIRST_HALF ? middle : q->end);
+    } else {
+        q->step = q->step == FIRST_HALF ? SECOND_HALF : DONE;
     }
 }
 
-/* Most faults survive every workaround, which one round with all of them shows. It also makes any
- * workaround that is named one that passed twice. */
-static void try_all_at_once(struct workaround_search *s, struct tpv_group *results)
+static bool take_ranks(const struct tpv_group *group, bool *taken)
 {
-    try_workarounds(s, TPV_WORKAROUND_DEFAULTS, TPV_WORKAROUND_NO_INFINIBAND, results);
-    for (int i = 0; i < s->count; i++) {
-        if (!s->open[i])
-            continue;
-        if (results->result == TPV_GROUP_FAILED)
-            s->out[i].kind = TPV_WORKAROUND_NONE;
-        s->open[i] = results++->result == TPV_GROUP_PASSED;
-    }
-}
-
-static void try_singly(struct workaround_search *s, int kind, struct tpv_group *results)
-{
-    try_workarounds(s, kind, kind, results);
-    for (int i = 0; i < s->count; i++) {
-        if (!s->open[i] || results++->result != TPV_GROUP_PASSED)
-            continue;
-        s->open[i] = false;
-        s->out[i].kind = kind;
-        name_setting(s, &s->out[i]);
-    }
+    for (int i = 0; i < group->size; i++)
+        if (taken[group->ranks[i]])
+            return false;
+    for (int i = 0; i < group->size; i++)
+        taken[group->ranks[i]] = true;
+    return true;
 }
 
 void tpv_workarounds_find(struct tpv_retests *retests, const struct tpv_group *const *groups,
                           int count, struct tpv_workaround *out)
 {
-    struct workaround_search s = { retests, groups, count, out,
-                                   .open = calloc(count + 1, sizeof(bool)) };
-    struct tpv_group *results = calloc(count + 1, sizeof *results);
-    bool *taken = calloc(retests->size, sizeof *taken);
+    struct tpv_pool pool = { 0 };
+    struct inquiry *inquiries = tpv_pool_alloc(&pool, (size_t)count, sizeof *inquiries);
+    struct tpv_group *runs = tpv_pool_alloc(&pool, (size_t)count, sizeof *runs);
+    const char *const **environments = tpv_pool_alloc(&pool, (size_t)count, sizeof *environments);
+    int *running = tpv_pool_alloc(&pool, (size_t)count, sizeof *running);
+    bool *taken = tpv_pool_alloc(&pool, (size_t)retests->size, sizeof *taken);
 
-    memset(out, 0, count * sizeof *out);
-    if (s.open && results && taken) {
-        list_own_settings(&s);
-        open_disjoint(&s, taken);
-        try_all_at_once(&s, results);
-        for (int kind = TPV_WORKAROUND_DEFAULTS; kind <= TPV_WORKAROUND_NO_INFINIBAND; kind++)
-            try_singly(&s, kind, results);
+    memset(out, 0, (size_t)count * sizeof *out);
+    for (int i = 0; !pool.exhausted && i < count; i++) {
+        inquiries[i] = (struct inquiry){ groups[i], &out[i] };
+        begin(retests, &inquiries[i]);
     }
-    free(s.open);
-    free(results);
-    free(taken);
+    for (bool going = !pool.exhausted; going;) {
+        struct tpv_variation how = { environments };
+        int planned = 0;
+
+        memset(taken, 0, (size_t)retests->size * sizeof *taken);
+        for (struct inquiry *q = inquiries; q < inquiries + count; q++) {
+            if (q->step == DONE || !take_ranks(q->group, taken))
+                continue;
+            set_environment(retests, q);
+            how.patient |= q->step == WITHOUT_PATHS || q->step == UNCHANGED;
+            environments[planned] = q->environment;
+            running[planned] = (int)(q - inquiries);
+            runs[planned++] = (struct tpv_group){ q->group->ranks, q->group->size };
+        }
+        going = planned && tpv_retests_run(retests, runs, planned, &how);
+        for (int i = 0; going && i < planned; i++)
+            advance(retests, &inquiries[running[i]], &runs[i]);
+    }
+    for (int i = 0; !pool.exhausted && i < count; i++)
+        if (inquiries[i].helped && inquiries[i].step > UNCHANGED)
+            name_changes(&inquiries[i]);
+    tpv_pool_free(&pool);
 }

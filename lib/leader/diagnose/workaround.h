@@ -1,4 +1,4 @@
-/* Which path a failure needs, and so which setting works round it. */
+/* Which setting or path a failure needs, and so what works round it. */
 #ifndef TPV_DIAGNOSE_WORKAROUND_H
 #define TPV_DIAGNOSE_WORKAROUND_H
 
@@ -6,13 +6,14 @@
 
 struct tpv_workaround {
     enum {
-        TPV_WORKAROUND_UNTRIED,
-        TPV_WORKAROUND_NONE,
-        TPV_WORKAROUND_DEFAULTS, /* the job's own NCCL settings are at fault */
-        TPV_WORKAROUND_NO_PEER_ACCESS,
-        TPV_WORKAROUND_NO_NVLS,
-        TPV_WORKAROUND_NO_INFINIBAND,
+        TPV_WORKAROUND_UNTRIED,    /* time ran out */
+        TPV_WORKAROUND_NONE,       /* it fails whatever is changed, and with the whole patience */
+        TPV_WORKAROUND_UNREPEATED, /* with that patience it passes unchanged */
+        TPV_WORKAROUND_SETTINGS,   /* the job's own are at fault */
+        TPV_WORKAROUND_PATH,
     } kind;
+    enum tpv_id cause; /* see struct tpv_change */
+    bool peer_access;  /* that is the path */
     char setting[300]; /* "with NCCL_P2P_DISABLE=1", or "without NCCL_ALGO" */
 };
 

@@ -39,6 +39,9 @@ static void name_ranks_of(struct tpv_locator *loc, int node, struct tpv_conclusi
     if (whole && (uplink || gpus == size)) {
         struct tpv_culprit merged = uplink ? *uplink : *conviction_of(loc, ranks[0]);
 
+        /* One firm rank proves the node faulty. */
+        for (int i = 0; i < size; i++)
+            merged.firm |= conviction_of(loc, ranks[i])->firm;
         merged.kind = uplink ? TPV_CULPRIT_NODE_UPLINK : TPV_CULPRIT_NODE;
         name(loc, out, merged);
     }
@@ -77,13 +80,26 @@ static void name_convicted(struct tpv_locator *loc, struct tpv_conclusion *out)
 
 static const struct tpv_group *failure_alone(const struct tpv_locator *loc, int rank)
 {
-    struct tpv_walk walk = { loc, { TPV_CULPRIT_GPU, rank, rank, NULL }, 0, 0 };
+    struct tpv_walk walk = { loc, { TPV_CULPRIT_GPU, rank, rank }, 0, 0 };
     const struct tpv_group *group;
 
     do
         group = tpv_walk_next(&walk);
     while (group->size > 1 || group->result != TPV_GROUP_FAILED);
     return group;
+}
+
+/* A failure that no rank's own fault explains, if there is one. */
+static const struct tpv_group *failure_of_all(const struct tpv_locator *loc)
+{
+    for (int i = 0; i < loc->nfailed; i++) {
+        const struct tpv_group *group = loc->failed[i];
+
+        if (!tpv_fails_alone(loc, group->ranks[0]) &&
+            !tpv_fails_alone(loc, group->ranks[group->size - 1]))
+            return group;
+    }
+    return loc->failed[0];
 }
 
 /* No pair has passed. */
@@ -98,10 +114,8 @@ static void name_blind(struct tpv_locator *loc, struct tpv_conclusion *out)
     }
     if (!loc->nfailed || loc->size == 1 || out->intermittent)
         return;
-    if (failing == loc->size || (!failing && loc->size > 2 && tpv_pairings_are_done(loc))) {
-        name(loc, out, (struct tpv_culprit){ TPV_CULPRIT_STACK, .sample = loc->failed[0] });
-        return;
-    }
+    if (failing == loc->size || (loc->size - failing > 2 && tpv_pairings_are_done(loc)))
+        name(loc, out, (struct tpv_culprit){ TPV_CULPRIT_STACK, .sample = failure_of_all(loc) });
     for (int rank = 0; rank < loc->size && passing; rank++)
         if (loc->standing[rank].alone_failures >= 2)
             name(loc, out,
@@ -158,6 +172,24 @@ static void list_suspects(struct tpv_locator *loc, struct tpv_conclusion *out)
     out->nsuspects = count;
 }
 
+/* A node's uplinks count as one fault. Theories count before they are proven. */
+static bool has_several_network_faults(const struct tpv_locator *loc)
+{
+    int uplink_node = -1, faults = 0;
+
+    for (const struct tpv_theory *t = loc->theories; t < loc->theories + loc->ntheories; t++) {
+        const int node = loc->node_of[t->culprit.a];
+
+        if (!tpv_has_two_ends(&t->culprit) && !t->culprit.local && t->failures &&
+            node != uplink_node) {
+            uplink_node = node;
+            faults++;
+        }
+        faults += node != loc->node_of[t->culprit.b];
+    }
+    return faults > 1;
+}
+
 void tpv_locator_conclude(struct tpv_locator *loc, struct tpv_conclusion *out)
 {
     const struct tpv_round *left = &loc->rounds[loc->recorded];
@@ -165,6 +197,7 @@ void tpv_locator_conclude(struct tpv_locator *loc, struct tpv_conclusion *out)
     *out = (struct tpv_conclusion){
         .culprits = loc->culprits,
         .intermittent = loc->doubts > 0,
+        .network_shared = has_several_network_faults(loc),
         .complete = left->optional || (left->groups && !left->count),
         .rounds = loc->recorded,
     };

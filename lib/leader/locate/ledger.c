@@ -20,6 +20,8 @@ static void sort_by_node(struct tpv_locator *loc)
         loc->node_start[node] += loc->node_start[node - 1];
     for (int rank = loc->size - 1; rank >= 0; rank--)
         loc->by_node[--loc->node_start[loc->node_of[rank]]] = rank;
+    for (int i = 0; i < loc->size; i++)
+        loc->rail_of[loc->by_node[i]] = i - loc->node_start[loc->node_of[loc->by_node[i]]];
 }
 
 struct tpv_locator *tpv_locator_new(const int *node_of, int size)
@@ -33,20 +35,22 @@ struct tpv_locator *tpv_locator_new(const int *node_of, int size)
         if (node_of[rank] >= loc->nodes)
             loc->nodes = node_of[rank] + 1;
     loc->node_of = calloc(size, sizeof(int));
+    loc->rail_of = calloc(size, sizeof(int));
     loc->by_node = calloc(size, sizeof(int));
     loc->candidates = calloc(size, sizeof *loc->candidates);
     loc->idle_nodes = calloc(size, sizeof *loc->idle_nodes);
     loc->conviction = calloc(size, sizeof *loc->conviction);
     loc->open_failures = calloc(size, sizeof *loc->open_failures);
-    loc->left_out = calloc(size, sizeof *loc->left_out);
+    loc->members = calloc(size, sizeof *loc->members);
+    loc->in_sweep = calloc(size, sizeof *loc->in_sweep);
     loc->node_start = calloc(loc->nodes + 1, sizeof(int));
     loc->rounds = calloc(tpv_locator_max_rounds(size) + 1, sizeof *loc->rounds);
     loc->standing = calloc(size, sizeof *loc->standing);
     loc->theories = malloc(size * sizeof *loc->theories);
     loc->culprits = malloc(2 * size * sizeof *loc->culprits);
-    if (!loc->node_of || !loc->by_node || !loc->candidates || !loc->idle_nodes ||
-        !loc->conviction || !loc->open_failures || !loc->left_out || !loc->node_start ||
-        !loc->rounds || !loc->standing || !loc->theories || !loc->culprits) {
+    if (!loc->node_of || !loc->rail_of || !loc->by_node || !loc->candidates || !loc->idle_nodes ||
+        !loc->conviction || !loc->open_failures || !loc->members || !loc->in_sweep ||
+        !loc->node_start || !loc->rounds || !loc->standing || !loc->theories || !loc->culprits) {
         tpv_locator_free(loc);
         return NULL;
     }
@@ -70,12 +74,14 @@ void tpv_locator_free(struct tpv_locator *loc)
     for (int i = 0; loc->rounds && i <= loc->recorded; i++)
         round_clear(&loc->rounds[i]);
     free(loc->node_of);
+    free(loc->rail_of);
     free(loc->by_node);
     free(loc->candidates);
     free(loc->idle_nodes);
     free(loc->conviction);
     free(loc->open_failures);
-    free(loc->left_out);
+    free(loc->members);
+    free(loc->in_sweep);
     free(loc->node_start);
     free(loc->rounds);
     free(loc->standing);
@@ -151,15 +157,24 @@ bool tpv_ledger_add_pair(struct tpv_locator *loc, int a, int b)
 
 static void record_standing(struct tpv_locator *loc, const struct tpv_group *group)
 {
+    for (int i = 0; group->result == TPV_GROUP_UNKNOWN && group->size <= 2 && i < group->size; i++)
+        loc->standing[group->ranks[i]].unknowns++;
+    for (int i = 0;
+         group->size == 2 && !group->spans && group->result != TPV_GROUP_UNKNOWN && i < 2; i++)
+        loc->standing[group->ranks[i]].tried_at_home |=
+            !tpv_is_more_suspect(loc, group->ranks[!i], group->ranks[i]);
     if (group->size == 1) {
         struct tpv_standing *standing = &loc->standing[group->ranks[0]];
 
-        standing->alone_runs++;
+        standing->alone_runs +=
+            group->result != TPV_GROUP_UNKNOWN || standing->unknowns >= TPV_TRIES;
+        loc->lonely_passes += group->result == TPV_GROUP_PASSED;
         standing->alone_failures += group->result == TPV_GROUP_FAILED;
         standing->alone_passes += group->result == TPV_GROUP_PASSED;
     } else if (group->result == TPV_GROUP_PASSED) {
         loc->passes++;
         loc->spanning_passes += group->spans;
+        loc->rails_joined |= tpv_crosses_rails(loc, group);
         for (int i = 0; i < group->size; i++) {
             loc->standing[group->ranks[i]].paired = true;
             loc->standing[group->ranks[i]].crossed |= group->spans;
@@ -172,7 +187,9 @@ static void tell_parent(struct tpv_group *group)
     struct tpv_group *parent = group->parent;
     const bool failed = group->result == TPV_GROUP_FAILED;
 
-    if (group->size < parent->size) {
+    if (group->result == TPV_GROUP_UNKNOWN) {
+        parent->redo |= ++parent->unknowns <= TPV_TRIES;
+    } else if (group->size < parent->size) {
         parent->narrowed |= failed;
     } else {
         group->narrowed = true;
@@ -188,7 +205,7 @@ void tpv_locator_record(struct tpv_locator *loc)
         struct tpv_group *group = &round->groups[i];
 
         record_standing(loc, group);
-        if (group->parent && group->result != TPV_GROUP_UNKNOWN)
+        if (group->parent)
             tell_parent(group);
         if (group->result == TPV_GROUP_FAILED)
             loc->failed[loc->nfailed++] = group;
@@ -249,6 +266,8 @@ struct tpv_group *tpv_walk_next(struct tpv_walk *walk)
 
 bool tpv_ledger_covers(const struct tpv_locator *loc, const int *ranks, int size)
 {
+    int unknowns = 0;
+
     for (int i = loc->recorded - 1; i >= 0; i--) {
         const struct tpv_round *round = &loc->rounds[i];
         const struct tpv_group *group = tpv_group_of(round, ranks[0]);
@@ -259,7 +278,7 @@ bool tpv_ledger_covers(const struct tpv_locator *loc, const int *ranks, int size
             continue;
         while (held < size && round->group_of[ranks[held]] == round->group_of[ranks[0]])
             held++;
-        if (held == size)
+        if (held == size && (group->result != TPV_GROUP_UNKNOWN || ++unknowns == TPV_TRIES))
             return true;
     }
     return false;

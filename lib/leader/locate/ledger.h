@@ -1,5 +1,5 @@
 /* Inside the locator: what was tested (ledger.c), what would explain it (theory.c), what to test
- * next (next_round.c and pairings.c), and what is proven (conclude.c). */
+ * next (next_round.c, pairings.c and sweeps.c), and what is proven (conclude.c). */
 #ifndef TPV_LOCATE_LEDGER_H
 #define TPV_LOCATE_LEDGER_H
 
@@ -13,10 +13,15 @@
 #define TPV_HALVINGS 3
 #define TPV_REPEATS 2
 
+/* What gave no result is tried this many times. */
+#define TPV_TRIES 3
+
 struct tpv_standing {
     bool hinted;
-    bool paired;  /* it passed in company */
-    bool crossed; /* it passed with ranks of another node */
+    bool paired;        /* it passed in company */
+    bool tried_at_home; /* it has had a pair with a neighbour that could have passed */
+    bool crossed;       /* it passed with ranks of another node */
+    int unknowns;       /* singles and pairs with it that gave no result */
     int alone_runs, alone_failures, alone_passes;
     bool suspect;        /* of a GPU theory */
     bool uplink_suspect; /* of an UPLINK theory */
@@ -31,13 +36,15 @@ struct tpv_theory {
     int unrelated;                  /* witnesses, counting each other node once */
     int partners[TPV_MAX_PARTNERS]; /* of a, in pairs */
     int npartners;
-    int controls;  /* passes of the groups most like those that it fails */
-    double chance; /* that a wider, intermittent fault would look like this one */
+    int controls;      /* passes of the groups most like those that it fails */
+    double chance;     /* that software which fails at random would look like this fault */
+    double end_chance; /* for a link: that an end which fails at random would */
 };
 
 struct tpv_locator {
     int size, nodes;
     int *node_of;
+    int *rail_of;    /* each rank's place in its node */
     int *by_node;    /* ranks, node after node */
     int *node_start; /* into by_node; nodes + 1 entries */
     bool pairs_only;
@@ -48,7 +55,9 @@ struct tpv_locator {
     struct tpv_standing *standing;
     struct tpv_group **failed;
     int nfailed, failed_room;
-    int passes, spanning_passes;            /* of groups of two or more */
+    int passes, spanning_passes; /* of groups of two or more */
+    int lonely_passes;
+    bool rails_joined;                      /* a pair on different rails has passed */
     int pairings, crossings, lonely_rounds; /* rounds of each sort so far */
 
     struct tpv_theory *theories; /* room for size */
@@ -60,10 +69,11 @@ struct tpv_locator {
 
     /* Scratch for one call, with room for every rank. */
     int *candidates;    /* the ranks of a group that is being put together */
+    int *members;       /* those of a group to be swept, suspects included */
     int *idle_nodes;    /* those with a rank that is still free in this round */
     int *conviction;    /* by rank: 1 + the index of its proven theory, or 0 */
     int *open_failures; /* by rank: the unexplained failures that it was in */
-    bool *left_out;     /* by rank: of a sweep */
+    bool *in_sweep;     /* by rank: it is among the members, and not left out */
 };
 
 static inline int tpv_node_size(const struct tpv_locator *loc, int node)
@@ -92,6 +102,24 @@ static inline bool tpv_is_suspect(const struct tpv_locator *loc, int rank, bool 
     return loc->standing[rank].suspect || (across && loc->standing[rank].uplink_suspect);
 }
 
+static inline bool tpv_crosses_rails(const struct tpv_locator *loc, const struct tpv_group *group)
+{
+    return group->size == 2 && group->spans &&
+           loc->rail_of[group->ranks[0]] != loc->rail_of[group->ranks[1]];
+}
+
+/* Every time that it was tried. */
+static inline bool tpv_fails_alone(const struct tpv_locator *loc, int rank)
+{
+    return loc->standing[rank].alone_failures && !loc->standing[rank].alone_passes;
+}
+
+/* Whether a failure with that neighbour would say more of the neighbour than of the rank. */
+static inline bool tpv_is_more_suspect(const struct tpv_locator *loc, int neighbour, int rank)
+{
+    return loc->standing[neighbour].hinted && !loc->standing[rank].hinted;
+}
+
 static inline bool tpv_has_two_ends(const struct tpv_culprit *culprit)
 {
     return culprit->kind == TPV_CULPRIT_LINK || culprit->kind == TPV_CULPRIT_NODE_LINK;
@@ -105,16 +133,20 @@ struct tpv_walk {
 };
 struct tpv_group *tpv_walk_next(struct tpv_walk *walk);
 
-/* Whether these ranks have run as a group, or passed within a larger one. */
+/* Whether these ranks have had their run as a group, or passed within a larger one. */
 bool tpv_ledger_covers(const struct tpv_locator *loc, const int *ranks, int size);
 bool tpv_ledger_add_pair(struct tpv_locator *loc, int a, int b);
 
 /* Forms the theories anew from the whole ledger. */
 void tpv_theories_form(struct tpv_locator *loc);
 bool tpv_theory_is_proven(const struct tpv_locator *loc, const struct tpv_theory *theory);
-bool tpv_theory_is_firm(const struct tpv_theory *theory);
+bool tpv_theory_is_firm(const struct tpv_theory *theory); /* in every respect */
 bool tpv_theory_wants_partner(const struct tpv_locator *loc, const struct tpv_theory *theory);
 bool tpv_theory_wants_pair(const struct tpv_locator *loc, const struct tpv_theory *theory);
+
+/* Whether a rank is suspected only for failures across nodes, while so are all its neighbours.
+ * Their node's way to the others may be all that is broken. */
+bool tpv_theory_wants_neighbour(const struct tpv_locator *loc, const struct tpv_theory *theory);
 
 /* How much a pair with this partner would add to a theory about one rank; the first adds most. */
 enum tpv_novelty { TPV_FIRST_NEIGHBOUR, TPV_UNRELATED, TPV_UNTRIED, TPV_TRIED, TPV_UNFIT };
@@ -126,6 +158,10 @@ enum tpv_novelty tpv_partner_find(const struct tpv_locator *loc, const struct tp
 /* Each fills the round with pairs of free ranks that are under no suspicion. */
 void tpv_pair_within_nodes(struct tpv_locator *loc);
 void tpv_pair_across_nodes(struct tpv_locator *loc, int turn);
+
+/* Adds groups of all that is left when the theories are taken out. A failure among them shows a
+ * fault that has not been found yet. */
+void tpv_plan_sweeps(struct tpv_locator *loc);
 
 /* While no pair has passed: other pairings, and each rank alone. */
 void tpv_plan_blind(struct tpv_locator *loc);

@@ -21,6 +21,8 @@ struct tpv_group {
     int reasons;   /* theories that explain its failure */
     int cut;       /* where its two halves meet */
     int step;      /* of its search */
+    int unknowns;  /* results of its parts that told nothing */
+    bool redo;     /* so its latest step is to be taken again */
     int repeats;   /* failures as a whole after all its parts passed; -1 once it passed */
     struct tpv_group *parent;
 };
@@ -54,15 +56,28 @@ struct tpv_culprit {
     enum tpv_culprit_kind kind;
     int a, b;
     const struct tpv_group *sample; /* a small group that it made fail */
+    bool local;                     /* it has made a group fail that lies within one node */
+    bool off_rail; /* it has failed only pairs on different rails, and no such pair has passed */
+
+    /* A fault elsewhere that comes and goes is too unlikely to have given the same results... */
+    bool firm;
+    bool link_is_firm; /* ...and for a link, so is one in either of its ends */
 };
+
+/* Whether the culprit's failures all cross nodes. */
+static inline bool tpv_is_between_nodes(const struct tpv_culprit *culprit)
+{
+    return culprit->kind < TPV_CULPRIT_LONER && !culprit->local;
+}
 
 struct tpv_conclusion {
     const struct tpv_culprit *culprits;
     int count;
     const struct tpv_group *unexplained; /* a failure that no culprit accounts for, or NULL */
     bool intermittent;                   /* some group failed, and its like then passed */
-    bool complete;                       /* no needed round is left */
-    int suspects[TPV_MAX_SUSPECTS];      /* none where the list would be longer */
+    bool network_shared; /* several faults lie between nodes, and one switch could be them all */
+    bool complete;       /* no needed round is left */
+    int suspects[TPV_MAX_SUSPECTS]; /* none where the list would be longer */
     int nsuspects;
     int rounds;
 };

@@ -1,6 +1,7 @@
 /* What to test next. */
 #include "leader/locate/ledger.h"
 
+#include "common/base/tiles.h"
 #include "common/base/util.h"
 
 #include <string.h>
@@ -10,9 +11,6 @@
 
 /* After this many, failures strike all over the job, and no part stands out. */
 #define HOPELESS_DOUBTS 48
-
-/* Sweeps try every choice of ends for this many links. */
-#define SWEPT_LINKS 3
 
 static bool add_partnered(struct tpv_locator *loc, const struct tpv_theory *theory)
 {
@@ -24,6 +22,20 @@ static bool add_partnered(struct tpv_locator *loc, const struct tpv_theory *theo
     return partner >= 0 && tpv_ledger_add_pair(loc, theory->culprit.a, partner);
 }
 
+static bool add_with_neighbour(struct tpv_locator *loc, int rank)
+{
+    const int node = loc->node_of[rank];
+
+    for (int i = 0; i < tpv_node_size(loc, node); i++) {
+        const int other = tpv_node_ranks(loc, node)[i];
+
+        if (other != rank && !tpv_is_more_suspect(loc, other, rank) &&
+            tpv_ledger_add_pair(loc, rank, other))
+            return true;
+    }
+    return false;
+}
+
 /* A rank that fails alone needs one partner and not several, so that is tried early. */
 static void probe_rank(struct tpv_locator *loc, const struct tpv_theory *theory)
 {
@@ -31,6 +43,8 @@ static void probe_rank(struct tpv_locator *loc, const struct tpv_theory *theory)
     const bool wants_alone = theory->culprit.kind == TPV_CULPRIT_GPU && !standing->alone_runs;
     const bool alone_first = wants_alone && (standing->hinted || theory->witnesses);
 
+    if (tpv_theory_wants_neighbour(loc, theory) && add_with_neighbour(loc, theory->culprit.a))
+        return;
     if (!alone_first && tpv_theory_wants_partner(loc, theory) && add_partnered(loc, theory))
         return;
     if (wants_alone)
@@ -45,9 +59,13 @@ static void repeat_link(struct tpv_locator *loc, const struct tpv_culprit *link)
         tpv_ledger_add_pair(loc, link->a, link->b);
         return;
     }
+
+    /* Rails may not be joined, so they are crossed only where there are too few for the proof. */
+    const bool cross =
+        TPV_MIN(tpv_node_size(loc, near), tpv_node_size(loc, far)) < 2 * TPV_WITNESSES - 1;
+    const int turn = loc->recorded + (cross ? loc->recorded / 2 : 0);
     for (int i = 0; i < tpv_node_size(loc, near); i++) {
         const int a = tpv_node_ranks(loc, near)[(i + loc->recorded) % tpv_node_size(loc, near)];
-        const int turn = loc->recorded + loc->recorded / 2;
         const int b = tpv_node_ranks(loc, far)[(i + turn) % tpv_node_size(loc, far)];
 
         if (!tpv_is_suspect(loc, a, true) && !tpv_is_suspect(loc, b, true))
@@ -165,6 +183,12 @@ static void plan_searches(struct tpv_locator *loc)
     for (int i = loc->nfailed - 1; i >= 0; i--) {
         struct tpv_group *group = loc->failed[i];
 
+        group->step -= group->redo;
+        group->redo = false;
+
+        /* A group that is too large to use all its links runs only once its parts have passed. */
+        if (group->size == loc->size && group->size > TPV_ALLTOALL_RANKS)
+            group->step = TPV_MAX(group->step, TPV_HALVINGS);
         if (!needs_search(loc, group))
             continue;
         if (group->step < TPV_HALVINGS)
@@ -175,95 +199,40 @@ static void plan_searches(struct tpv_locator *loc)
     }
 }
 
-/* Marks the ranks to leave out so that no theory applies; choice has a bit for each link, which
- * picks the end. Returns the number of choices. */
-static int mark_left_out(struct tpv_locator *loc, bool across, int choice)
-{
-    int links = 0;
-
-    memset(loc->left_out, 0, loc->size * sizeof(bool));
-    for (int i = 0; i < loc->ntheories; i++) {
-        const struct tpv_culprit *culprit = &loc->theories[i].culprit;
-        int end = culprit->a;
-
-        if (!across && (culprit->kind == TPV_CULPRIT_UPLINK ||
-                        loc->node_of[culprit->a] != loc->node_of[culprit->b]))
-            continue;
-        if (tpv_has_two_ends(culprit) && choice >> links++ % SWEPT_LINKS & 1)
-            end = culprit->b;
-        loc->left_out[end] = true;
-        if (culprit->kind == TPV_CULPRIT_NODE_LINK)
-            for (int k = 0; k < tpv_node_size(loc, loc->node_of[end]); k++)
-                loc->left_out[tpv_node_ranks(loc, loc->node_of[end])[k]] = true;
-    }
-    return 1 << TPV_MIN(links, SWEPT_LINKS);
-}
-
-static bool sweep_ranks(struct tpv_locator *loc, const int *ranks, int size)
-{
-    int count = 0;
-
-    for (int i = 0; i < size; i++)
-        if (!loc->left_out[ranks[i]])
-            loc->candidates[count++] = ranks[i];
-    return count >= 2 && !tpv_ledger_covers(loc, loc->candidates, count) &&
-           tpv_locator_add(loc, loc->candidates, count);
-}
-
-/* Tests all that is left when the theories are taken out, as one group or node by node. A failure
- * shows a fault that has not been found yet. */
-static bool sweep(struct tpv_locator *loc, bool across)
-{
-    bool planned = false;
-
-    for (int choice = 0, choices = 1; choice < choices && !planned; choice++) {
-        choices = mark_left_out(loc, across, choice);
-        if (across)
-            planned = sweep_ranks(loc, loc->by_node, loc->size);
-        for (int node = 0; !across && node < loc->nodes; node++)
-            planned |= sweep_ranks(loc, tpv_node_ranks(loc, node), tpv_node_size(loc, node));
-    }
-    return planned;
-}
-
-static void plan_sweeps(struct tpv_locator *loc)
-{
-    /* With nothing to go on, a link inside a node is the likeliest fault, and the fastest found. */
-    if (!loc->ntheories && sweep(loc, false))
-        return;
-    if (loc->network || !sweep(loc, true))
-        sweep(loc, false);
-}
-
-/* Repeats the failures and their controls, in about equal numbers. */
+/* Repeats the failures beside their controls, on the ranks that the round has left free. */
 static void plan_firming(struct tpv_locator *loc)
 {
-    bool wants_controls = false;
+    bool wanted = false, across = false, alone = true;
 
     for (int i = 0; i < loc->ntheories; i++) {
         const struct tpv_theory *theory = &loc->theories[i];
-        const bool control = theory->failures > theory->controls;
+        const struct tpv_culprit *culprit = &theory->culprit;
+        const bool fails_alone =
+            culprit->kind == TPV_CULPRIT_GPU && tpv_fails_alone(loc, culprit->a);
 
         if (tpv_theory_is_firm(theory) || !tpv_theory_is_proven(loc, theory))
             continue;
-        if (tpv_has_two_ends(&theory->culprit)) {
-            probe_link(loc, theory, control);
-            continue;
-        }
-        wants_controls = true;
-        if (loc->standing[theory->culprit.a].alone_failures)
-            tpv_locator_add(loc, &theory->culprit.a, 1);
-        else if (!control)
+        wanted |= !culprit->firm;
+        across |=
+            !culprit->firm && culprit->kind != TPV_CULPRIT_GPU && tpv_is_between_nodes(culprit);
+        alone &= culprit->firm || fails_alone;
+        if (tpv_has_two_ends(culprit))
+            probe_link(loc, theory, !culprit->link_is_firm && theory->failures > theory->controls);
+        else if (fails_alone)
+            tpv_locator_add(loc, &culprit->a, 1);
+        else if (theory->failures <= theory->controls) /* else its partner is needed for one */
             add_partnered(loc, theory);
     }
-    if (wants_controls && loc->spanning_passes)
+    for (int rank = 0; wanted && alone && rank < loc->size; rank++)
+        if (!tpv_is_suspect(loc, rank, false))
+            tpv_locator_add(loc, &rank, 1);
+    if (across)
         tpv_pair_across_nodes(loc, loc->recorded);
-    if (wants_controls)
+    if (wanted)
         tpv_pair_within_nodes(loc);
-    loc->rounds[loc->recorded].optional = true;
 }
 
-static void plan_informed(struct tpv_locator *loc, const struct tpv_round *round)
+static void plan_informed(struct tpv_locator *loc, struct tpv_round *round)
 {
     const bool searching = !loc->pairs_only && loc->doubts < MAX_DOUBTS;
 
@@ -272,10 +241,10 @@ static void plan_informed(struct tpv_locator *loc, const struct tpv_round *round
     plan_probes(loc);
     if (searching)
         plan_searches(loc);
-    if (searching && round->used == round->count)
-        plan_sweeps(loc);
-    if (!round->count)
-        plan_firming(loc);
+    if (searching)
+        tpv_plan_sweeps(loc);
+    round->optional = !round->count;
+    plan_firming(loc);
 }
 
 struct tpv_round *tpv_locator_plan(struct tpv_locator *loc)

@@ -9,12 +9,13 @@
 
 #include <math.h>
 
-/* A theory is firm once an intermittent fault is this unlikely to have mimicked it. */
-#define FIRM_CHANCE 1e-7
+/* A theory is firm once an intermittent fault is this unlikely to have mimicked it. The retest that
+ * confirms a culprit is not counted in. */
+#define FIRM_CHANCE 1e-4
 
 static void propose(struct tpv_locator *loc, enum tpv_culprit_kind kind, int a, int b)
 {
-    struct tpv_walk walk = { loc, { kind, a, b, NULL }, 0, 0 };
+    struct tpv_walk walk = { loc, { kind, a, b }, 0, 0 };
 
     if (loc->ntheories == loc->size)
         return;
@@ -27,7 +28,7 @@ static void propose(struct tpv_locator *loc, enum tpv_culprit_kind kind, int a, 
 
 static bool is_refuted(const struct tpv_locator *loc, enum tpv_culprit_kind kind, int a, int b)
 {
-    struct tpv_walk walk = { loc, { kind, a, b, NULL }, 0, 0 };
+    struct tpv_walk walk = { loc, { kind, a, b }, 0, 0 };
 
     for (const struct tpv_group *group; (group = tpv_walk_next(&walk));)
         if (group->result == TPV_GROUP_PASSED)
@@ -87,7 +88,7 @@ static bool is_listed(const int *list, int count, int value)
  * fails without any. */
 static bool is_witness(const struct tpv_locator *loc, int suspect, int partner, bool spans)
 {
-    if (spans && !loc->standing[suspect].alone_failures)
+    if (spans && !tpv_fails_alone(loc, suspect))
         return loc->standing[partner].crossed;
     return loc->standing[partner].paired;
 }
@@ -105,6 +106,8 @@ static void count_pair(const struct tpv_locator *loc, struct tpv_theory *theory,
     const int key = (int)((unsigned)pair->ranks[0] << 16 | (unsigned)pair->ranks[1]);
     const bool two_ends = tpv_has_two_ends(&theory->culprit);
 
+    if (pair->result == TPV_GROUP_UNKNOWN && loc->standing[a].unknowns < TPV_TRIES)
+        return;
     theory->pair_runs++;
     if (!two_ends && theory->npartners < TPV_MAX_PARTNERS &&
         !is_listed(theory->partners, theory->npartners, other))
@@ -125,12 +128,15 @@ static void gather_evidence(const struct tpv_locator *loc, struct tpv_theory *th
     struct witness_list heard = { 0 };
     const struct tpv_group **sample = &theory->culprit.sample;
 
+    theory->culprit.off_rail = !loc->rails_joined;
     for (const struct tpv_group *group; (group = tpv_walk_next(&walk));) {
         if (group->size == 2)
             count_pair(loc, theory, group, &heard);
-        if (group->reasons != 1)
+        theory->culprit.local |= group->result == TPV_GROUP_FAILED && !group->spans;
+        if (group->reasons != 1 || (group->size == 1 && !tpv_fails_alone(loc, group->ranks[0])))
             continue;
         theory->failures++;
+        theory->culprit.off_rail &= group->size > 2 || tpv_crosses_rails(loc, group);
         if (!*sample || ((*sample)->size != 2 && group->size == 2))
             *sample = group;
     }
@@ -161,7 +167,7 @@ static double chance_of(int failures, int strays, int passes)
 static void weigh_against_end(const struct tpv_locator *loc, struct tpv_theory *theory, int end)
 {
     const struct tpv_culprit *link = &theory->culprit;
-    struct tpv_walk walk = { loc, { TPV_CULPRIT_GPU, end, end, NULL }, 0, 0 };
+    struct tpv_walk walk = { loc, { TPV_CULPRIT_GPU, end, end }, 0, 0 };
     int passes = 0, strays = 0;
 
     if (loc->node_of[link->a] != loc->node_of[link->b])
@@ -172,24 +178,35 @@ static void weigh_against_end(const struct tpv_locator *loc, struct tpv_theory *
         strays += group->result == TPV_GROUP_FAILED && !group->reasons;
     }
     theory->controls = end == link->a ? passes : TPV_MIN(theory->controls, passes);
-    theory->chance = fmax(theory->chance, chance_of(theory->failures, strays, passes));
+    theory->end_chance = fmax(theory->end_chance, chance_of(theory->failures, strays, passes));
 }
 
+/* Every theory's rival is intermittent software, which could have picked any part. Once that is
+ * known to be about, the failures behind other theories may be its work too. The chance of
+ * mimicking some part is at most the number of parts times that of mimicking this one. */
 static void weigh(const struct tpv_locator *loc, struct tpv_theory *theory)
 {
-    gather_evidence(loc, theory);
-    if (tpv_has_two_ends(&theory->culprit)) {
-        weigh_against_end(loc, theory, theory->culprit.a);
-        weigh_against_end(loc, theory, theory->culprit.b);
-        return;
-    }
-    /* A rank's rival is intermittent software, which could have picked any rank. Once that is
-     * known to be about, the failures behind other theories may be its work too. The chance of
-     * mimicking some rank is at most the number of ranks times that of mimicking this one. */
-    const int strays = loc->doubts ? loc->nfailed - theory->failures : 0;
+    struct tpv_culprit *culprit = &theory->culprit;
+    const bool link = tpv_has_two_ends(culprit);
+    const bool across =
+        culprit->kind == TPV_CULPRIT_UPLINK || loc->node_of[culprit->a] != loc->node_of[culprit->b];
+    const bool alone = culprit->kind == TPV_CULPRIT_GPU && tpv_fails_alone(loc, culprit->a);
 
-    theory->controls = theory->culprit.kind == TPV_CULPRIT_GPU ? loc->passes : loc->spanning_passes;
-    theory->chance = loc->size * chance_of(theory->failures, strays, theory->controls);
+    gather_evidence(loc, theory);
+    theory->controls =
+        across ? loc->spanning_passes : loc->passes + (alone ? loc->lonely_passes : 0);
+
+    /* Of links, only those that have been tried could have been picked. */
+    const int strays = loc->doubts ? loc->nfailed - theory->failures : 0;
+    const double parts =
+        link ? fmin(0.5 * loc->size * loc->size, loc->passes + loc->nfailed) : loc->size;
+    theory->chance = parts * chance_of(theory->failures, strays, theory->controls);
+    if (link) {
+        weigh_against_end(loc, theory, culprit->a);
+        weigh_against_end(loc, theory, culprit->b);
+    }
+    culprit->firm = theory->chance <= FIRM_CHANCE;
+    culprit->link_is_firm = theory->end_chance <= FIRM_CHANCE;
 }
 
 static void forget(struct tpv_locator *loc)
@@ -222,6 +239,8 @@ void tpv_theories_form(struct tpv_locator *loc)
 
         if (!group->reasons && !(group->spans && loc->network))
             loc->doubts += group->size <= 2 || group->repeats < 0;
+        else if (group->size == 1)
+            loc->doubts += !tpv_fails_alone(loc, group->ranks[0]);
     }
     for (int i = 0; i < loc->ntheories; i++)
         weigh(loc, &loc->theories[i]);
@@ -229,7 +248,7 @@ void tpv_theories_form(struct tpv_locator *loc)
 
 bool tpv_theory_wants_partner(const struct tpv_locator *loc, const struct tpv_theory *theory)
 {
-    const bool fails_alone = loc->standing[theory->culprit.a].alone_failures;
+    const bool fails_alone = tpv_fails_alone(loc, theory->culprit.a);
 
     if ((fails_alone && theory->witnesses) || theory->npartners == TPV_MAX_PARTNERS)
         return false;
@@ -243,6 +262,24 @@ bool tpv_theory_wants_partner(const struct tpv_locator *loc, const struct tpv_th
     default:
         return false;
     }
+}
+
+bool tpv_theory_wants_neighbour(const struct tpv_locator *loc, const struct tpv_theory *theory)
+{
+    const int a = theory->culprit.a, node = loc->node_of[a];
+    bool untried = false;
+
+    if (theory->culprit.kind != TPV_CULPRIT_GPU || loc->standing[a].tried_at_home ||
+        loc->standing[a].unknowns >= TPV_TRIES || tpv_fails_alone(loc, a))
+        return false;
+    for (int i = 0; i < tpv_node_size(loc, node); i++) {
+        const int neighbour = tpv_node_ranks(loc, node)[i];
+
+        if (!loc->standing[neighbour].suspect)
+            return false;
+        untried |= neighbour != a && !tpv_is_more_suspect(loc, neighbour, a);
+    }
+    return untried;
 }
 
 static bool link_is_proven(const struct tpv_locator *loc, const struct tpv_theory *theory)
@@ -263,12 +300,13 @@ bool tpv_theory_is_proven(const struct tpv_locator *loc, const struct tpv_theory
 {
     if (tpv_has_two_ends(&theory->culprit))
         return link_is_proven(loc, theory);
-    if (loc->standing[theory->culprit.a].alone_failures)
+    if (tpv_fails_alone(loc, theory->culprit.a))
         return theory->witnesses >= 1 && theory->failures >= 2;
-    return theory->witnesses >= 2 && !tpv_theory_wants_partner(loc, theory);
+    return theory->witnesses >= 2 && !tpv_theory_wants_partner(loc, theory) &&
+           !tpv_theory_wants_neighbour(loc, theory);
 }
 
 bool tpv_theory_is_firm(const struct tpv_theory *theory)
 {
-    return theory->chance <= FIRM_CHANCE;
+    return theory->culprit.firm && theory->culprit.link_is_firm;
 }

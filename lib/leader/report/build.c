@@ -56,8 +56,7 @@ struct tpv_report *tpv_report_new(const struct tpv_settings *settings, const cha
         .seed = (long long)settings->seed,
         .world = world,
         .drill = settings->ndrills > 0,
-        .nccl_version = "",
-        .nccl_path = "",
+        .nccl = { .version = "", .path = "" },
         .waivers = settings->waivers,
         .verbose = settings->verbose,
     };
@@ -78,11 +77,18 @@ void tpv_report_describe_job(struct tpv_report *report, const struct tpv_job *jo
         const struct tpv_facts *facts = &member->facts;
         const char *node = member->node < 0 ? "unknown" : job->node_names[member->node];
 
-        TPV_PUSH(pool, report->ranks, { tpv_pool_text(pool, node), facts->gpu, facts->gpu_index });
+        TPV_PUSH(pool, report->ranks,
+                 { tpv_pool_text(pool, node), facts->gpu, facts->gpu_index,
+                   .serial = tpv_pool_text(pool, facts->details.serial),
+                   .vbios = tpv_pool_text(pool, facts->details.vbios),
+                   .driver = tpv_pool_text(pool, facts->driver_release) });
         report->shared |= member->sharers > 1;
-        if (*facts->nccl_version && !*report->nccl_version) {
-            report->nccl_version = tpv_pool_text(pool, facts->nccl_version);
-            report->nccl_path = tpv_pool_text(pool, facts->nccl_path);
+        if (*facts->nccl_version && !*report->nccl.version) {
+            report->nccl.version = tpv_pool_text(pool, facts->nccl_version);
+            report->nccl.path = tpv_pool_text(pool, facts->nccl_path);
+            TPV_FOR (set, facts->nccl_settings)
+                TPV_PUSH(pool, report->nccl.settings,
+                         { tpv_pool_text(pool, set->name), tpv_pool_text(pool, set->value) });
         }
     }
 }

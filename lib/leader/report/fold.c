@@ -2,7 +2,10 @@
 
 #include "common/base/text.h"
 
+#include <math.h>
 #include <string.h>
+
+#define MOST_WARNINGS 32
 
 /* One check over all ranks. */
 struct sum {
@@ -34,8 +37,6 @@ static void fold_metrics(struct tpv_pool *pool, struct tpv_metrics *sum,
         row.collective = tpv_pool_text(pool, row.collective);
         TPV_PUSH(pool, sum->sizes, row);
     }
-    if (own->network && !sum->network)
-        sum->network = tpv_pool_text(pool, own->network);
     if (wrong->collective && !sum->first_wrong.collective)
         sum->first_wrong = (struct tpv_first_wrong){ tpv_pool_text(pool, wrong->collective),
                                                      tpv_pool_text(pool, wrong->reduction),
@@ -97,9 +98,40 @@ static enum tpv_status status_of(struct sum *sum, const char *why_not_run)
     return sum->entry.cases ? TPV_STATUS_PASS : TPV_STATUS_SKIP;
 }
 
+static void fold_account(struct tpv_report *report, const struct tpv_nccl_account *own)
+{
+    struct tpv_report_nccl *sum = &report->nccl;
+    struct tpv_pool *pool = &report->pool;
+
+    if (!sum->network && own->network[0]) {
+        sum->network = tpv_pool_text(pool, own->network);
+        sum->plugin = tpv_pool_text(pool, own->plugin);
+        for (int i = 0; i < own->nadapters; i++)
+            if (own->adapters[i].name[0])
+                tpv_rate_set(pool, &sum->adapters, own->adapters[i].name,
+                             own->adapters[i].mbps ? own->adapters[i].mbps / 1e3 : NAN);
+    }
+    sum->gpudirect = TPV_MAX(sum->gpudirect, tpv_nccl_gpudirect(own));
+    sum->nvls = TPV_MAX(sum->nvls, own->nvls == TPV_USE_FAILED ? TPV_USE_OFF : own->nvls);
+    sum->mnnvl = TPV_MAX(sum->mnnvl, own->mnnvl);
+    sum->clique = TPV_MAX(sum->clique, own->clique);
+    sum->connections.peer += own->connections.peer;
+    sum->connections.shared_memory += own->connections.shared_memory;
+    sum->connections.network += own->connections.network;
+    sum->connections.direct += own->connections.direct;
+    for (int i = 0; i < own->nwarnings && sum->warnings.count < MOST_WARNINGS; i++)
+        if (!tpv_names_have(sum->warnings, own->warnings[i]))
+            TPV_PUSH(pool, sum->warnings, tpv_pool_text(pool, own->warnings[i]));
+}
+
 void tpv_fold_checks(struct tpv_report *report, const struct tpv_job *job,
                      const struct tpv_trial *trials, int count, const char *why_not_run)
 {
+    for (const struct tpv_trial *trial = trials; trial && trial < trials + count; trial++)
+        for (int i = 0; trial->outcomes && i < trial->size; i++)
+            if (trial->outcomes[i].nccl)
+                fold_account(report, trial->outcomes[i].nccl);
+
     for (int check = 0; check < TPV_CHECK_COUNT; check++) {
         struct sum sum = { .entry.name = tpv_catalog[check].name };
         char detail[sizeof sum.symptom + sizeof sum.detail + 2] = "";
@@ -119,6 +151,8 @@ void tpv_fold_checks(struct tpv_report *report, const struct tpv_job *job,
                     add_result(&sum, report, trial->ranks[i], result);
             }
         }
+        if (tpv_catalog[check].role == TPV_PROBES_ANY_GROUP && sum.begun)
+            sum.entry.metrics.network = report->nccl.network;
         sum.entry.status = status_of(&sum, why_not_run);
         tpv_text_append(detail, sizeof detail, "%s%s%s", sum.symptom,
                         sum.symptom[0] && sum.detail[0] ? "; " : "", sum.detail);

@@ -57,7 +57,7 @@ static void write_summary(FILE *out, const struct tpv_report *report)
             tpv_verdict_name(report->verdict), tpv_level_name(report->level),
             tpv_backend_word(report->backend), report->world, report->seconds, report->seed);
     write_word(out, "nodes", tpv_list_names(tpv_report_nodes(report, &pool), MAX_WORD).text);
-    write_word(out, "nccl", report->nccl_version);
+    write_word(out, "nccl", report->nccl.version);
     write_word(out, "shared", report->shared ? "yes" : "");
     write_word(out, "drill", report->drill ? "yes" : "");
     write_word(out, "culprits", tpv_list_names(culprits, MAX_WORD).text);

@@ -55,7 +55,7 @@ static void info(const struct tpv_report *report, struct tpv_map *series)
 
     add_label(&labels, "level", tpv_level_name(report->level));
     add_label(&labels, "backend", tpv_backend_word(report->backend));
-    add_label(&labels, "nccl", report->nccl_version);
+    add_label(&labels, "nccl", report->nccl.version);
     put(series, labels.text, 1);
 }
 

@@ -109,9 +109,9 @@ static void write_machine(struct tpv_page *page)
     else
         tpv_page_item(page, TPV_INK_BOLD, "Back end", "%s%s%s", tpv_backend_word(report->backend),
                       describe_gpus(report).text, report->shared ? ", shared among ranks" : "");
-    if (*report->nccl_version)
-        tpv_page_item(page, TPV_INK_BOLD, "NCCL", "%s from %s", report->nccl_version,
-                      report->nccl_path);
+    if (*report->nccl.version)
+        tpv_page_item(page, TPV_INK_BOLD, "NCCL", "%s from %s", report->nccl.version,
+                      report->nccl.path);
 }
 
 static void write_site(struct tpv_page *page)

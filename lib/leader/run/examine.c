@@ -2,6 +2,7 @@
 
 #include "common/model/merge.h"
 #include "leader/diagnose/diagnose.h"
+#include "leader/diagnose/proof.h"
 #include "leader/report/fold.h"
 
 #include <stdlib.h>
@@ -74,8 +75,10 @@ static void conclude(struct tpv_job *job, const struct tpv_trial *trials, int co
                      struct tpv_report *report)
 {
     tpv_fold_checks(report, job, trials, count, "see the findings");
-    for (int t = 0; t < count; t++)
+    for (int t = 0; t < count; t++) {
+        tpv_weigh_slowness(job, &trials[t], report);
         tpv_report_take_findings(report, &trials[t]);
+    }
     for (int t = 0; t < count; t++) {
         tpv_diagnose(job, &trials[t], report);
         report_loose_ends(&trials[t], report);

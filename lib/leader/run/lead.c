@@ -15,8 +15,6 @@
 
 #include <string.h>
 
-#define LONGEST_PATIENCE 30.0
-#define LONGEST_RESERVE 5.0
 #define FAREWELL_SECONDS 2.0
 
 struct leader {
@@ -237,20 +235,20 @@ static void announce(struct leader *l, const struct tpv_error *refusal)
 
 int tpv_lead(struct tpv_session *session, struct tpv_error *err)
 {
-    const double timeout = session->start.settings.timeout;
     struct leader l = { .session = session, .hub = { .epoll = -1, .listener = -1 } };
 
     l.job = (struct tpv_job){
         .settings = session->start.settings,
         .launched = session->launcher,
-        .deadline =
-            session->start.deadline -
-            TPV_MIN((session->start.deadline - session->start.started) / 8, LONGEST_RESERVE),
+        .deadline = tpv_trials_deadline(session->start.started, session->start.deadline),
         .started = session->start.started,
-        .patience = TPV_MIN(timeout / 6, LONGEST_PATIENCE),
+        .patience = session->limits.patience,
+        .start_patience = session->limits.start_patience,
         .hub = &l.hub,
         .run_trials = tpv_trials_run,
     };
+
+    l.job.settings.timeout = session->limits.timeout;
 
     /* The diagnosis must find a drill as it would a real fault. */
     l.job.settings.ndrills = 0;

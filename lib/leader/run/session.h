@@ -3,6 +3,7 @@
 #define TPV_RUN_SESSION_H
 
 #include "common/config/config.h"
+#include "common/config/time_limits.h"
 #include "common/model/report.h"
 #include "common/net/messages.h"
 #include "leader/control/launcher.h"
@@ -12,6 +13,7 @@ struct tpv_session {
     const struct tpv_launcher *launcher; /* NULL: this process starts all ranks itself */
     int size;                            /* under a launcher; otherwise the ranks to start with */
     double arrival_by;                   /* when ranks that have not arrived are given up */
+    struct tpv_time_limits limits;
     struct tpv_progress progress;
     struct tpv_report baseline;
     bool has_baseline;

@@ -5,6 +5,7 @@
 #include "common/base/node_name.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/config/time_limits.h"
 #include "leader/report/build.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@
 #define SEED_MASK 0xffffffffffULL
 
 #define HOST_RANKS 2
+#define USUAL_NODE_GPUS 8
 
 static int ranks_listed_in(const char *variable)
 {
@@ -37,10 +39,21 @@ static int local_ranks(const struct tpv_settings *settings)
     return count;
 }
 
+static void set_limits(struct tpv_session *session)
+{
+    const struct tpv_settings *settings = &session->start.settings;
+    const bool counted_later = !session->launcher && !settings->ranks && session->size == 1;
+
+    session->limits = tpv_time_limits(settings, counted_later ? USUAL_NODE_GPUS : session->size);
+    session->start.deadline =
+        session->start.started + (settings->cut_off > 0
+                                      ? TPV_MIN(settings->cut_off, session->limits.timeout)
+                                      : session->limits.timeout);
+}
+
 static double arrival_limit(const struct tpv_session *session)
 {
-    return session->start.started +
-           TPV_MIN(session->start.settings.timeout / 3, 20 + 0.01 * session->size);
+    return session->start.started + TPV_MIN(session->limits.timeout / 3, 20 + 0.01 * session->size);
 }
 
 static int join(struct tpv_session *session, struct tpv_error *err)
@@ -52,6 +65,7 @@ static int join(struct tpv_session *session, struct tpv_error *err)
     session->size = place.size;
     session->start.job_rank = place.rank;
     session->start.local_rank = place.local_rank;
+    set_limits(session);
     return 0;
 }
 
@@ -71,6 +85,7 @@ static int take_part(struct tpv_session *session, struct tpv_error *err)
         return -1;
     settings->seed &= settings->has_seed ? UINT64_MAX : SEED_MASK;
     session->size = session->launcher ? 1 : local_ranks(settings);
+    set_limits(session);
 
     const bool joined = !session->launcher || join(session, err) == 0;
     session->report = tpv_report_new(
@@ -100,12 +115,6 @@ static const struct tpv_launcher *launcher_of(const tpv_config *config)
     return getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK") ? &tpv_launcher_pmix : NULL;
 }
 
-static double time_limit(const struct tpv_settings *settings)
-{
-    return settings->cut_off > 0 ? TPV_MIN(settings->cut_off, settings->timeout)
-                                 : settings->timeout;
-}
-
 tpv_report *tpv_validate(tpv_config *config)
 {
     struct tpv_session *session = calloc(1, sizeof *session);
@@ -118,7 +127,6 @@ tpv_report *tpv_validate(tpv_config *config)
     } else if (tpv_config_settle(config, &session->start.settings) == 0) {
         tpv_clock_skip_pauses();
         session->start.started = tpv_now();
-        session->start.deadline = session->start.started + time_limit(&session->start.settings);
         session->launcher = session->start.settings.prolog ? NULL : launcher_of(config);
         session->progress = tpv_config_progress(config);
         tpv_node_own_name(session->start.node, sizeof session->start.node);

@@ -89,9 +89,10 @@ void tpv_run_close(struct tpv_run *run)
     tpv_team_close(&run->team);
 }
 
-int tpv_run_new_comm(struct tpv_run *run, struct tpv_comm **out, struct tpv_error *err)
+int tpv_run_new_comm(struct tpv_run *run, const struct tpv_team *team, struct tpv_comm **out,
+                     struct tpv_error *err)
 {
-    if (tpv_comm_open(run->transport, &run->team, run->dev, run->faults, out, err) < 0)
+    if (tpv_comm_open(run->transport, team, run->dev, run->faults, out, err) < 0)
         return -1;
     (*out)->address = run->address;
     return 0;
@@ -99,7 +100,7 @@ int tpv_run_new_comm(struct tpv_run *run, struct tpv_comm **out, struct tpv_erro
 
 int tpv_run_start_world(struct tpv_run *run, struct tpv_error *err)
 {
-    if (!run->private->world && tpv_run_new_comm(run, &run->private->world, err) < 0)
+    if (!run->private->world && tpv_run_new_comm(run, &run->team, &run->private->world, err) < 0)
         return -1;
     return tpv_comm_start(run->private->world, err);
 }

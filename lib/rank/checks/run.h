@@ -15,6 +15,7 @@ struct tpv_run {
     int rank, size;            /* in this run, which in a retest is a part of the job */
     int job_size;              /* ranks of the whole job */
     bool retest;               /* the diagnosis started this run */
+    bool retest_of_speed;      /* and wants only the rates that are judged */
     struct tpv_team team;      /* all ranks of the run */
     struct tpv_team node_team; /* those on this node */
     struct tpv_team card_team; /* those on this GPU; on the host back end, this rank alone */
@@ -48,9 +49,9 @@ int tpv_run_world(struct tpv_run *run, struct tpv_comm **out, struct tpv_error *
 int tpv_run_group(struct tpv_run *run, const int *members, int size, struct tpv_comm **out,
                   struct tpv_error *err);
 
-/* Opens another communicator of all ranks, not yet connected. The caller closes it, or defers that.
- */
-int tpv_run_new_comm(struct tpv_run *run, struct tpv_comm **out, struct tpv_error *err);
+/* Opens another communicator, not yet connected. The caller closes it, or defers that. */
+int tpv_run_new_comm(struct tpv_run *run, const struct tpv_team *team, struct tpv_comm **out,
+                     struct tpv_error *err);
 
 /* Keeps an object under a key, which is any address, until the run ends. close runs then, latest
  * first and in all ranks at once, or not at all where ending the process is faster. On failure it

@@ -83,10 +83,13 @@ int tpv_comm_start(struct tpv_comm *comm, struct tpv_error *err)
 {
     if (comm->stage != TPV_COMM_NEW)
         return 0;
-    if (comm->transport->start(comm, err) < 0)
-        return -1;
-    comm->stage = TPV_COMM_STARTED;
-    return 0;
+    tpv_trace_starting(1);
+
+    const int rc = comm->transport->start(comm, err);
+    tpv_trace_starting(-1);
+    if (rc == 0)
+        comm->stage = TPV_COMM_STARTED;
+    return rc;
 }
 
 int tpv_comm_connect(struct tpv_comm *comm, struct tpv_error *err)
@@ -94,11 +97,14 @@ int tpv_comm_connect(struct tpv_comm *comm, struct tpv_error *err)
     if (comm->stage == TPV_COMM_CONNECTED)
         return 0;
     tpv_trace_step("opening a communicator");
-    if (tpv_comm_start(comm, err) < 0 ||
-        (comm->transport->finish && comm->transport->finish(comm, err) < 0))
-        return -1;
-    comm->stage = TPV_COMM_CONNECTED;
-    return 0;
+    tpv_trace_starting(1);
+    int rc = tpv_comm_start(comm, err);
+    if (rc == 0 && comm->transport->finish)
+        rc = comm->transport->finish(comm, err);
+    tpv_trace_starting(-1);
+    if (rc == 0)
+        comm->stage = TPV_COMM_CONNECTED;
+    return rc;
 }
 
 int tpv_comm_split(struct tpv_comm *parent, const int *members, int size, struct tpv_comm **out,
@@ -144,12 +150,13 @@ int tpv_comm_submit(struct tpv_comm *comm, const struct tpv_op *ops, size_t coun
         return -1;
     if (count == 0)
         return 0;
-    if (tpv_faults_before(comm, ops, count, err) < 0)
-        return -1;
     snprintf(what, sizeof what, "%s %s of %s%s", comm->transport->name, tpv_op_name(ops->kind),
              TPV_SIZE(tpv_op_bytes(ops, comm->team.size)), count > 1 ? " in a group" : "");
     tpv_trace_collective(what);
-    if (comm->transport->submit(comm, ops, count, err) < 0)
+
+    /* A drill strikes after the count, as a stuck kernel does: it must not give its rank away. */
+    if (tpv_faults_before(comm, ops, count, err) < 0 ||
+        comm->transport->submit(comm, ops, count, err) < 0)
         return -1;
     return tpv_faults_after(comm, ops, count, err);
 }

@@ -111,7 +111,7 @@ static int misbehave(const struct tpv_drill *drill, struct tpv_comm *comm, struc
     }
     if (drill->kind == TPV_DRILL_HANG) {
         tpv_sleep(comm->dev->deadline - tpv_now());
-        return tpv_fail(err, TPV_ID_ERROR, "the rank did not get to its collective in time");
+        return tpv_fail(err, TPV_ID_ERROR, "the collective did not end in time");
     }
     return 0;
 }

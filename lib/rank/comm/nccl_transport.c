@@ -7,8 +7,19 @@
 /* From a full node's worth of ranks, the connections that a first use makes can take seconds. */
 #define MANY_RANKS 8
 
+/* Every rank calls a root as it starts, so a large world has several, as PyTorch's has. */
+#ifndef RANKS_PER_ROOT
+#define RANKS_PER_ROOT 128
+#endif
+#define MOST_ROOTS 32
+#define ID_WORDS (sizeof(ncclUniqueId) / sizeof(int64_t))
+
 struct nccl {
-    ncclUniqueId id;
+    union {
+        ncclUniqueId ids[MOST_ROOTS];
+        int64_t words[MOST_ROOTS * ID_WORDS];
+    };
+    int roots;
     ncclComm_t handle;
     struct tpv_background init;
 };
@@ -30,19 +41,41 @@ static int init(void *arg, struct tpv_error *err)
     if (tpv_device_bind(comm->dev, err) < 0)
         return -1;
     tpv_trace_starting(1);
-    const int rc =
-        TPV_NCCL(err, CommInitRank, &nccl->handle, comm->team.size, nccl->id, comm->team.rank);
+    const int rc = nccl->roots > 1
+                       ? TPV_NCCL(err, CommInitRankScalable, &nccl->handle, comm->team.size,
+                                  comm->team.rank, nccl->roots, nccl->ids, NULL)
+                       : TPV_NCCL(err, CommInitRank, &nccl->handle, comm->team.size, nccl->ids[0],
+                                  comm->team.rank);
     tpv_trace_starting(-1);
     return rc;
+}
+
+/* NCCL deals the ranks out to the roots in runs, the longer ones first. The first rank of each run
+ * makes its id. Returns that root's number, or -1. */
+static int root_of(const struct tpv_team *team, int roots)
+{
+    for (int root = 0; root < roots; root++)
+        if (team->rank == root * (team->size / roots) + TPV_MIN(root, team->size % roots))
+            return root;
+    return -1;
 }
 
 static int nccl_start(struct tpv_comm *comm, struct tpv_error *err)
 {
     struct nccl *nccl = comm->state;
+    const int wanted = (comm->team.size + RANKS_PER_ROOT - 1) / RANKS_PER_ROOT;
 
-    if (tpv_nccl_load("", NULL, err) < 0 ||
-        (comm->team.rank == 0 && TPV_NCCL(err, GetUniqueId, &nccl->id) < 0) ||
-        tpv_team_broadcast(&comm->team, 0, &nccl->id, sizeof nccl->id, err) < 0)
+    if (tpv_nccl_load("", NULL, err) < 0)
+        return -1;
+    nccl->roots = tpv_nccl.CommInitRankScalable ? TPV_MIN(wanted, MOST_ROOTS) : 1;
+
+    /* Each id is the maximum of its root's words and everybody else's lowest. */
+    const int root = root_of(&comm->team, nccl->roots);
+    const size_t words = (size_t)nccl->roots * ID_WORDS;
+    for (size_t i = 0; i < words; i++)
+        nccl->words[i] = INT64_MIN;
+    if ((root >= 0 && TPV_NCCL(err, GetUniqueId, &nccl->ids[root]) < 0) ||
+        tpv_team_max(&comm->team, nccl->words, words, err) < 0)
         return -1;
     tpv_background_start(&nccl->init, init, comm);
     return 0;
@@ -71,6 +104,7 @@ static int nccl_finish(struct tpv_comm *comm, struct tpv_error *err)
         return tpv_fail_with(
             err, TPV_ID_NCCL_SETTING, "Check NCCL_COMM_ID, and that all ranks use one NCCL.",
             "NCCL made a communicator of %d ranks instead of %d", ranks, comm->team.size);
+    tpv_nccl_errors_forget();
     return tpv_device_watch(comm->dev, poll_errors, nccl, err);
 }
 

@@ -1,187 +1,13 @@
-/* The diagnosis of jobs on real GPUs, with this file's run_trials in place of their ranks. */
+/* The diagnosis of jobs on real GPUs, with made-up trials in place of their ranks. */
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "leader/diagnose/diagnose.h"
-#include "leader/report/build.h"
 #include "rank/checks/network/pick.h"
-#include "tests/support/suite.h"
-
-#include "common/model/merge.h"
-#include "rank/vendor/nccl_library.h"
+#include "tests/support/made_up_job.h"
 #include "tpvalidate.h"
 
 #include <net/if.h>
-#include <regex.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-#define MAX_RANKS 16
-
-static const char *node_names[] = { "n1", "n2" };
-static int all_ranks[MAX_RANKS];
-static struct tpv_member members[MAX_RANKS];
-static struct tpv_job job;
-static struct tpv_report *report;
-static int trials_run;
-
-/* Makes a trial that has gone well go as the test wants. */
-static void (*sabotage)(struct tpv_trial *trial);
-
-static struct tpv_result *result_of(const struct tpv_trial *trial, int index, const char *check)
-{
-    return trial->outcomes[index].results[tpv_catalog_find(check)];
-}
-
-static void pretend(struct tpv_trial *trial)
-{
-    trial->ending = TPV_ENDING_FINISHED;
-    trial->outcomes = calloc((size_t)trial->size, sizeof *trial->outcomes);
-    for (struct tpv_outcome *o = trial->outcomes; o < trial->outcomes + trial->size; o++) {
-        *o = (struct tpv_outcome){ TPV_RANK_FINISHED, .check = -1 };
-        for (int check = 0; check < TPV_CHECK_COUNT; check++) {
-            if (!(trial->checks & TPV_CHECK_BIT(check)))
-                continue;
-            o->results[check] = malloc(sizeof(struct tpv_result));
-            tpv_result_init(o->results[check], check, NULL);
-            o->results[check]->cases = 1;
-        }
-    }
-    if (sabotage)
-        sabotage(trial);
-}
-
-static int run_trials(struct tpv_job *same_job, struct tpv_trial *trials, int count,
-                      double patience, struct tpv_error *err)
-{
-    (void)err;
-    ck_assert(patience <= same_job->patience);
-    for (int i = 0; i < count; i++, trials_run++)
-        pretend(&trials[i]);
-    return 0;
-}
-
-#define SET_FACTS(member, ...)                                                                     \
-    for (int each = 0; each < job.size; each++)                                                    \
-    members[each].facts.member = __VA_ARGS__
-
-static void set_nccl(int rank, const char *name, const char *value, bool in_file)
-{
-    TPV_PUSH(&report->pool, members[rank].facts.nccl_settings, { name, value, in_file });
-}
-
-static void set_nccl_everywhere(const char *name, const char *value)
-{
-    for (int rank = 0; rank < job.size; rank++)
-        set_nccl(rank, name, value, false);
-}
-
-static void make_job(int nodes, int per_node, const char *check)
-{
-    job = (struct tpv_job){
-        .settings = { .checks = TPV_CHECK_BIT(tpv_catalog_find(check)), .timeout = 300 },
-        .launched = true,
-        .size = nodes * per_node,
-        .members = members,
-        .nodes = nodes,
-        .node_names = node_names,
-        .deadline = tpv_now() + 300,
-        .patience = 30,
-        .run_trials = run_trials,
-    };
-    sabotage = NULL;
-    trials_run = 0;
-    for (int rank = 0; rank < job.size; rank++) {
-        struct tpv_facts *facts = &members[rank].facts;
-
-        all_ranks[rank] = rank;
-        members[rank] = (struct tpv_member){ true, rank / per_node, .sharers = 1 };
-        *facts = (struct tpv_facts){ .gpu.name = "H100",
-                                     .gpu_index = rank % per_node,
-                                     .visible = per_node };
-        snprintf(facts->gpu.uuid, sizeof facts->gpu.uuid, "GPU-%d", rank);
-        snprintf(facts->gpu.pci, sizeof facts->gpu.pci, "0000:%d1:00.0", 4 + rank % per_node * 2);
-        tpv_text_copy(facts->host, sizeof facts->host, node_names[rank / per_node]);
-    }
-    report = tpv_report_new(&job.settings, "pmix", job.size);
-    tpv_report_describe_job(report, &job);
-}
-
-static void tear_down(void)
-{
-    TPV_FOR (finding, report->findings)
-        note_provoked(finding->id, finding->verdict);
-    tpv_report_free(report);
-}
-
-static void diagnose(void)
-{
-    struct tpv_trial first = { all_ranks, job.size, .checks = job.settings.checks, .first = true };
-
-    ck_assert(tpv_review_launch(&job, report));
-    pretend(&first);
-    tpv_report_take_findings(report, &first);
-    tpv_diagnose(&job, &first, report);
-    tpv_trial_clear(&first);
-}
-
-/* The pattern is of a finding, as "VERDICT [RANKS] [NODES] MESSAGE. REMEDY". */
-static void expect(const char *verdict, const char *pattern)
-{
-    char text[8000] = "";
-    regex_t regex;
-
-    for (size_t i = 0; i < tpv_report_findings(report); i++)
-        tpv_text_append(
-            text, sizeof text, "%s [%s] [%s] %s. %s\n", tpv_report_finding(report, i, "verdict"),
-            tpv_report_finding(report, i, "ranks"), tpv_report_finding(report, i, "nodes"),
-            tpv_report_finding(report, i, "message"), tpv_report_finding(report, i, "remedy"));
-    ck_assert_int_eq(regcomp(&regex, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB), 0);
-
-    const bool found = regexec(&regex, text, 0, NULL, 0) == 0;
-    regfree(&regex);
-    ck_assert_msg(found && strcmp(tpv_report_verdict(report), verdict) == 0, "%s", text);
-}
-
-static bool has_setting(const struct tpv_trial *trial, const char *setting)
-{
-    for (const char *const *entry = trial->environment; entry && *entry; entry++)
-        if (strcmp(*entry, setting) == 0)
-            return true;
-    return false;
-}
-
-static bool has_rank(const struct tpv_trial *trial, int rank)
-{
-    for (int i = 0; i < trial->size; i++)
-        if (trial->ranks[i] == rank)
-            return true;
-    return false;
-}
-
-/* Without an error the trial hangs. */
-static void interrupt(struct tpv_trial *trial, const char *error)
-{
-    trial->ending = error ? TPV_ENDING_BROKEN : TPV_ENDING_HUNG;
-    for (struct tpv_outcome *o = trial->outcomes; o < trial->outcomes + trial->size; o++) {
-        tpv_outcome_clear(o);
-        o->state = error ? TPV_RANK_ERROR : TPV_RANK_RUNNING;
-        tpv_error_set(&o->error, tpv_nccl_cause(error ? error : ""), "%s", error ? error : "");
-        o->check = tpv_catalog_find("collectives");
-        tpv_text_copy(o->step, sizeof o->step, "NCCL all-reduce of 4 KiB");
-    }
-}
-
-static void spoil(struct tpv_trial *trial, const char *collective, const char *reduction)
-{
-    for (int i = 0; i < trial->size; i++) {
-        struct tpv_result *result = result_of(trial, i, "collectives");
-
-        result->wrong = 1;
-        result->metrics.first_wrong = (struct tpv_first_wrong){ collective, reduction, "fp32",
-                                                                196 << 10, .smaller_pass = true };
-    }
-}
 
 static void peer_writes_vanish(struct tpv_trial *trial)
 {
@@ -291,7 +117,7 @@ START_TEST(a_failure_that_the_jobs_own_setting_causes_names_it)
     set_nccl_everywhere("NCCL_SOCKET_IFNAME", "eth0");
     sabotage = own_setting_breaks_nccl;
     diagnose();
-    expect("setup", "no algorithm available.*without NCCL_ALGO\\. ");
+    expect("setup", "no algorithm available.*without NCCL_ALGO\\.$");
 }
 END_TEST
 
@@ -324,13 +150,13 @@ START_TEST(versions_that_differ_are_named_before_nccl_starts)
         tpv_text_copy(facts->nccl_version, sizeof facts->nccl_version,
                       rank < 2 ? "2.22.3" : "2.18.5");
         facts->nccl_path = rank < 2 ? "/a/libnccl.so" : "/b/libnccl.so";
-        facts->cuda_version = rank < 3 ? 13000 : 12040;
+        facts->cuda_version = rank < 2 ? 13000 : 12040;
         tpv_text_copy(facts->version, sizeof facts->version, rank ? "1.0.0" : "1.1.0");
     }
     set_nccl(3, "NCCL_PROTO", "Simple", true);
     ck_assert(!tpv_review_launch(&job, report));
     expect("setup", ".n1,n2. NCCL .*2.22.3 \\(/a/libnccl.so\\) on n1; 2.18.5 \\(/b/.*\\) on n2");
-    expect("setup", ".n2. the NVIDIA driver differs.*CUDA 12.4 on n2");
+    expect("setup", "^warn .. .n1,n2. the NVIDIA driver differs.*CUDA 12.4 on n2");
     expect("setup", ".n1. the release of tp-validate differs");
     expect("setup", ".n2. NCCL_PROTO differs.*Simple on n2");
 }
@@ -344,30 +170,6 @@ START_TEST(allocated_gpus_must_be_seen_and_tested)
     diagnose();
     expect("setup", "^setup .. .n1. .*allocated 4 GPUs, but the job sees 2");
     expect("setup", "^warn .. .n2. .*only 2 of the 4");
-}
-END_TEST
-
-static void nccl_picks_sockets(struct tpv_trial *trial)
-{
-    for (int i = 0; i < trial->size; i++)
-        result_of(trial, i, "collectives")->metrics.network = "Socket";
-}
-
-START_TEST(sockets_are_a_mistake_only_beside_infiniband_and_unasked)
-{
-    static const char *const expected[][2] = {
-        { "pass", "^$" },
-        { "setup", ".n1,n2. .*fell back to sockets" },
-        { "warn", "NCCL_IB_DISABLE=1 makes NCCL use sockets" },
-    };
-
-    make_job(2, 2, "collectives");
-    SET_FACTS(infiniband_ports, _i);
-    if (_i == 2)
-        set_nccl_everywhere("NCCL_IB_DISABLE", "1");
-    sabotage = nccl_picks_sockets;
-    diagnose();
-    expect(expected[_i][0], expected[_i][1]);
 }
 END_TEST
 
@@ -439,13 +241,21 @@ static void link_0_1_is_slow(struct tpv_trial *trial)
                                  trial->ranks[i] + trial->ranks[k] == 1 ? 5.0 : 200.0);
 }
 
-START_TEST(a_slow_link_is_hardware_over_nvlink_and_a_warning_over_pcie)
+START_TEST(a_slow_link_is_hardware_only_over_nvlink_and_with_a_witness)
 {
+    static const char *const patterns[] = {
+        "^warn .0,1. .*link between .* is slow.*no counter shows errors",
+        "^hardware .0,1. .*link between .* is slow", "^warn .0,1. .*over PCIe differ by design"
+    };
+    const struct tpv_finding errors = { TPV_ID_NVLINK_ERRORS, TPV_WARN, .ranks = { all_ranks, 1 } };
+
     make_job(1, 4, "pairs");
-    pair_rate = _i ? "pcie_pair_gbps" : "pair_gbps";
+    if (_i)
+        tpv_report_add(report, &errors, "NVLink 4 had CRC errors");
+    pair_rate = _i == 2 ? "pcie_pair_gbps" : "pair_gbps";
     sabotage = link_0_1_is_slow;
     diagnose();
-    expect(_i ? "warn" : "hardware", " .0,1. .*link between .* is slow");
+    expect(_i == 1 ? "hardware" : "warn", patterns[_i]);
 }
 END_TEST
 
@@ -560,9 +370,13 @@ START_TEST(the_interface_is_picked_as_nccl_picks_it)
         all[i] = (struct ifaddrs){ i + 1 < TPV_COUNT(all) ? &all[i + 1] : NULL, names[i],
                                    i ? IFF_RUNNING : 0, .ifa_addr = &address };
 
-    const struct ifaddrs *picked = tpv_pick_interface(all, picks[_i][0], "");
+    const struct ifaddrs *picked = tpv_pick_interface(all, picks[_i][0], "", 22803);
     ck_assert_pstr_eq(picked ? picked->ifa_name : NULL, picks[_i][1]);
-    ck_assert_ptr_null(tpv_pick_interface(all, picks[_i][0], "AF_INET6"));
+    ck_assert_ptr_null(tpv_pick_interface(all, picks[_i][0], "AF_INET6", 22803));
+
+    /* Until 2.27 it took one that is not running, too. */
+    if (strcmp(picks[_i][0], "eth0") == 0)
+        ck_assert_ptr_eq(tpv_pick_interface(all, picks[_i][0], "", 22707), all);
 }
 END_TEST
 
@@ -596,11 +410,10 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, per_task_binding_is_a_mistake_only_where_it_fails, 0, 3);
     tcase_add_test(tests, versions_that_differ_are_named_before_nccl_starts);
     tcase_add_test(tests, allocated_gpus_must_be_seen_and_tested);
-    tcase_add_loop_test(tests, sockets_are_a_mistake_only_beside_infiniband_and_unasked, 0, 3);
     tcase_add_loop_test(tests, an_error_from_a_low_limit_gets_its_remedy, 0,
                         TPV_COUNT(limit_errors));
     tcase_add_loop_test(tests, a_slow_gpu_is_hardware_only_without_an_excuse, 0, SLOWNESSES);
-    tcase_add_loop_test(tests, a_slow_link_is_hardware_over_nvlink_and_a_warning_over_pcie, 0, 2);
+    tcase_add_loop_test(tests, a_slow_link_is_hardware_only_over_nvlink_and_with_a_witness, 0, 3);
     tcase_add_loop_test(tests, what_a_retest_of_speed_finds_is_reported_and_stops_the_job, 0,
                         2 * MISHAPS);
     tcase_add_loop_test(tests, a_failure_that_never_returns_has_the_id_of_its_symptom, 0,

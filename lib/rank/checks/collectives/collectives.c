@@ -1,12 +1,9 @@
 /* The sweep: five collectives over sizes, types and operators, with every element verified. */
 #include "rank/checks/check.h"
 
+#include "common/base/tiles.h"
 #include "rank/checks/collectives/floor.h"
 #include "rank/checks/collectives/grid.h"
-#include "rank/comm/nccl_setup.h"
-
-/* All-to-all connects every pair, so a larger world runs it in groups of about this size. */
-#define ALLTOALL_RANKS 64
 
 /* After a call this long each repeat is awaited, so that a slow network shows as progress. */
 #define SLOW_CALL_SECONDS 0.05
@@ -32,14 +29,11 @@ static struct tpv_comm *comm_for(const struct sweep *s, enum tpv_op_kind kind)
     return kind == TPV_ALLTOALL ? s->tile : s->world;
 }
 
-/* Takes every so many ranks, so that each group crosses nodes. With a power of two it has the same
- * GPUs on each of its nodes, which matters where the network does not join its rails. */
 static int open_comms(struct sweep *s, struct tpv_error *err)
 {
-    int members[ALLTOALL_RANKS], count = 0, groups = 1;
+    const int groups = tpv_alltoall_tiles(s->run->size);
+    int members[TPV_ALLTOALL_RANKS], count = 0;
 
-    while (groups * ALLTOALL_RANKS < s->run->size)
-        groups *= 2;
     for (int r = s->run->rank % groups; r < s->run->size; r += groups)
         members[count++] = r;
     if (tpv_run_world(s->run, &s->world, err) < 0)
@@ -232,13 +226,10 @@ static int report_bandwidth(struct sweep *s, struct tpv_error *err)
 static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
     struct sweep s = { .run = run, .res = res, .stream = FIRST_STREAM };
-    char network[64];
 
     tpv_sweep_plan(run, &s.grid);
     if (open_comms(&s, err) < 0)
         return -1;
-    if (tpv_nccl_network(network, sizeof network))
-        res->metrics.network = tpv_pool_text(&res->pool, network);
     if (run->any_shared)
         tpv_result_note(res, "ranks share a GPU, so NCCL goes through sockets");
 

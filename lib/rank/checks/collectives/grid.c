@@ -37,6 +37,10 @@ static size_t largest(const struct tpv_run *run, int kind)
 {
     const enum tpv_level level = run->settings->level;
 
+    /* Below this size NCCL keeps to its rings, and no sum would pass through an NVSwitch. */
+    if (level == TPV_QUICK && kind == TPV_ALLREDUCE && run->size > 2 &&
+        tpv_sweep_at_full_speed(run))
+        return 16 * TPV_MIB;
     if (level == TPV_QUICK)
         return TPV_MIB;
     if (tpv_sweep_at_full_speed(run))
@@ -57,7 +61,11 @@ void tpv_sweep_plan(const struct tpv_run *run, struct tpv_sweep_grid *grid)
     static const enum tpv_dtype types[] = { TPV_F32, TPV_BF16, TPV_F16 };
     const size_t smallest = run->settings->level == TPV_QUICK ? 4 * TPV_KIB : 256;
 
-    grid->count = 0;
+    grid->count = grid->mixed = 0;
+    if (run->retest_of_speed) {
+        add(grid, TPV_ALLREDUCE, TPV_F32, TPV_SUM, largest(run, TPV_ALLREDUCE));
+        return;
+    }
     plan_mixed(run->settings->level, grid);
     grid->mixed = grid->count;
     for (int kind = TPV_ALLREDUCE; kind <= TPV_ALLTOALL; kind++) {

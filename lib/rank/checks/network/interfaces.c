@@ -7,8 +7,10 @@
 #include "rank/checks/check.h"
 #include "rank/checks/network/layout.h"
 #include "rank/checks/network/pick.h"
+#include "rank/vendor/nccl_library.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -50,14 +52,18 @@ static void spell(const struct ifaddrs *interface, struct post *post)
 static bool pick(struct reach_test *p)
 {
     const struct tpv_nccl_settings nccl = p->run->nccl;
+    struct tpv_nccl_identity library = { .release = INT_MAX };
     struct ifaddrs *all = NULL;
+    struct tpv_error reported_already;
     bool found = true;
 
+    if (p->run->transport->picks_interface)
+        tpv_nccl_load("", &library, &reported_already);
     tpv_text_copy(p->wanted, sizeof p->wanted, tpv_nccl_value(nccl, "NCCL_SOCKET_IFNAME"));
     if ((p->wanted[0] || p->run->transport->picks_interface) && getifaddrs(&all) == 0) {
         const struct ifaddrs *picked =
             tpv_pick_interface(all, tpv_nccl_value(nccl, "NCCL_SOCKET_IFNAME"),
-                               tpv_nccl_value(nccl, "NCCL_SOCKET_FAMILY"));
+                               tpv_nccl_value(nccl, "NCCL_SOCKET_FAMILY"), library.release);
 
         found = picked != NULL;
         if (picked)

@@ -22,9 +22,12 @@ static bool matches(const char *name, const char *list)
     return found != negated;
 }
 
-static bool is_usable(const struct ifaddrs *one, const char *family)
+/* From this release NCCL passes over interfaces that are not running, and takes virbr last. */
+#define CHOOSY_RELEASE 22800
+
+static bool is_usable(const struct ifaddrs *one, const char *family, bool choosy)
 {
-    if (!one->ifa_addr || !(one->ifa_flags & IFF_RUNNING))
+    if (!one->ifa_addr || (choosy && !(one->ifa_flags & IFF_RUNNING)))
         return false;
     if (one->ifa_addr->sa_family == AF_INET)
         return strcmp(family, "AF_INET6") != 0;
@@ -33,23 +36,25 @@ static bool is_usable(const struct ifaddrs *one, const char *family)
 }
 
 static const struct ifaddrs *first_match(const struct ifaddrs *all, const char *list,
-                                         const char *family)
+                                         const char *family, bool choosy)
 {
-    while (all && !(is_usable(all, family) && matches(all->ifa_name, list)))
+    while (all && !(is_usable(all, family, choosy) && matches(all->ifa_name, list)))
         all = all->ifa_next;
     return all;
 }
 
 const struct ifaddrs *tpv_pick_interface(const struct ifaddrs *all, const char *wanted,
-                                         const char *family)
+                                         const char *family, int release)
 {
-    static const char *const defaults[] = { "ib", "^docker,lo,virbr", "docker", "lo", "virbr" };
+    const bool choosy = release >= CHOOSY_RELEASE;
+    const char *const defaults[] = { "ib", choosy ? "^docker,lo,virbr" : "^docker,lo", "docker",
+                                     "lo", "virbr" };
     const struct ifaddrs *found = NULL;
 
     /* NCCL ignores a value of one letter. */
     if (strlen(wanted) > 1)
-        return first_match(all, wanted, family);
+        return first_match(all, wanted, family, choosy);
     for (size_t i = 0; !found && i < TPV_COUNT(defaults); i++)
-        found = first_match(all, defaults[i], family);
+        found = first_match(all, defaults[i], family, choosy);
     return found;
 }

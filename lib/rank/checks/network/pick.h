@@ -4,8 +4,9 @@
 
 #include <ifaddrs.h>
 
-/* wanted is NCCL_SOCKET_IFNAME and family is NCCL_SOCKET_FAMILY, or "". NULL where none fits. */
+/* wanted is NCCL_SOCKET_IFNAME and family is NCCL_SOCKET_FAMILY, or "". release is NCCL's, such as
+ * 22809. NULL where none fits. */
 const struct ifaddrs *tpv_pick_interface(const struct ifaddrs *all, const char *wanted,
-                                         const char *family);
+                                         const char *family, int release);
 
 #endif

@@ -1,0 +1,299 @@
+#!/usr/bin/env bash
+# Faults that people have reported from their clusters, on nodes that tests/standins/cluster makes up.
+# shellcheck source=tests/ranks/findings.bash
+source "$(dirname "$0")/findings.bash"
+
+STANDINS=$TPV_BUILD/tests/standins
+unset "${!CUDA_@}"
+
+# put NODE FILE LINE...: a file of that node's machine.
+put() {
+    mkdir -p "$(dirname "$1/$2")"
+    printf '%s\n' "${@:3}" >"$1/$2"
+}
+
+# on NODES NAME=VALUE...: variables of those nodes' ranks.
+on() {
+    local node
+    for node in $1; do printf 'export %q\n' "${@:2}" >>"$node/variables"; done
+}
+
+# says NODES LINE...: what NCCL logs there.
+says() {
+    local node
+    for node in $1; do printf '%s\n' "${@:2}" >>"$node/log"; done
+}
+
+# cluster NODES GPUS
+cluster() {
+    local number gpu
+    [[ -e $STANDINS/cluster/.libs/libnccl.so.2 && -e $STANDINS/nvml/.libs/libnvidia-ml.so.1 ]] ||
+        skip "the stand-ins for NCCL and NVML are not built"
+    all=$(seq -f n%g "$1") gpus=$2
+    for number in $(seq "$1"); do
+        put "n$number" proc/sys/kernel/random/boot_id "boot-$number"
+        put "n$number" sys/module/nvidia/version 570.86.15
+        put "n$number" nvml "* count $gpus"
+        for ((gpu = 0; gpu < gpus; gpu++)); do
+            printf '%d uuid GPU-%08x-0000-0000-0000-%012x\n' $gpu $gpu "$number" >>"n$number/nvml"
+        done
+        on "n$number" "SLURMD_NODENAME=n$number" "FAKE_NODE=$number" "FAKE_GPUS=$gpus" \
+            "TP_VALIDATE_SYSROOT=$PWD/n$number" "TPV_NVML_SCENARIO=$PWD/n$number/nvml" \
+            "FAKE_LOG=$PWD/n$number/log"
+    done
+}
+
+# port NODES ADAPTER [LINK_LAYER [GBPS [down]]]
+port() {
+    local node folder=sys/class/infiniband/$2/ports/1
+    for node in $1; do
+        put "$node" "$folder/link_layer" "${3:-InfiniBand}"
+        put "$node" "$folder/rate" "${4:-400} Gb/sec"
+        put "$node" "$folder/state" "$([[ -z ${5:-} ]] && echo 4: ACTIVE || echo 1: DOWN)"
+        put "$node" "$folder/phys_state" "$([[ -z ${5:-} ]] && echo 5: LinkUp || echo 2: Polling)"
+    done
+    on "$1" FAKE_NETWORK=IB
+}
+
+# roce NODES [INDEX [MTU]]: a port whose IPv4 address has that entry of the GID table, for version 2.
+roce() {
+    local node entry gid folder=sys/class/infiniband/mlx5_0
+    port "$1" mlx5_0 Ethernet
+    for node in $1; do
+        for entry in 3 5; do
+            gid=0000:0000:0000:0000:0000:0000:0000:0000
+            ((entry != ${2:-3})) || gid=0000:0000:0000:0000:0000:ffff:c000:020${node#n}
+            put "$node" "$folder/ports/1/gids/$entry" "$gid"
+        done
+        put "$node" "$folder/ports/1/gid_attrs/types/${2:-3}" 'RoCE v2'
+        put "$node" "$folder/ports/1/gid_attrs/ndevs/${2:-3}" rdma0
+        put "$node" "$folder/device/net/rdma0/mtu" "${3:-9000}"
+        put "$node" sys/class/net/rdma0/mtu "${3:-9000}"
+    done
+}
+
+efa() {
+    local node
+    port "$1" rdmap16s27 Unspecified 100
+    for node in $1; do put "$node" sys/class/infiniband/rdmap16s27/device/vendor 0x1d0f; done
+    on "$1" FAKE_NETWORK=Libfabric
+}
+
+# launch OPTION...: a task for each GPU. $through starts each.
+launch() {
+    local node gpu rank=0 size=$(($(wc -w <<<"$all") * gpus))
+    rm -rf mail address
+    mkdir mail
+    for node in $all; do
+        for ((gpu = 0; gpu < gpus; gpu++, rank++)); do
+            (
+                # shellcheck disable=SC1090,SC1091
+                source "$node/variables"
+                # shellcheck disable=SC2086 # $through is several words, or none
+                FAKE_MAIL=$PWD/mail HOME=$PWD LD_LIBRARY_PATH=$STANDINS/cluster/.libs:$STANDINS/nvml/.libs \
+                    exec timeout 200 ${through:-} "$TPV_BUILD/tests/ranks/caller" $size $rank --level=quick \
+                    --checks=collectives "$@" >"out.$rank" 2>"err.$rank"
+            ) &
+        done
+    done
+    wait
+    mv out.0 out
+    cat err.* >err
+    note_provoked out
+}
+
+# expect VERDICT [ID NODES [REGEX]]: the verdict, and a finding that names just those nodes.
+expect() {
+    expect_json ".verdict == \"$1\""
+    (($# == 1)) || [[ $(jq --arg id "$2" --arg nodes "$3" --arg pattern "${4:-}" 'any(.findings[];
+        .id == $id and (.nodes | join(" ")) == $nodes and
+        (.message + ". " + .remedy | test($pattern)))' out) == true ]] ||
+        fail "no $2 finding names '$3' and says: ${4:-}"
+}
+
+test_healthy_nodes_with_the_same_spare_port_pass_and_report_nccls_account() {
+    cluster 2 1
+    roce "$all"
+    port "$all" mlx5_1 Ethernet 25 down
+    on "$all" NCCL_IB_GID_INDEX=3
+    put n1 etc/nccl.conf NCCL_IB_TC=106
+    put n2 etc/nccl.conf NCCL_IB_TC=106
+    says "$all" 'NCCL INFO NET/IB : Made virtual device [0] name=mlx5_0 speed=400000 ndevs=1' \
+        'NCCL INFO 2 coll channels, 2 collnet channels, 0 nvls channels, 2 p2p channels' \
+        'NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0/GDRDMA' 'ib.cc:1 NCCL WARN harmless'
+    launch
+    expect pass
+    expect_json '.nccl | .network == "IB" and .gpudirect and .nvls == false and
+        .adapters == {mlx5_0: 400} and .warnings == ["harmless"] and .connections.gpudirect == 2 and
+        .settings == {NCCL_IB_GID_INDEX: "3", NCCL_IB_TC: "106"}'
+    expect_json '.checks[0].metrics.network == "IB" and (.ranks[1].gpu | .driver == "570.86.15" and .vbios != null)'
+    expect_no_text err 'NCCL'
+    NCCL_DEBUG=WARN launch --verbose
+    expect_json '.nccl.network == "IB"'
+    expect_text err 'NCCL WARN harmless'
+    expect_no_text err 'NCCL INFO'
+}
+
+test_sockets_beside_any_kind_of_rdma_are_found() {
+    cluster 2 1
+    port "$all" mlx5_0 Ethernet 25
+    on "$all" FAKE_NETWORK=Socket
+    launch
+    expect warn socket-fallback 'n1 n2' 'although RoCE is up'
+    port "$all" mlx5_0 Ethernet 400
+    on "$all" FAKE_NETWORK=Socket
+    launch
+    expect setup socket-fallback '' 'although RoCE is up.*libibverbs'
+    NCCL_IB_DISABLE=1 launch
+    expect warn nccl-slow-setting 'n1 n2' 'NCCL_IB_DISABLE=1 makes NCCL use sockets'
+    rm -r n?/sys/class
+    efa "$all"
+    says "$all" 'NCCL INFO NET/OFI Selected provider is tcp, fabric is 192.0.2.0/24 (found 1 nics)'
+    launch
+    expect setup socket-fallback '' 'through libfabric, although EFA is up.*aws-ofi-nccl'
+}
+
+test_gpudirect_that_nccl_does_not_use_warns() {
+    cluster 2 1
+    port "$all" mlx5_0
+    says "$all" "NCCL INFO NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'"
+    FAKE_NCCL_VERSION=22105 launch
+    expect warn gpudirect 'n1 n2' 'with any adapter.*NCCL 2.23 or later'
+    rm n?/log
+    says n1 'NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0/GDRDMA'
+    says n2 'NCCL INFO Channel 00/0 : 1[0] -> 0[0] [send] via NET/IB/0'
+    launch
+    expect warn gpudirect n2 'NCCL_TOPO_FILE'
+}
+
+test_the_odd_node_is_named_without_any_expectation() {
+    cluster 3 1
+    roce 'n1 n2'
+    roce n3 3 1500
+    port "$all" mlx5_1
+    port "$all" mlx5_2
+    port n2 mlx5_1 InfiniBand 10 down
+    port n1 mlx5_2 InfiniBand 200
+    put n1 etc/nccl.conf NCCL_IB_QPS_PER_CONNECTION=4
+    put n2 sys/module/nvidia/version 575.57.08
+    echo '* vbios 96.00.00.00.01' >>n3/nvml
+    echo '0 field.165.17 0' >>n1/nvml
+    launch
+    expect warn ports-differ n2 'state of mlx5_1:1 .*down \(Polling\) on n2.*cable'
+    expect warn ports-differ n1 'rate of mlx5_2:1 .*200 Gb/s on n1'
+    expect warn port-settings-differ n3 'MTU .*1500 on n3'
+    expect warn settings-differ n1 'NCCL_IB_QPS_PER_CONNECTION .*4 \(in nccl.conf\) on n1'
+    expect warn versions-differ n2 'driver .*575.57.08'
+    expect warn versions-differ n3 'VBIOS of GPU 0'
+    expect warn gpus-differ n1 'NVLinks up .*17 on n1'
+    expect_json '[.findings[] | select(.id == "ports-differ") | .adapters[]] == ["mlx5_1", "mlx5_2"]'
+}
+
+gid_has_moved() {
+    cluster 3 2
+    roce 'n1 n2'
+    roce n3 5
+    on n3 FAKE_FAULT=across FAKE_IF=NCCL_IB_GID_INDEX=3 FAKE_UNLESS=NCCL_IB_DISABLE=1 \
+        'FAKE_ERROR=Call to ibv_modify_qp failed with 61 No data available, on dev mlx5_0:1'
+}
+
+test_a_gid_index_in_nccl_conf_that_one_node_lacks_is_its_setup() {
+    local node
+    gid_has_moved
+    for node in $all; do put "$node" etc/nccl.conf NCCL_IB_TC=106 NCCL_IB_GID_INDEX=3 NCCL_IB_SL=1; done
+    launch
+    expect setup ib-gid n3 'n3 fails with every other node.*has no GID 3.*without NCCL_IB_GID_INDEX\.$'
+}
+
+full_the_same_in_the_jobs_environment() {
+    gid_has_moved
+    NCCL_IB_GID_INDEX=3 launch
+    expect setup ib-gid n3 'has no GID 3.*without NCCL_IB_GID_INDEX\.$'
+}
+
+test_one_node_on_sockets_is_not_blamed_on_its_cable() {
+    cluster 2 1
+    port "$all" mlx5_0
+    on n2 FAKE_NETWORK=Socket FAKE_FAULT=across 'FAKE_ERROR=socketFinalizeAccept: wrong type 3 != 4'
+    launch
+    expect setup network-differs n2 'IB on n1; Socket on n2'
+    expect_json 'all(.findings[]; .verdict == "setup")'
+}
+
+test_a_tray_without_imex_is_its_setup() {
+    cluster 2 1
+    on n2 FAKE_FAULT=across 'FAKE_ERROR=MNNVL (cliqueSize 2) is available but not working on this system. Check the IMEX configuration (nvidia-imex-ctl -N).'
+    launch
+    expect setup imex n2 'nvidia-imex'
+}
+
+test_an_nvlink_domain_wants_one_driver_and_to_be_used() {
+    cluster 2 1
+    echo '* cluster 7' | tee -a n1/nvml >>n2/nvml
+    says "$all" 'NCCL INFO comm 0x1 rank 0 nRanks 2 nNodes 2 localRanks 1 localRank 0 MNNVL 0'
+    launch
+    expect warn nvlink-domain-unused 'n1 n2'
+    put n2 sys/module/nvidia/version 575.57.08
+    launch
+    expect setup ranks-differ 'n1 n2' 'one NVLink domain'
+}
+
+test_nvls_that_cannot_bind_is_named_whatever_nccl_does_next() {
+    local words="Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152 : CUDA error 2 'out of memory'."
+    cluster 2 1
+    says n2 "NCCL INFO $words Proceeding without NVLS support."
+    launch
+    expect warn nvls n2 'went on without it.*Fabric Manager'
+    on n2 FAKE_FAULT=1
+    launch --timeout=9
+    expect setup nvls n2 'then hung'
+    on n2 "FAKE_ERROR=$words"
+    launch
+    expect setup nvls n2 'Fabric Manager'
+}
+
+test_several_gpus_on_one_core_warn() {
+    cluster 1 2
+    through="taskset -c $(taskset -cp $$ | grep -oP ': \K\d+')" launch
+    (($(getconf _NPROCESSORS_ONLN) > 1)) || skip "this machine has one CPU"
+    expect warn few-cpus n1 '2 GPUs is confined to 1 CPU core.*--cpus-per-task'
+}
+
+test_a_full_dev_shm_is_the_setup() {
+    cluster 1 2
+    on n1 FAKE_FAULT=2 'FAKE_ERROR=Error while creating shared memory segment /dev/shm/nccl-Ab12Cd (size 9637888), error: No space left on device (28)'
+    launch
+    expect setup nccl-shared-memory n1 'Enlarge /dev/shm'
+}
+
+full_a_dead_efa_adapter_is_not_blamed_on_the_jobs_variables() {
+    cluster 3 2
+    efa "$all"
+    on "$all" NCCL_NET_PLUGIN=ofi FAKE_PLUGIN=NCCL_NET_PLUGIN=ofi NCCL_BUFFSIZE=8388608
+    on n3 FAKE_FAULT=across FAKE_IF=NCCL_NET_PLUGIN=ofi FAKE_UNLESS=NCCL_NET=Socket
+    says n3 'ofi.cpp:1 NCCL WARN NET/OFI Request completed with error. RC: 103'
+    launch
+    expect hardware traced-failure n3 'n3 hangs with every other node.*NCCL had warned "NET/OFI Request.*pass with NCCL_NET=Socket'
+}
+
+full_a_hang_behind_one_nodes_smaller_mtu_is_its_setup() {
+    cluster 3 2
+    roce 'n1 n2'
+    roce n3 3 1500
+    on n3 FAKE_FAULT=across FAKE_UNLESS=NCCL_IB_DISABLE=1
+    launch
+    expect setup traced-failure n3 'likely cause is that the MTU'
+}
+
+full_a_slow_collective_is_traced_to_its_setting_or_path() {
+    cluster 1 2
+    on n1 NCCL_MIN_CTAS=1 NCCL_CGA_CLUSTER_SIZE=8 FAKE_SLOW_IF=NCCL_CGA_CLUSTER_SIZE=8
+    launch --level=standard
+    expect warn slow-path '' 'Run the job without NCCL_CGA_CLUSTER_SIZE\.$'
+    echo 'unset FAKE_SLOW_IF' >>n1/variables
+    on n1 FAKE_SLOW_UNLESS=NCCL_NVLS_ENABLE=0
+    launch --level=standard
+    expect warn slow-path '' 'Run the job with NCCL_NVLS_ENABLE=0\.$'
+}
+
+run_tests

@@ -1,0 +1,32 @@
+/* Stand-ins for CUDA and NCCL that take `collectives` and `pairs` to their end, on CPUs and under a
+ * made-up clock. They show what tp-validate makes of a symptom, not that real NCCL gives it.
+ *
+ *   FAKE_GPUS, FAKE_NODE  how many GPUs the node has, and its number
+ *   FAKE_MAIL             a folder through which the ranks' messages go
+ *   FAKE_NCCL_VERSION     22705 unless given
+ *   FAKE_NETWORK          what NCCL chooses, unless a setting asks for sockets
+ *   FAKE_PLUGIN           a setting without which it falls back to sockets
+ *   FAKE_LOG              a file of lines for NCCL's log
+ *   FAKE_FAULT            "across" nodes, or in groups with that many ranks of this node...
+ *   FAKE_ERROR            ...the start fails with this warning; without one, collectives hang
+ *   FAKE_IF, FAKE_UNLESS  a setting that the fault needs, and one that removes it
+ *   FAKE_SLOW_IF, FAKE_SLOW_UNLESS  the same for a thirtieth of the speed
+ *
+ * A setting is NAME=VALUE, in the environment or else in etc/nccl.conf of TP_VALIDATE_SYSROOT. */
+#ifndef TPV_TESTS_STANDINS_CLUSTER_STANDIN_H
+#define TPV_TESTS_STANDINS_CLUSTER_STANDIN_H
+
+#include <stdlib.h>
+
+/* libcuda's. Events read the clock, and each change to memory counts as a write. */
+extern double standin_clock;
+extern long standin_writes;
+
+static inline int standin_number(const char *name, int otherwise)
+{
+    const char *value = getenv(name);
+
+    return value ? (int)strtol(value, NULL, 10) : otherwise;
+}
+
+#endif
