@@ -54,6 +54,20 @@ static void count_tasks(struct tpv_shape *shape, const struct tpv_subject *subje
             shape->ranks[node] = subject->step_tasks[node];
 }
 
+/* Only its folder is used. One whose name has a pattern is found nowhere, and so left alone. */
+static char *find_output(const slurm_job_info_t *job)
+{
+    const char *file = job->std_out && *job->std_out ? job->std_out : "slurm.out";
+    const bool relative = *file != '/';
+    char *text;
+
+    if (!job->batch_flag || !job->batch_host || (relative && !job->work_dir) ||
+        asprintf(&text, "%s %s%s%s", job->batch_host, relative ? job->work_dir : "",
+                 relative ? "/" : "", file) < 0)
+        return NULL;
+    return text;
+}
+
 int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
                    const struct tpv_subject *subject, struct tpv_error *err)
 {
@@ -64,6 +78,7 @@ int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
     shape->ranks = calloc((size_t)shape->nodes.count, sizeof *shape->ranks);
     if (!shape->ranks)
         return tpv_fail_memory(err);
+    shape->output = find_output(job);
     count_gpus(shape, job);
     if (!shape->gpus)
         count_tasks(shape, subject);
@@ -85,6 +100,7 @@ void tpv_shape_clear(struct tpv_shape *shape)
 {
     tpv_strings_clear(&shape->nodes);
     free(shape->ranks);
+    free(shape->output);
     *shape = (struct tpv_shape){ 0 };
 }
 

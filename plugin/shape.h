@@ -12,6 +12,7 @@ struct tpv_shape {
     int total;
     bool gpus;         /* a rank for each GPU; otherwise, for each of the user's tasks */
     bool without_gpus; /* the step must not wait for any */
+    char *output;      /* the value for TPV_ENV_OUTPUT; NULL unless it is a batch job */
 };
 
 /* The shape must be cleared, also after a failure. */

@@ -178,6 +178,8 @@ static int find_gpu_to_load(struct search *s, struct tpv_error *err)
     /* The passive checks may well know why CUDA did not start. */
     if (rc < 0 && !settings->prolog)
         pick_from_list(s, &other);
+    if (rc < 0 && !s->start->retest)
+        tpv_survey_explain_cuda(settings, err);
     if (rc < 0 || s->start->retest)
         return rc;
     if (s->too_old)

@@ -34,6 +34,32 @@ test_each_known_refusal_of_cuda_has_its_id() {
     done
 }
 
+# refused CODE LINE...: CUDA does not start, on a machine of which NVML says that.
+refused() {
+    [[ -e $standins/nvml/.libs/libnvidia-ml.so.1 ]] || skip "the stand-in NVML is not built"
+    mkdir -p root
+    printf '%s\n' "${@:2}" >scenario
+    FAKE_CUDA_INIT=$1 TPV_NVML_SCENARIO=$PWD/scenario with_driver --sysroot="$PWD/root" \
+        --nvml-library="$standins/nvml/.libs/libnvidia-ml.so.1"
+}
+
+test_the_machines_state_says_why_cuda_does_not_start() {
+    refused 100 '* count 3' {1,2}' mig 1 0'
+    says setup 'cuInit.*MIG is on without instances on the GPUs at 0000:2a:00.0, 0000:3a:00.0'
+    expect_json '.findings[0].remedy | test("-mig 0")'
+    refused 100 '* init !9'
+    expect_json '.findings[0].id == "driver-absent"'
+    CUDA_VISIBLE_DEVICES=5 refused 100
+    says setup 'names .5., which is not one of the 1 GPUs'
+    refused 999 '* count 2' '1 field.230 1'
+    says untested '0000:2a:00.0: .*awaits a reset'
+    refused 999 '* fabric 1'
+    says untested 'has not joined its NVLink fabric'
+    mkdir -p root/sys/module/nvidia
+    refused 999
+    says untested 'nvidia_uvm is not loaded'
+}
+
 test_a_shard_of_a_gpu_gets_passive_checks_only() {
     SLURM_SHARDS_ON_NODE=2 with_driver
     expect_status 5

@@ -3,6 +3,10 @@
 # shellcheck source=tests/standins/nvml/lib.sh
 . "$(dirname "$0")/../standins/nvml/lib.sh"
 
+card=('* name NVIDIA_L40S' '* field.91 0' '* fabric 0')
+quad=('* count 4' '* name NVIDIA_H100_80GB_HBM3' '* remote-type 0' '* fabric 0')
+blackwell=('* name NVIDIA_B200' '* field.16'{1,2,3}' !3' '* field.21'{3,4,5}' 0')
+
 test_a_healthy_card_passes_under_its_own_name() {
     rule pass 'retired-pages skipped \(not supported\)'
     expect_json ".ranks[0].gpu | .uuid == \"$(uuid 0)\" and .pci == \"0000:1a:00.0\""
@@ -41,10 +45,62 @@ test_gpu_count_is_judged_only_outside_a_job() {
     expect pass 'gpu-count skipped'
 }
 
+known_to_the_module() {
+    put proc/driver/nvidia/gpus/0000:1a:00.0/information 'Device Minor: 0'
+    put proc/driver/nvidia/gpus/0000:2a:00.0/information 'Device Minor: 1' "$@"
+}
+
+test_a_gpu_that_never_started_is_missed() {
+    scenario
+    known_to_the_module
+    with_log gpu-state old 'NVRM: GPU 0000:2a:00.0: RmInitAdapter failed! (0x62:0x65:1000)'
+    expect hardware '0000:2a:00.0 that NVML does not list: the driver failed to start it'
+    SLURM_JOB_ID=5 SLURM_JOB_GPUS=0 examine gpu-state
+    expect pass
+    SLURM_JOB_ID=5 SLURM_JOB_GPUS=0,1 examine gpu-state
+    expect hardware 'Slurm allocated it.*0000:2a:00.0'
+    rule pass '' '* count 2'
+    rule untested 'no GPU' '* count 0'
+    rm root/dev/kmsg
+    rule warn '0000:2a:00.0 that NVML does not list'
+    known_to_the_module 'GPU Excluded: Yes'
+    rule pass ''
+    known_to_the_module
+    put dev/nvidiactl
+    rule pass ''
+}
+
+test_a_gpu_that_was_gone_when_the_driver_loaded_is_missed() {
+    local probe=('NVRM: The NVIDIA GPU 0000:2a:00.0' 'NVRM: (PCI ID: 10de:2330) installed in this system has'
+        'NVRM: fallen off the bus and is not responding to commands.')
+    scenario
+    with_log gpu-state old "${probe[@]}" 'NVRM: loading NVIDIA UNIX'
+    expect hardware '0000:2a:00.0.*fallen off the bus'
+    with_log gpu-state old "${probe[@]}" 'NVRM: loading NVIDIA UNIX' 'NVRM: loading NVIDIA UNIX'
+    expect pass
+}
+
+test_an_unknown_error_is_a_lost_gpu_if_the_bus_agrees() {
+    known_to_the_module
+    rule hardware '2a:00.0.*bus does not show it' '* count 2' '1 handle !999'
+    rule untested 'error 999' '* count 2' '* handle !999'
+    plug 0000:2a:00.0
+    put "$device/config" $'\xde\x10'
+    rule untested 'error 999' '* count 2' '1 handle !999'
+    put "$device/config" $'\xff\xff'
+    rule hardware 'does not answer on the bus' '* count 2' '* handle !999'
+}
+
+test_mig_without_instances_is_named() {
+    rule setup '2a:00.0.*MIG is on.*-mig 0' '* count 2' '1 mig 1 0'
+}
+
 test_recovery_action() {
     rule hardware 'Reset the GPU' '* field.230 1'
     rule hardware 'Reboot the node' '* field.230 2'
     rule hardware 'Stop all work' '* field.230 4'
+    rule setup 'IMEX.*nvidia-imex' '* field.230 5'
+    rule hardware 'Stop all work' '* field.230 !3' '* field.226 0' '* field.227 1'
     rule warn 'peer traffic' '* field.230 3'
     rule hardware 'Reset the GPU' '* field.230 3 1'
     rule pass 'recovery-action skipped' '* field.230 !2'
@@ -95,9 +151,11 @@ test_slowdown_must_hold() {
 
 test_pcie() {
     rule hardware 'x8 of x16' '* width 8'
-    rule warn 'idle' '* width 8' '* generation 1'
+    rule hardware 'x8 of x16' '* width 8' '* generation 3'
+    rule warn 'generation 1 of 5' '* generation 1'
+    rule warn 'idle' "${card[@]}" '* count 2' '0 width 8' '* generation 1'
     rule pass '' '* width 8' '* max-width 8'
-    rule pass '' '* generation 1'
+    rule pass '' '* name NVIDIA_RTX_A6000' '* remote-type 0' '* fabric 0' '* generation 1'
     rule hardware '81 PCIe replays' '* replays 9 90'
     rule hardware '81 PCIe replays' '* replays !3' '* field.94 9 90'
     rule warn '32 PCIe replays' '* replays 9 41'
@@ -115,11 +173,44 @@ test_a_narrow_slot_is_no_fault() {
     rule hardware 'x4 of x8' '* width 4'
 }
 
-test_lanes_missing_by_design_drain_nothing() {
-    rule warn 'x8 of x16 in a virtual machine' '* width 8' '* virtualization 1' '* field.91 0'
+test_missing_lanes_need_a_witness() {
+    rule warn 'x8 of x16.*pcie-lanes' "${card[@]}" '* width 8'
+    examine gpu-state --threshold=pcie-lanes:16
+    expect hardware 'fewer than the site expects'
+    examine gpu-state --threshold=pcie-lanes:8
+    expect pass
+    rule hardware 'same model has more' "${card[@]}" '* count 2' '1 width 8'
+    plug 0000:00:01.0 0000:1a:00.0
+    put "$device/max_link_width" 8
+    rule pass '' "${card[@]}" '* width 8'
+}
+
+test_a_virtual_machine_may_give_a_card_eight_lanes() {
+    rule pass '8 PCIe lanes' "${card[@]}" '* width 8' '* virtualization 1'
+    rule warn 'x8 of x16 in a virtual' "${card[@]}" '* count 2' '1 width 8' '* virtualization 1'
+    rule warn 'x2 of x16' "${card[@]}" '* width 2' '* virtualization 1'
     rule hardware 'x8 of x16' '* width 8' '* virtualization 1'
-    rule pass '' '* width 1' '* field.171 1'
-    rule hardware 'x1 of x16' '* width 1' '* field.171 0' '* virtualization 0' '* field.91 0'
+}
+
+test_beside_a_grace_cpu_only_one_lane_is_by_design() {
+    rule pass '' '* width 1' '* generation 4' '* field.171 1'
+    rule hardware 'x8 of x16' '* name NVIDIA_GB300' '* width 8' '* field.171 1'
+    rule hardware 'x1 of x16' '* width 1' '* field.171 0'
+}
+
+test_pcie_errors_count_by_growth() {
+    rule warn '80000 corrected PCIe errors' '* field.173 0 80000'
+    rule warn '1 uncorrected PCIe error' '* field.179 0 1'
+    rule hardware '1 fatal PCIe error' '* field.180 0 1'
+    rule pass '' '* field.173 90000' '* field.180 2'
+}
+
+test_the_times_of_slowdown_have_other_fields_in_each_driver() {
+    rule warn 'power brake was active' '* driver 580.65.06' '* field.253 0 400000000'
+    rule pass '' '* driver 580.65.06' '* field.271 0 400000000' '* field.253 0'
+    rule pass '' '* driver 590.48.01' '* field.253 0 400000000'
+    put sys/module/nvidia/version 570.86.15
+    rule pass 'part of slowdown skipped' '* field.253 0 400000000'
 }
 
 test_one_downed_link_on_a_switch_board_names_gpu_and_link() {
@@ -131,16 +222,44 @@ test_one_downed_link_on_a_switch_board_names_gpu_and_link() {
     rule hardware '0 of 6 NVLinks' "${v100[@]}" '3 field.165 0'
     rule hardware 'link 4;' "${v100[@]}" '3 field.165.4 0' '* remote-type !13' '* field.147 6'
     rule hardware 'board have 6' "${v100[@]}" '3 field.91 5'
-    rule hardware 'went down.*link 2;' '* field.165.2 1 0'
+    rule hardware 'went down.*link 2;' '* remote-type 0' '* field.165.2 1 0'
+}
+
+test_a_dead_switch_needs_no_other_witness() {
+    local a100=('* count 2' '* name A100-SXM4-80GB' '* field.91 12' '* fabric 0')
+    rule hardware '10 of 12.*NVSwitch board wires 12' "${a100[@]}" '* field.165.'{0,1}' 0'
+    rule warn '10 of 12' "${a100[@]}" '* field.165.'{0,1}' 0' '* virtualization 1'
+    rule pass 'all of this model' "${a100[@]}" '* name A800-SXM4-80GB' '* field.165.'{8..11}' 0'
+}
+
+test_links_that_may_still_be_training_drain_nothing() {
+    LINK_WAIT=30 rule pass '' '* field.165.17 0 1'
+    rule untested 'still be training' '* count 2' '1 field.165.17 0' '1 fabric 2'
+    put proc/uptime '40.12 100.00'
+    rule untested 'still be training' '* field.165.17 0'
+    examine gpu-state --expect-nvlinks=18
+    expect untested 'site expects 18.*training'
+    put proc/uptime '4000.12 100.00'
+    LINK_WAIT=0.2 rule hardware 'link 17;' '* field.165.17 0'
+}
+
+test_a_board_of_four_is_not_taken_for_bridged_cards() {
+    local cut=('* field.165.'{12..17}' 0')
+    rule hardware '12 of 18.*like on the board have 18' "${quad[@]}" {0,1}' field.165.'{0..5}' 0'
+    expect_json '[.findings[].gpus[]] | length == 2'
+    rule warn '12 of 18' "${quad[@]}" '* count 3' "${cut[@]}"
+    rule warn '12 of 18' "${quad[@]}" '* name NVIDIA_H100' "${cut[@]}" '* remote 0:2A:00.0' \
+        '* remote.7 0:3A:00.0'
+    rule pass '' "${quad[@]}"
+    rule pass 'not in use' "${quad[@]}" '* name NVIDIA_H200_NVL' {2,3}' field.165 0'
 }
 
 test_links_down_without_evidence_do_not_fail() {
     local spare=('* field.165.'{12..17}' 0')
-    rule warn '17 of 18 NVLinks' '* field.165.4 0'
+    rule warn '17 of 18 NVLinks' '* remote-type 0' '* field.165.4 0'
     rule pass 'bridged' '* count 2' '* remote-type 0' "${spare[@]}"
-    rule warn '12 of 18' "${spare[@]}"
-    rule warn 'PCIe' '* count 3' '* remote-type 0' "${spare[@]}" '2 field.165 0'
-    rule warn '17 of 18' '* count 2' '1 name Other' '1 field.165.4 0'
+    rule pass 'bridged' '* count 3' '* remote-type 0' "${spare[@]}" '2 field.165 0'
+    rule warn '17 of 18' '* count 2' '1 name Other' '1 remote-type 0' '1 field.165.4 0'
     rule pass '' '* count 2' '1 field.165 2' '1 link 0'
     rule pass 'MIG is on' '* mig 1' '* field.165 0'
     rule pass 'shows no links' '* field.91 0' '* fabric !3'
@@ -148,7 +267,8 @@ test_links_down_without_evidence_do_not_fail() {
 
 test_unwired_cards_are_judged_by_what_the_site_expects() {
     rule pass 'NVLink is not in use' '* name A100' '* field.91 12' '* field.165 0' '* fabric 0'
-    rule warn 'peers talk over PCIe' '* count 2' '* field.165 0' '* fabric 0'
+    rule warn 'peers talk over PCIe' '* count 2' '* name A100-SXM4' '* field.165 0' '* fabric 0'
+    rule pass 'not in use' '* count 2' '* name A100_80GB_PCIe' '* field.165 0' '* fabric 0'
     examine gpu-state --expect-nvlinks=18
     expect hardware 'the site expects 18.*bridges'
     expect_json '[.findings[].gpus[]] | length == 2'
@@ -186,18 +306,42 @@ test_nvlink_errors_count_only_by_growth() {
     rule pass '' '* field.161 900' '* field.162 12' '* field.163 70000'
 }
 
+test_nvlink_5_has_counters_of_its_own() {
+    rule hardware 'symbol errors.*link 4;' "${blackwell[@]}" '* field.221.4 0 5000'
+    rule warn 'mended.*link 4;' "${blackwell[@]}" '* field.219.4 0 5000'
+    rule warn 'bit error rate on link 2;' "${blackwell[@]}" '* field.222.2 0x309'
+    rule warn 'in the past on link 14;' "${blackwell[@]}" '* field.213.14 500'
+    rule warn 'in the past on link 3;' "${blackwell[@]}" '* field.214.3 1'
+    rule pass '' "${blackwell[@]}" '* field.214 1' '* field.219 7 9' '* field.22'{0,2}' 0xfff'
+}
+
 test_fabric() {
     rule setup 'not started.*Fabric Manager' '* fabric 1'
     rule setup 'not started' '* fabric !25' '* old-fabric 1'
     rule setup 'has failed' '* fabric-status 999'
     rule pass '' '* fabric 0' '* fabric-status 999'
-    rule pass '' '* fabric 2 2 3'
+    LINK_WAIT=30 rule pass '' '* fabric 2 2 3'
     rule hardware 'degraded' '* fabric-health 0x1a9'
     rule hardware 'degraded' '* fabric-health 0x1a9' '* fabric-version 0x3000028'
     rule hardware 'unhealthy' '* fabric-health 0x19a'
     rule setup 'configuration' '* fabric-health 0x2aa'
     rule pass '' '* fabric-health 0x1aa'
-    rule pass '' '* fabric-health 0x1a6 0x16a 0x1aa'
+    LINK_WAIT=30 rule pass '' '* fabric-health 0x1a6 0x16a 0x1aa'
+    rule setup 'no partition' '* fabric-health 0x21aa'
+    rule pass '' '* fabric-health 0x11aa' '* fabric-version 0x3000028' '* fabric-summary 1'
+}
+
+test_a_bad_summary_of_the_fabric_warns() {
+    nm -D "$NVML_FOLDER/libnvidia-ml.so.1" | grep GetRepairStatus || skip "nvml.h is too old"
+    rule warn 'limited capacity' '* fabric-version 0x3000028' '* fabric-summary 3'
+}
+
+test_a_registration_that_stays_in_progress_is_the_fabric_managers() {
+    rule setup 'Fabric Manager does not answer' '* count 2' '* fabric 2'
+    put proc/uptime '40.12 100.00'
+    rule untested 'Try again' '* count 2' '* fabric 2'
+    put proc/uptime '1728000.00 100.00'
+    rule setup 'other GPUs have registered' '* count 2' '1 fabric 2'
 }
 
 test_a_fabric_that_never_settles_is_untested() {

@@ -19,6 +19,9 @@
 #define TPV_ENV_LOG_FD "TP_VALIDATE_PLUGIN_LOG_FD"       /* where lines for the slurmd log go */
 #define TPV_ENV_SLURM_BIN "TP_VALIDATE_PLUGIN_SLURM_BIN" /* the folder of scontrol */
 
+/* "NODE FILE": where a batch job's output goes, and the node that writes it. */
+#define TPV_ENV_OUTPUT "TP_VALIDATE_PLUGIN_OUTPUT"
+
 #define TPV_ENV_KEY "TP_VALIDATE_PLUGIN_KEY"
 #define TPV_ENV_OUT_FD "TP_VALIDATE_PLUGIN_OUT_FD"   /* the task's real standard output */
 #define TPV_ENV_NO_PMIX "TP_VALIDATE_PLUGIN_NO_PMIX" /* set: the tasks meet through srun */

@@ -15,7 +15,8 @@
 #define CUMEM_HOST_NCCL 22400
 #define CUMEM_HOST_DRIVER 560 /* CUDA 12.6 */
 
-static bool uses_rdma(const struct tpv_settings *settings, struct tpv_nccl_settings nccl, int nodes)
+bool tpv_host_uses_rdma(const struct tpv_settings *settings, struct tpv_nccl_settings nccl,
+                        int nodes)
 {
     const struct tpv_port_use use = tpv_port_use(settings, nccl, nodes);
     struct tpv_ports now;
@@ -87,7 +88,7 @@ void tpv_host_collect(const struct tpv_settings *settings, struct tpv_nccl_setti
 
     tpv_file_text(version, sizeof version, "%s/proc/driver/nvidia/version", sysroot);
     *out = (struct tpv_host_state){
-        .rdma = uses_rdma(settings, nccl, nodes),
+        .rdma = tpv_host_uses_rdma(settings, nccl, nodes),
         .peer_memory = has_peer_memory(sysroot),
         .open_driver = strstr(version, "Open Kernel Module") != NULL,
         .locked_bytes = lockable_bytes(sysroot),

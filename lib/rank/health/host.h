@@ -19,6 +19,10 @@ struct tpv_host_state {
 void tpv_host_collect(const struct tpv_settings *settings, struct tpv_nccl_settings nccl, int nodes,
                       int nccl_version, struct tpv_host_state *out);
 
+bool tpv_host_uses_rdma(const struct tpv_settings *settings, struct tpv_nccl_settings nccl,
+                        int nodes);
+
+/* Only x86 and Xen tell. NVML knows of other guests. */
 bool tpv_host_is_virtual(const char *sysroot);
 
 /* Whether this process is in the cgroup of a Slurm step, which may hide GPUs from it. */

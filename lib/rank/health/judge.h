@@ -5,6 +5,7 @@
 
 #include "common/config/settings.h"
 #include "common/model/result.h"
+#include "rank/health/incidents.h"
 #include "rank/health/snapshot.h"
 
 struct tpv_judge {
@@ -47,12 +48,30 @@ void tpv_judge_growth(struct tpv_judge *judge, const struct tpv_snapshot *before
                       const struct tpv_snapshot *after);
 
 /* Their parts for PCIe, NVLink and the fabric. */
-void tpv_judge_links(struct tpv_judge *judge, const struct tpv_snapshot *now);
-void tpv_judge_link_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
+void tpv_judge_pcie(struct tpv_judge *judge, const struct tpv_snapshot *now);
+void tpv_judge_nvlinks(struct tpv_judge *judge, const struct tpv_snapshot *now);
+void tpv_judge_fabric(struct tpv_judge *judge, const struct tpv_snapshot *now);
+void tpv_judge_pcie_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
                            const struct tpv_snapshot *after);
+void tpv_judge_nvlink_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
+                             const struct tpv_snapshot *after);
+
+/* For any PCIe device. where ends the message. */
+void tpv_judge_pcie_errors(struct tpv_judge *judge, const struct tpv_pcie_errors *before,
+                           const struct tpv_pcie_errors *after, double seconds, const char *where);
+
+/* Whether a witness says that more NVLinks should be up; and whether links are down, with or
+ * without one, for which neither design nor set-up accounts. */
+bool tpv_nvlinks_lacking(const struct tpv_settings *settings, const struct tpv_snapshot *now);
+bool tpv_nvlinks_broken(const struct tpv_settings *settings, const struct tpv_snapshot *now);
 
 /* Whether a counter has moved that is judged by its rate. */
 bool tpv_rated_errors_grew(const struct tpv_snapshot *before, const struct tpv_snapshot *after);
+bool tpv_nvlink_errors_grew(const struct tpv_snapshot *before, const struct tpv_snapshot *after);
+
+/* Those of NVIDIA's driver, or all others, that have not been judged yet. */
+void tpv_judge_incidents(struct tpv_judge *judge, struct tpv_incident_log *log, bool of_gpus,
+                         struct tpv_reading uptime);
 
 /* For NVML's reasons for low clocks. */
 const char *tpv_slowdown_remedy(uint64_t reasons, bool whole_node);

@@ -4,12 +4,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { ACTION_NONE, ACTION_RESET, ACTION_REBOOT, ACTION_DRAIN_PEERS, ACTION_DRAIN_AND_RESET };
-
 static bool needs_recovery(struct tpv_reading action)
 {
-    return action.value == ACTION_RESET || action.value == ACTION_REBOOT ||
-           action.value == ACTION_DRAIN_AND_RESET;
+    return action.value == TPV_RECOVERY_RESET || action.value == TPV_RECOVERY_REBOOT ||
+           action.value == TPV_RECOVERY_DRAIN_AND_RESET;
 }
 
 static void judge_recovery(struct tpv_judge *judge, struct tpv_reading action)
@@ -17,21 +15,26 @@ static void judge_recovery(struct tpv_judge *judge, struct tpv_reading action)
     static const struct {
         const char *what, *remedy;
     } actions[] = {
-        [ACTION_RESET] = { "a GPU reset", "Reset the GPU." },
-        [ACTION_REBOOT] = { "a node reboot", "Reboot the node." },
-        [ACTION_DRAIN_PEERS] = { "a pause in peer traffic",
-                                 "Stop work that uses peer access, and check again." },
-        [ACTION_DRAIN_AND_RESET] = { "a drain and reset",
-                                     "Stop all work on the GPU and reset it." },
+        [TPV_RECOVERY_RESET] = { "a GPU reset", "Reset the GPU." },
+        [TPV_RECOVERY_REBOOT] = { "a node reboot", "Reboot the node." },
+        [TPV_RECOVERY_DRAIN_PEERS] = { "a pause in peer traffic",
+                                       "Stop work that uses peer access, and check again." },
+        [TPV_RECOVERY_DRAIN_AND_RESET] = { "a drain and reset",
+                                           "Stop all work on the GPU and reset it." },
+        [TPV_RECOVERY_IMEX] = { "a recovery of the IMEX domain",
+                                "End the jobs of the NVLink domain, and restart nvidia-imex on its "
+                                "nodes." },
     };
     const enum tpv_id rule = TPV_ID_RECOVERY_ACTION;
 
-    if (!tpv_judge_has(judge, rule, action) || action.value == ACTION_NONE)
+    if (!tpv_judge_has(judge, rule, action) || action.value == TPV_RECOVERY_NONE)
         return;
     if (action.value < TPV_COUNT(actions))
         tpv_judge_find(judge,
                        TPV_FINDING(TPV_ID_RECOVERY_ACTION,
-                                   .verdict = needs_recovery(action) ? TPV_HARDWARE : TPV_WARN,
+                                   .verdict = needs_recovery(action)              ? TPV_HARDWARE
+                                              : action.value == TPV_RECOVERY_IMEX ? TPV_SETUP
+                                                                                  : TPV_WARN,
                                    .remedy = actions[action.value].remedy,
                                    .evidence = { TPV_FIGURE("action_code", action.value) }),
                        "the driver's recovery action is %s", actions[action.value].what);
@@ -146,7 +149,9 @@ void tpv_judge_state(struct tpv_judge *judge, const struct tpv_snapshot *now)
     judge_recovery(judge, now->recovery_action);
     judge_memory(judge, &now->memory);
     judge_clocks(judge, &now->clocks);
-    tpv_judge_links(judge, now);
+    tpv_judge_pcie(judge, now);
+    tpv_judge_nvlinks(judge, now);
+    tpv_judge_fabric(judge, now);
 }
 
 void tpv_judge_growth(struct tpv_judge *judge, const struct tpv_snapshot *before,
@@ -156,6 +161,7 @@ void tpv_judge_growth(struct tpv_judge *judge, const struct tpv_snapshot *before
     const uint64_t brake = tpv_growth(before->clocks.brake_ns, after->clocks.brake_ns);
     const uint64_t reasons = (thermal ? TPV_CLOCKS_THERMAL : 0) | (brake ? TPV_CLOCKS_BRAKE : 0);
 
+    tpv_judge_has(judge, TPV_ID_SLOWDOWN, after->clocks.brake_ns);
     if (reasons && judge->found[TPV_ID_SLOWDOWN] == TPV_PASS)
         tpv_judge_find(judge,
                        TPV_FINDING(TPV_ID_SLOWDOWN, .verdict = TPV_WARN,
@@ -164,7 +170,17 @@ void tpv_judge_growth(struct tpv_judge *judge, const struct tpv_snapshot *before
                                        "slowed_seconds", (double)TPV_MAX(thermal, brake) / 1e9) }),
                        "a hardware %s was active for %.3g s of the run", slowdown_cause(reasons),
                        (double)TPV_MAX(thermal, brake) / 1e9);
-    tpv_judge_link_growth(judge, before, after);
+    tpv_judge_nvlink_growth(judge, before, after);
+    tpv_judge_pcie_growth(judge, before, after);
+}
+
+bool tpv_rated_errors_grew(const struct tpv_snapshot *before, const struct tpv_snapshot *after)
+{
+    return tpv_growth(before->pcie.replays, after->pcie.replays) ||
+           tpv_growth(before->pcie.errors.correctable, after->pcie.errors.correctable) ||
+           tpv_growth(before->pcie.kernel_errors.correctable,
+                      after->pcie.kernel_errors.correctable) ||
+           tpv_nvlink_errors_grew(before, after);
 }
 
 bool tpv_snapshot_ailing(const struct tpv_snapshot *now)

@@ -1,5 +1,5 @@
 /* The rules for RDMA ports. Many nodes have ports without a cable, so a port that is down is a
- * fault only where the site or the job has named it. */
+ * fault only where the site or the job has named it, and suspect only where it once had a link. */
 #include "rank/health/ports.h"
 
 #include <inttypes.h>
@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SATURATED 255
-
 static const char start_manager[] = "Start the subnet manager, and read its log.";
+static const char check_or_declare[] = "Check the cable, the optics and the switch port. If it is "
+                                       "meant so, list the ports that count in expect-ports.";
 
 /* An item of a list such as "mlx5_0:400,mlx5_1:400" or "mlx5_0:1,mlx5". */
 struct item {
@@ -153,12 +153,69 @@ bool tpv_ports_usable(const struct tpv_port_use *use, const struct tpv_ports *no
     return false;
 }
 
-/* Whether a job on this node would send over the port. */
-static bool in_service(const struct tpv_port_use *use, const struct tpv_port *port)
+bool tpv_port_in_service(const struct tpv_port_use *use, const struct tpv_port *port)
 {
     if (*use->declared)
         return declared(use, port) || named_by_job(use, port);
     return !port->management && tpv_port_selected(use, port);
+}
+
+static bool are_alike(const struct tpv_port *a, const struct tpv_port *b)
+{
+    return a != b && a->infiniband == b->infiniband && a->efa == b->efa &&
+           a->management == b->management && strcmp(a->board, b->board) == 0;
+}
+
+/* Two ports at half the rate are a network of their own, such as the storage's. One is not. */
+static void judge_rate(struct tpv_judge *judge, const struct tpv_ports *now,
+                       const struct tpv_port *port)
+{
+    int faster = 0, as_slow = 0;
+    double best = 0;
+
+    for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++) {
+        if (p->state != TPV_PORT_ACTIVE || !are_alike(p, port))
+            continue;
+        faster += p->gbps > port->gbps;
+        as_slow += p->gbps <= port->gbps;
+        best = TPV_MAX(best, p->gbps);
+    }
+
+    /* Without the model's name, a slow Ethernet port may be the node's way to its management. */
+    const bool comparable = port->infiniband || *port->board;
+    if (port->gbps > 0 &&
+        ((faster >= 2 && as_slow == 0 && (comparable || 2 * port->gbps >= best)) ||
+         (comparable && 8 * port->gbps <= best)))
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_IB_PORT, .verdict = TPV_WARN, .remedy = check_or_declare,
+                                   .adapters = TPV_ONE_NAME(port->device),
+                                   .evidence = { TPV_FIGURE("rate_gbit_per_second", port->gbps),
+                                                 TPV_FIGURE("expected_gbit_per_second", best) }),
+                       "%s port %u runs at %g Gb/s, but its like on the node at %g", port->device,
+                       port->number, port->gbps, best);
+}
+
+/* A port that never had a cable has counted no loss. An interface counts one change as it starts.
+ */
+static bool has_lost_its_link(const struct tpv_ports *now, const struct tpv_port *port)
+{
+    if (port->state != TPV_PORT_DOWN ||
+        (port->infiniband && strcmp(port->physical, "Disabled") == 0) ||
+        (port->counters[TPV_PORT_LINK_DOWNED].value == 0 &&
+         port->counters[TPV_PORT_CARRIER_CHANGES].value < 2))
+        return false;
+    for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++)
+        if (p->state == TPV_PORT_ACTIVE && are_alike(p, port))
+            return true;
+    return false;
+}
+
+static void find_doubtful(struct tpv_judge *judge, const struct tpv_port *port, const char *what)
+{
+    tpv_judge_find(judge,
+                   TPV_FINDING(TPV_ID_IB_PORT, .verdict = TPV_WARN, .remedy = check_or_declare,
+                               .adapters = TPV_ONE_NAME(port->device)),
+                   "%s port %u %s", port->device, port->number, what);
 }
 
 void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,
@@ -167,48 +224,82 @@ void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,
     tpv_judge_count(judge, TPV_ID_IB_PORT);
     judge_declared(judge, use->declared, now);
     for (const struct tpv_port *p = now->ports; p < now->ports + now->count; p++) {
+        const bool serves = p->state == TPV_PORT_ACTIVE && tpv_port_in_service(use, p);
+
+        /* EFA calls its port active whatever happens. */
+        if (serves && tpv_known(p->carrier) && !p->carrier.value)
+            find_doubtful(judge, p, "is called active, but its interface has no carrier");
         if (declared(use, p))
             continue;
+        if (serves)
+            judge_rate(judge, now, p);
         if (named_by_job(use, p) && p == best_port(now, p->device))
             judge_relied_on(judge, p, 0);
-        else if (awaits_manager(p) && in_service(use, p))
+        else if (awaits_manager(p) && tpv_port_in_service(use, p))
             find_unmanaged(judge, p,
                            use->rdma && !tpv_ports_usable(use, now) ? TPV_SETUP : TPV_WARN);
+        else if (tpv_port_in_service(use, p) && has_lost_its_link(now, p))
+            find_doubtful(judge, p, "has had a link and is down, while its like are up");
         else if (p->state != TPV_PORT_ACTIVE)
             tpv_result_note(judge->res, "%s port %u is not in use", p->device, p->number);
     }
 }
 
+static void judge_counter(struct tpv_judge *judge, const struct tpv_port *was,
+                          const struct tpv_port *is, int index)
+{
+    const struct tpv_port_counter *counter = &tpv_port_counters[index];
+    const uint64_t growth = tpv_growth(was->counters[index], is->counters[index]);
+
+    if (growth > counter->tolerated)
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(TPV_ID_IB_COUNTERS,
+                        .verdict = index == TPV_PORT_LINK_DOWNED ? TPV_HARDWARE : TPV_WARN,
+                        .adapters = TPV_ONE_NAME(is->device),
+                        .evidence = { TPV_FIGURE("growth_count", growth) }),
+            "%s of %s port %u grew by %" PRIu64 " during the run", counter->name, is->device,
+            is->number, growth);
+    else if (counter->ceiling && was->counters[index].value == counter->ceiling)
+        tpv_judge_find(
+            judge,
+            TPV_FINDING(TPV_ID_IB_COUNTERS, .verdict = TPV_WARN,
+                        .remedy = "Check the cable and the optics, then clear the counters with "
+                                  "perfquery -R.",
+                        .adapters = TPV_ONE_NAME(is->device),
+                        .evidence = { { index == TPV_PORT_LINK_DOWNED ? "link_downed_count"
+                                                                      : "ceiling_count",
+                                        (double)counter->ceiling } }),
+            "%s of %s port %u stands at %" PRIu64 ", where it stops counting", counter->name,
+            is->device, is->number, counter->ceiling);
+}
+
 static void judge_counters(struct tpv_judge *judge, const struct tpv_port *was,
                            const struct tpv_port *is)
 {
-    const enum tpv_id rule = TPV_ID_IB_COUNTERS;
+    struct tpv_reading any = { 0 };
 
-    if (tpv_judge_has(judge, rule, was->counters[TPV_PORT_LINK_DOWNED]) &&
-        was->counters[TPV_PORT_LINK_DOWNED].value == SATURATED)
-        tpv_judge_find(
-            judge,
-            TPV_FINDING(
-                TPV_ID_IB_COUNTERS, .verdict = TPV_WARN,
-                .remedy =
-                    "Check the cable and the optics, then clear the counters with perfquery -R.",
-                .adapters = TPV_ONE_NAME(is->device),
-                .evidence = { TPV_FIGURE("link_downed_count", SATURATED) }),
-            "link_downed of %s port %u stands at %d, where it stops counting", is->device,
-            is->number, SATURATED);
     for (int i = 0; i < TPV_PORT_COUNTERS; i++) {
-        const uint64_t growth = tpv_growth(was->counters[i], is->counters[i]);
-
-        if (growth)
-            tpv_judge_find(
-                judge,
-                TPV_FINDING(TPV_ID_IB_COUNTERS,
-                            .verdict = i == TPV_PORT_LINK_DOWNED ? TPV_HARDWARE : TPV_WARN,
-                            .adapters = TPV_ONE_NAME(is->device),
-                            .evidence = { TPV_FIGURE("growth_count", growth) }),
-                "%s of %s port %u grew by %" PRIu64 " during the run", tpv_port_counter_names[i],
-                is->device, is->number, growth);
+        any = tpv_sum(any, was->counters[i]);
+        judge_counter(judge, was, is, i);
     }
+    tpv_judge_has(judge, TPV_ID_IB_COUNTERS, any);
+}
+
+/* When all go at once, somebody has stopped their driver. */
+static void find_gone(struct tpv_judge *judge, const struct tpv_ports *now,
+                      const struct tpv_port *port)
+{
+    bool all = true;
+
+    for (int i = 0; i < now->count; i++)
+        all &= now->ports[i].gone;
+    tpv_judge_find(judge,
+                   TPV_FINDING(TPV_ID_IB_PORT, .verdict = all ? TPV_SETUP : TPV_HARDWARE,
+                               .remedy = all ? "Load the adapters' driver, and read the kernel log."
+                                             : "Read the kernel log, and reseat the adapter.",
+                               .adapters = TPV_ONE_NAME(port->device)),
+                   "the adapter %s disappeared during the run", port->device);
 }
 
 void tpv_judge_port_growth(struct tpv_judge *judge, const struct tpv_port_use *use,
@@ -217,9 +308,11 @@ void tpv_judge_port_growth(struct tpv_judge *judge, const struct tpv_port_use *u
     for (int i = 0; i < before->count; i++) {
         const struct tpv_port *was = &before->ports[i], *is = &after->ports[i];
 
-        if (was->state != TPV_PORT_ACTIVE || !in_service(use, was))
+        if (was->state != TPV_PORT_ACTIVE || !tpv_port_in_service(use, was))
             continue;
-        if (is->state == TPV_PORT_DOWN)
+        if (is->gone)
+            find_gone(judge, after, is);
+        else if (is->state == TPV_PORT_DOWN)
             tpv_judge_find(judge, TPV_FINDING(TPV_ID_IB_PORT, .adapters = TPV_ONE_NAME(is->device)),
                            "%s port %u went down during the run", is->device, is->number);
         else

@@ -1,7 +1,7 @@
 /* What lies between a GPU and its PCIe peers. */
 #include "common/base/sysfs.h"
 #include "common/base/text.h"
-#include "rank/health/snapshot.h"
+#include "rank/health/bus.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -38,53 +38,35 @@ static unsigned acs_control(const char *folder)
     return 0;
 }
 
-/* A device's real path in sysfs leads through the bridges above it. */
-static void describe_bridges(const char *device, char *text, size_t size)
+static void describe_bridges(const char *sysroot, const char *pci, char *text, size_t size)
 {
-    char path[PATH_MAX], *slash;
+    char path[PATH_MAX];
 
-    if (!realpath(device, path))
+    if (!tpv_bus_locate(sysroot, pci, path))
         return;
-    while ((slash = strrchr(path, '/'))) {
-        *slash = '\0';
-
-        const char *name = strrchr(path, '/');
-        if (!name || !strchr(name, ':') || !strchr(name, '.'))
-            return;
-
+    while (tpv_bus_climb(path)) {
         const unsigned control = acs_control(path);
+
         if (control & ACS_REDIRECTS)
             tpv_text_append(text, size, "%s %s (control 0x%04x)",
-                            *text ? "," : "ACS redirection on bridge", name + 1, control);
+                            *text ? "," : "ACS redirection on bridge", strrchr(path, '/') + 1,
+                            control);
     }
 }
 
 bool tpv_survey_pcie_obstacles(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
                                char *text, size_t size)
 {
-    char device[PATH_MAX], type[32];
+    char type[32];
 
     *text = '\0';
     if (!*gpu->pci)
         return false;
-    snprintf(device, sizeof device, "%s/sys/bus/pci/devices/%s", settings->sysroot, gpu->pci);
-    describe_bridges(device, text, size);
-    if (tpv_file_text(type, sizeof type, "%s/iommu_group/type", device) &&
+    describe_bridges(settings->sysroot, gpu->pci, text, size);
+    if (tpv_file_text(type, sizeof type, "%s/iommu_group/type",
+                      tpv_bus_folder(settings->sysroot, gpu->pci).text) &&
         strncmp(type, "DMA", 3) == 0)
         tpv_text_append(text, size, "%sIOMMU translation (%s) for %s", *text ? " and " : "", type,
                         gpu->pci);
     return *text != '\0';
-}
-
-void tpv_pcie_allow_for_slot(const char *sysroot, const char *pci, struct tpv_pcie_state *pcie)
-{
-    char text[16];
-    uint64_t lanes;
-
-    /* A slot with fewer lanes than are in use is a virtual machine's invention. */
-    if (*pci && pcie->width.value < pcie->max_width.value &&
-        tpv_file_text(text, sizeof text, "%s/sys/bus/pci/devices/%s/../max_link_width", sysroot,
-                      pci) &&
-        tpv_number(text, 10, &lanes) && lanes >= pcie->width.value)
-        pcie->max_width.value = TPV_MIN(pcie->max_width.value, lanes);
 }

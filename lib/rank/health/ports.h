@@ -13,7 +13,17 @@
 #define TPV_PORT_FILE TPV_ADAPTER_FILE "ports/%u/"
 
 enum { TPV_PORT_DOWN = 1, TPV_PORT_INIT, TPV_PORT_ARMED, TPV_PORT_ACTIVE };
-enum { TPV_PORT_LINK_DOWNED, TPV_PORT_COUNTERS = 5 };
+enum { TPV_PORT_LINK_DOWNED, TPV_PORT_CARRIER_CHANGES, TPV_PORT_COUNTERS = 11 };
+
+enum tpv_counter_place { TPV_IN_COUNTERS, TPV_IN_HW_COUNTERS, TPV_IN_INTERFACE };
+
+struct tpv_port_counter {
+    const char *name;
+    enum tpv_counter_place place;
+    uint64_t ceiling;   /* at which it stops counting, or 0 */
+    uint64_t tolerated; /* growth in a run */
+};
+extern const struct tpv_port_counter tpv_port_counters[TPV_PORT_COUNTERS];
 
 struct tpv_port {
     char device[64];
@@ -22,7 +32,11 @@ struct tpv_port {
     bool infiniband;   /* and not Ethernet */
     bool efa;          /* Amazon's, which NCCL reaches only through a plugin */
     bool management;   /* it only manages switches, and carries no job's data */
+    bool gone;         /* its adapter is no longer there */
+    char board[32];    /* equal on adapters of one model; may be empty */
     double gbps;
+    struct tpv_reading
+        carrier; /* of its interface, unless it is InfiniBand; read with the counters */
     struct tpv_reading counters[TPV_PORT_COUNTERS];
 
     /* From tpv_ports_describe. Empty or 0 where not known. */
@@ -51,6 +65,9 @@ struct tpv_port_use tpv_port_use(const struct tpv_settings *settings, struct tpv
 /* Whether NCCL_IB_HCA lets NCCL take the port. */
 bool tpv_port_selected(const struct tpv_port_use *use, const struct tpv_port *port);
 
+/* Whether a job on this node would send over the port, if it were active. */
+bool tpv_port_in_service(const struct tpv_port_use *use, const struct tpv_port *port);
+
 /* Whether NCCL would find an active port to take. */
 bool tpv_ports_usable(const struct tpv_port_use *use, const struct tpv_ports *now);
 
@@ -63,7 +80,8 @@ bool tpv_port_interface(const char *sysroot, const struct tpv_port *port, char *
 /* Adds what like nodes should have in common. gid_index is NCCL_IB_GID_INDEX, or negative. */
 void tpv_ports_describe(const char *sysroot, struct tpv_ports *ports, long gid_index);
 
-/* Adds the counters of the ports that are active. Each costs a call to the adapter's firmware. */
+/* Adds the counters of the ports that are active, and of the others whether they ever had a link.
+ * Each costs a call to the adapter's firmware. */
 void tpv_ports_count(const char *sysroot, struct tpv_ports *ports);
 
 /* The same ports, and the counters of those that had them before. */
@@ -73,7 +91,5 @@ void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,
                      const struct tpv_ports *now);
 void tpv_judge_port_growth(struct tpv_judge *judge, const struct tpv_port_use *use,
                            const struct tpv_ports *before, const struct tpv_ports *after);
-
-extern const char *const tpv_port_counter_names[TPV_PORT_COUNTERS];
 
 #endif

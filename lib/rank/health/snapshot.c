@@ -2,13 +2,11 @@
 
 #include "common/base/sysfs.h"
 #include "common/base/text.h"
+#include "rank/health/bus.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-/* What NVML gives for a GPU that the driver cannot start. */
-#define NVML_UNKNOWN_ERROR 999
 
 int tpv_trouble_explain(const struct tpv_trouble *trouble, struct tpv_error *err)
 {
@@ -32,9 +30,9 @@ int tpv_trouble_explain(const struct tpv_trouble *trouble, struct tpv_error *err
         return tpv_fail_with(err, TPV_ID_NVML_MISSING, "Update the NVIDIA driver.", "NVML lacks %s",
                              call);
     default:
-        return tpv_fail(
-            err, trouble->code == NVML_UNKNOWN_ERROR ? TPV_ID_DRIVER_ERROR : TPV_ID_NVML_ERROR,
-            "%s fails with NVML error %d", call, trouble->code);
+        return tpv_fail(err,
+                        trouble->code == TPV_NVML_UNKNOWN ? TPV_ID_DRIVER_ERROR : TPV_ID_NVML_ERROR,
+                        "%s fails with NVML error %d", call, trouble->code);
     }
 }
 
@@ -72,6 +70,14 @@ const struct tpv_card *tpv_inventory_card(const struct tpv_inventory *inventory,
         if (same_uuid(inventory->cards[i].gpu.uuid, gpu->uuid))
             return &inventory->cards[i];
     return card_at(inventory, gpu->pci);
+}
+
+bool tpv_card_undivided(const struct tpv_inventory *inventory, const struct tpv_card *card)
+{
+    for (int i = 0; i < inventory->ninstances; i++)
+        if (&inventory->cards[inventory->instances[i].card] == card)
+            return false;
+    return card->mig;
 }
 
 bool tpv_card_hidden(const struct tpv_card *card)
@@ -126,6 +132,32 @@ void tpv_inventory_of_module(struct tpv_inventory *inventory, const char *sysroo
         name_from_module(&inventory->cards[i], found.gl_pathv[i]);
     }
     globfree(&found);
+}
+
+struct tpv_reading tpv_uptime(const char *sysroot)
+{
+    return tpv_file_reading(sysroot, "proc/uptime");
+}
+
+void tpv_take_snapshot(const char *sysroot, const struct tpv_inventory *inventory,
+                       const struct tpv_card *card, struct tpv_snapshot *out)
+{
+    tpv_collect_snapshot(inventory, card, out);
+    out->uptime = tpv_uptime(sysroot);
+    out->form = tpv_model_form(card->gpu.name);
+    out->capped_nvlinks = tpv_model_capped_nvlinks(card->gpu.name);
+    tpv_pcie_allow_for_slot(sysroot, card->gpu.pci, &out->pcie);
+    tpv_bus_errors(tpv_bus_folder(sysroot, card->gpu.pci).text, &out->pcie.kernel_errors);
+}
+
+struct tpv_reading tpv_file_reading(const char *folder, const char *name)
+{
+    uint64_t value;
+    char text[32];
+
+    return tpv_file_text(text, sizeof text, "%s/%s", folder, name) && tpv_number(text, 10, &value)
+               ? (struct tpv_reading){ TPV_KNOWN, value }
+               : (struct tpv_reading){ 0 };
 }
 
 double tpv_pcie_gts(unsigned generation)

@@ -56,10 +56,18 @@ void tpv_survey_ceilings(const struct tpv_settings *settings, const struct tpv_g
                          struct tpv_ceilings *out)
 {
     const struct tpv_card *card = card_of(settings, gpu);
+    struct tpv_error ignored;
 
     *out = (struct tpv_ceilings){ 0 };
     if (card)
-        tpv_collect_ceilings(settings->sysroot, card, out);
+        tpv_collect_ceilings(settings, tpv_inventory(settings, &ignored), card, out);
+}
+
+bool tpv_survey_is_guest(const struct tpv_settings *settings, const struct tpv_gpu *gpu)
+{
+    const struct tpv_card *card = card_of(settings, gpu);
+
+    return card && card->guest;
 }
 
 double tpv_survey_nvlink_gbps(const struct tpv_settings *settings, const struct tpv_gpu *gpu,

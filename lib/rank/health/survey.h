@@ -34,6 +34,12 @@ int tpv_survey_leftovers(const struct tpv_settings *settings, const struct tpv_g
 void tpv_survey_details(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
                         struct tpv_gpu_details *out);
 
+/* Given why CUDA did not start, adds the cause and the remedy if the machine's state shows them. */
+void tpv_survey_explain_cuda(const struct tpv_settings *settings, struct tpv_error *err);
+
+/* Whether NVML says that a hypervisor hands the GPU to this machine. */
+bool tpv_survey_is_guest(const struct tpv_settings *settings, const struct tpv_gpu *gpu);
+
 /* A figure that cannot be read is 0. */
 struct tpv_ceilings {
     double memory_gbps;
@@ -41,6 +47,7 @@ struct tpv_ceilings {
     double nvlink_gbps; /* one way, over all active links */
     int pcie_generation, pcie_max_generation, pcie_width, pcie_max_width; /* now, and at most */
     char handicap[160]; /* a set-up cause of slowness: MIG, a lowered power limit, pinned clocks */
+    double c2c_gbps;    /* one way, where NVLink and not PCIe leads to the CPU */
 };
 void tpv_survey_ceilings(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
                          struct tpv_ceilings *out);

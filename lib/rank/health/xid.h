@@ -1,4 +1,4 @@
-/* Xids, the driver's reports of trouble, and the kernel log that holds them. */
+/* Xids, the driver's reports of trouble. */
 #ifndef TPV_RANK_HEALTH_XID_H
 #define TPV_RANK_HEALTH_XID_H
 
@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #define TPV_MAX_XIDS 256
+#define TPV_MAX_RECOVERIES 32
 #define TPV_XID_ADDRESS 16
 
 /* In order of gravity. */
@@ -15,32 +16,32 @@ struct tpv_xid {
     char address[TPV_XID_ADDRESS]; /* "0000:9b:00", without the function */
     unsigned code;
     enum tpv_xid_class class;
-    bool fresh; /* from this run */
+    bool fresh;    /* from this run */
+    bool of_probe; /* from the probe that precedes the line with which the driver loads */
 };
 
 /* The Xids that matter since the driver last loaded, each once. */
 struct tpv_xid_log {
-    double since, until;           /* times in the log between which a record is fresh */
     char subject[TPV_XID_ADDRESS]; /* of a message that goes on in the next records */
-    int count;
+    int count, nrecoveries;
     struct tpv_xid xids[TPV_MAX_XIDS];
+    struct {
+        char address[TPV_XID_ADDRESS];
+        bool over;
+    } recoveries[TPV_MAX_RECOVERIES]; /* that the driver has asked for */
 };
 
-/* Takes in a record of /dev/kmsg, or a line of dmesg, which without a time counts as fresh. */
-void tpv_xid_parse(struct tpv_xid_log *log, const char *line);
+/* Takes in a message of the driver's, without its "NVRM: ". */
+void tpv_xid_parse(struct tpv_xid_log *log, const char *text, bool fresh);
 
-/* text is the rest of the driver's message, if there is one. */
-void tpv_xid_add(struct tpv_xid_log *log, const char *pci, unsigned code, const char *text,
-                 bool fresh);
+/* Takes in what NVML has announced. The driver's own line, if the log has it, says more. */
+void tpv_xid_add_event(struct tpv_xid_log *log, const char *pci, unsigned code);
 
-/* The kernel log, or -1 with errno. */
-int tpv_xid_open(const char *sysroot);
+/* Forgets what came before, except what that load's probe has found. */
+void tpv_xid_driver_loaded(struct tpv_xid_log *log);
 
-/* Takes in what it has gained since the last call. */
-void tpv_xid_read(struct tpv_xid_log *log, int fd);
-
-/* A log that counts as fresh what was written since that value of tpv_now(). */
-void tpv_xid_begin(struct tpv_xid_log *log, double since);
+/* If so, the driver's present recovery action tells whether the GPU has been reset since. */
+bool tpv_xid_recovery_was_asked(const struct tpv_xid_log *log, const struct tpv_xid *xid);
 
 /* The gravest of that GPU, or with NULL of any, and a fresh one before an old; or NULL. */
 const struct tpv_xid *tpv_xid_gravest(const struct tpv_xid_log *log, const char *pci);
@@ -51,6 +52,7 @@ static inline bool tpv_xid_blocks_driver(unsigned code)
     return code == 119;
 }
 
+bool tpv_xid_is_of_nvlink(unsigned code);
 const char *tpv_xid_meaning(unsigned code);
 const char *tpv_xid_remedy(const struct tpv_xid *xid);
 

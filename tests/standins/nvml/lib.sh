@@ -20,8 +20,28 @@ put() {
     printf '%s\n' "${@:2}" >"root/$1"
 }
 
-# examine CHECKS OPTION...
-examine() { validate --sysroot="$PWD/root" --checks="$1" "${@:2}"; }
+# examine CHECKS OPTION...: links get LINK_WAIT seconds to come up, and by default none.
+examine() {
+    validate --sysroot="$PWD/root" --checks="$1" --threshold="link-wait-seconds:${LINK_WAIT:-0}" "${@:2}"
+}
+
+# with_log CHECKS old|fresh MESSAGE...: examines with that kernel log. A fresh record is dated a little
+# ahead, and so falls within the run.
+with_log() {
+    local checks=$1 micros=1000 uptime
+    read -r uptime _ </proc/uptime
+    [[ $2 == old ]] || micros=$((${uptime%.*} + 120))000000
+    shift 2
+    put dev/kmsg "${@/#/4,100,$micros,-;}"
+    examine "$checks"
+}
+
+# plug ADDRESS...: a PCI device, the last address, below those bridges. Leaves its folder in $device.
+plug() {
+    device=sys/devices/pci0000:00$(printf '/%s' "$@")
+    mkdir -p "root/$device" root/sys/bus/pci/devices
+    ln -sfn "$PWD/root/$device" "root/sys/bus/pci/devices/${*: -1}"
+}
 
 uuid() { printf 'GPU-%08x-0000-0000-0000-000000000000' "$1"; }
 

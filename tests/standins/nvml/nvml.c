@@ -51,6 +51,11 @@ nvmlReturn_t nvmlInit_v2(void)
     return give(devices[0], "init", &ignored);
 }
 
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length)
+{
+    return (nvmlReturn_t)scenario_text(0, "driver", version, length);
+}
+
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *deviceCount)
 {
     return give(devices[0], "count", deviceCount);

@@ -30,6 +30,13 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
     for (int i = 0; i < 4; i++)
         info->clusterUuid[15 - i] = (unsigned char)(cluster >> 8 * i);
 
+#ifdef nvmlGpuFabricInfo_v3
+    unsigned summary = 0;
+
+    if (version == nvmlGpuFabricInfo_v3 && give(device, "fabric-summary", &summary) == NVML_SUCCESS)
+        ((nvmlGpuFabricInfo_v3_t *)info)->healthSummary = (unsigned char)summary;
+#endif
+
     const nvmlReturn_t code = give(device, "fabric", &state);
     info->state = (nvmlGpuFabricState_t)state;
     return code;

@@ -7,8 +7,9 @@
  * decides; a key such as field.161.3 (field 161, link 3) is also served by a line for field.161.
  * Without lines the node has one healthy H100, which the defaults in scenario.c describe.
  *
- * `serial` and `vbios` are words. `cluster` is a number, which ends the UUID of the card's NVLink
- * domain, and `clique` its part of that domain; both are 0 by default, as on an HGX board. */
+ * `driver`, `serial` and `vbios` are words. `cluster` is a number, which ends the UUID of the
+ * card's NVLink domain, and `clique` its part of that domain; both are 0 by default, as on an HGX
+ * board. */
 #ifndef TPV_TESTS_STANDINS_NVML_SCENARIO_H
 #define TPV_TESTS_STANDINS_NVML_SCENARIO_H
 

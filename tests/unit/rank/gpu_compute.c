@@ -52,6 +52,7 @@ START_TEST(faulty_sm_is_named)
 END_TEST
 
 static int launches_that_miss;
+static unsigned sms_in_reach = 3;
 
 static void miss_an_sm(int rank, const char *kernel, const void *untyped)
 {
@@ -59,7 +60,7 @@ static void miss_an_sm(int rank, const char *kernel, const void *untyped)
 
     (void)rank, (void)kernel;
     for (uint32_t i = 0; launches_that_miss > 0 && i < args->blocks; i++)
-        args->records[i].sm %= 3;
+        args->records[i].sm %= sms_in_reach;
     launches_that_miss--;
 }
 
@@ -79,6 +80,16 @@ START_TEST(sm_out_of_reach_warns)
     pretend.launched = miss_an_sm;
     ck_assert_int_eq(pretend_run(&tpv_check_gpu_compute), 0);
     expect_finding(0, TPV_WARN, "only 3 of its 4 SMs");
+}
+END_TEST
+
+START_TEST(most_sms_out_of_reach_is_untested)
+{
+    launches_that_miss = 100;
+    sms_in_reach = 1;
+    pretend.launched = miss_an_sm;
+    ck_assert_int_eq(pretend_run(&tpv_check_gpu_compute), 0);
+    expect_finding(0, TPV_UNTESTED, "only 1 of its 4 SMs");
 }
 END_TEST
 
@@ -164,6 +175,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, faulty_sm_is_named, 0, TPV_COUNT(sm_faults));
     tcase_add_test(tests, sm_that_was_missed_once_is_tried_again);
     tcase_add_test(tests, sm_out_of_reach_warns);
+    tcase_add_test(tests, most_sms_out_of_reach_is_untested);
     tcase_add_test(tests, one_rank_of_a_card_measures_its_rate);
     tcase_add_loop_test(tests, only_products_that_differ_convict_the_gpu, 0, 2);
     tcase_add_test(tests, load_goes_on_until_a_slowdown_is_proved);

@@ -70,6 +70,8 @@ static const struct {
     { 27, { 0, 63, 0, 5, 5, 8, 16 }, TPV_HARDWARE, "generation 5 x8, not 5 x16" },
     { 13, { 0, 63, 0, 3, 5, 16, 16 }, TPV_HARDWARE, "generation 3 x16, not 5 x16" },
     { 3, { 0, 63, 0, 1, 5, 16, 16, "pinned clocks" }, TPV_WARN, "pinned clocks" },
+    { 170, { 0, 2, 0, 4, 4, 1, 1, .c2c_gbps = 447 }, TPV_PASS },
+    { 50, { 0, 63, 0, 4, 5, 16, 16, .c2c_gbps = 447 }, TPV_WARN, "of 447 GB/s" },
 };
 
 START_TEST(slow_host_copy_needs_a_degraded_link_to_drain)

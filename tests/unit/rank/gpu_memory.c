@@ -138,24 +138,27 @@ static void ask_the_device_for_its_memory(struct tpv_run *run)
     run->dev->testable_bytes = 0;
 }
 
-START_TEST(memory_taken_meanwhile_warns_and_leaves_room)
+START_TEST(memory_taken_meanwhile_is_untested_and_leaves_room)
 {
     pretend.prepare = ask_the_device_for_its_memory;
     pretend.free_bytes = pretend.total_bytes = CARD_BYTES;
     pretend.refuses_alloc = more_than_is_free;
     run_memory();
-    expect_finding(0, TPV_WARN, "of its 4 MiB could be tested");
+    expect_finding(0, TPV_UNTESTED, "of its 4 MiB could be tested");
     ck_assert_uint_ge(pretend.free_bytes, CARD_BYTES / 51);
 }
 END_TEST
 
-START_TEST(card_mostly_held_by_another_process_warns)
+START_TEST(card_mostly_held_by_another_process_is_untested)
 {
     pretend.prepare = ask_the_device_for_its_memory;
     pretend.free_bytes = TPV_MIB;
     pretend.total_bytes = CARD_BYTES;
+    pretend.one_card = _i == 1;
+    pretend.harness.ranks = _i == 1 ? 2 : 1;
+    pretend.ceilings.c2c_gbps = _i == 2 ? 447 : 0;
     run_memory();
-    expect_finding(0, TPV_WARN, "1 MiB was free");
+    expect_finding(0, _i ? TPV_WARN : TPV_UNTESTED, _i == 2 ? "page cache" : "1 MiB was free");
 }
 END_TEST
 
@@ -170,6 +173,7 @@ START_TEST(no_memory_at_all_is_untested)
     ck_assert_int_eq(pretend_run(&tpv_check_gpu_memory), -1);
     ck_assert_int_eq(pretend.err.verdict, TPV_UNTESTED);
     ck_assert_uint_eq(pretend.results[0].cases, 0);
+    ck_assert_msg(strstr(pretend.err.message, "wanted 3.84 MiB"), "%s", pretend.err.message);
 }
 END_TEST
 
@@ -263,8 +267,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, count_of_a_dead_bank_stops_but_keeps_the_first_word);
     tcase_add_test(tests, ranks_on_one_card_divide_it);
     tcase_add_test(tests, fragmented_memory_is_still_covered);
-    tcase_add_test(tests, memory_taken_meanwhile_warns_and_leaves_room);
-    tcase_add_test(tests, card_mostly_held_by_another_process_warns);
+    tcase_add_test(tests, memory_taken_meanwhile_is_untested_and_leaves_room);
+    tcase_add_loop_test(tests, card_mostly_held_by_another_process_is_untested, 0, 3);
     tcase_add_test(tests, no_memory_at_all_is_untested);
     tcase_add_test(tests, late_release_makes_room_now_and_frees_the_rest_at_the_end);
     tcase_add_loop_test(tests, bandwidth_is_judged_after_measuring_again, 0, TPV_COUNT(slownesses));

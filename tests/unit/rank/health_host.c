@@ -12,6 +12,7 @@
 
 static const struct tpv_check *examined;
 static const char *changed_file, *changed_text;
+static void (*change)(void);
 static bool dma_buf;
 static char said[4096];
 
@@ -20,8 +21,11 @@ static void put_port(const char *device, const char *state, const char *rate)
     put(state, PORT, device, "state");
     put(*state == '1' ? "2: Polling\n" : "5: LinkUp\n", PORT, device, "phys_state");
     put(rate, PORT, device, "rate");
-    put("3\n", PORT, device, "counters/link_downed");
+    put(*state == '1' ? "0\n" : "3\n", PORT, device, "counters/link_downed");
     put("70\n", PORT, device, "counters/symbol_error");
+    put("0\n", PORT, device, "hw_counters/req_transport_retries_exceeded");
+    put("0\n", PORT, device, "hw_counters/local_ack_timeout_err");
+    put("1\n", PORT, device, "../../device/net/eth2/carrier_changes");
 }
 
 static void put_ports(void)
@@ -41,6 +45,8 @@ static int run_then_change(struct tpv_run *run, struct tpv_result *res, struct t
     const int rc = examined->run(run, res, err);
     if (run->rank == 0 && changed_file)
         put(changed_text, PORT, "mlx5_0", changed_file);
+    if (run->rank == 0 && change)
+        change();
     return rc;
 }
 
@@ -87,6 +93,10 @@ static const struct {
     { "", "", 1, "counters/link_downed", "4", TPV_HARDWARE, "link_downed of mlx5_0 port 1 grew" },
     { "", "", 1, "state", "1: DOWN", TPV_HARDWARE, "went down" },
     { "", "", 1, "counters/symbol_error", "75", TPV_WARN, "grew by 5" },
+    { "", "", 1, "hw_counters/req_transport_retries_exceeded", "1", TPV_WARN, "retries_exceeded" },
+    { "", "", 1, "hw_counters/local_ack_timeout_err", "100", TPV_PASS, "" },
+    { "", "", 1, "hw_counters/local_ack_timeout_err", "900", TPV_WARN, "grew by 900" },
+    { "", "", 1, "../../device/net/eth2/carrier_changes", "6", TPV_WARN, "carrier_changes" },
     { "", "", 1, "counters/link_downed", "0", TPV_PASS, "" },
     { "", "", 1, "counters/port_xmit_wait", "999999", TPV_PASS, "" },
     { "", "^mlx5_0", 2, "counters/link_downed", "4", TPV_PASS, "" },
@@ -102,6 +112,60 @@ START_TEST(ports_are_judged_by_who_relies_on_them)
     changed_text = port_cases[_i].text;
     ck_assert_int_eq(examine(&tpv_check_infiniband, port_cases[_i].nodes), port_cases[_i].verdict);
     ASSERT_HOLDS(said, port_cases[_i].words);
+}
+END_TEST
+
+static const struct {
+    const char *state, *rate, *file, *text; /* of the last of four like adapters */
+    enum tpv_verdict verdict;
+    const char *words;
+} rails[] = {
+    { "4: ACTIVE", "400", "lid", "", TPV_PASS, "" },
+    { "4: ACTIVE", "2.5", "lid", "", TPV_WARN, "2.5 Gb/s, but its like on the node at 400" },
+    { "4: ACTIVE", "200", "lid", "", TPV_WARN, "200 Gb/s" },
+    { "4: ACTIVE", "200", "../../board_id", "MT_0000000223", TPV_PASS, "" },
+    { "1: DOWN", "10", "lid", "", TPV_PASS, "not in use" },
+    { "1: DOWN", "10", "counters/link_downed", "7", TPV_WARN, "mlx5_3 port 1 has had a link" },
+    { "4: ACTIVE", "400", "counters/symbol_error", "65535", TPV_WARN, "stops counting" },
+    { "4: ACTIVE", "400", "counters/local_link_integrity_errors", "15", TPV_WARN, "stands at 15" },
+    { "4: ACTIVE", "400", "counters/symbol_error", "255", TPV_PASS, "" },
+};
+
+START_TEST(a_port_is_compared_with_its_like_on_the_node)
+{
+    static const char *const names[] = { "mlx5_0", "mlx5_1", "mlx5_2", "mlx5_3" };
+
+    for (int i = 0; i < 4; i++) {
+        put_port(names[i], i < 3 ? "4: ACTIVE" : rails[_i].state, i < 3 ? "400" : rails[_i].rate);
+        put("InfiniBand\n", PORT, names[i], "link_layer");
+    }
+    put(rails[_i].text, PORT, "mlx5_3", rails[_i].file);
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 1), rails[_i].verdict);
+    ASSERT_HOLDS(said, rails[_i].words);
+}
+END_TEST
+
+START_TEST(an_active_port_without_a_carrier_warns)
+{
+    put_port("rdmap16s27", "4: ACTIVE", "100");
+    put(_i ? "0\n" : "1\n", "sys/class/infiniband/rdmap16s27/device/net/eth2/carrier");
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 1), _i ? TPV_WARN : TPV_PASS);
+}
+END_TEST
+
+static void remove_adapter(void)
+{
+    nftw(place("sys/class/infiniband/mlx5_0"), remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+START_TEST(an_adapter_that_disappears_is_hardware_unless_all_do)
+{
+    change = remove_adapter;
+    put_port("mlx5_0", "4: ACTIVE", "400");
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 1), TPV_SETUP);
+    put_ports();
+    ck_assert_int_eq(examine(&tpv_check_infiniband, 1), TPV_HARDWARE);
+    ASSERT_HOLDS(said, "mlx5_0 disappeared");
 }
 END_TEST
 
@@ -282,6 +346,67 @@ START_TEST(acs_does_not_concern_peers_on_nvlink)
 }
 END_TEST
 
+START_TEST(acs_concerns_a_job_that_uses_rdma)
+{
+    scenario("* count 2");
+    dma_buf = true;
+    allow_locking();
+    put_bridge(0x1d, "identity\n");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_PASS);
+    put_ports();
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 2), TPV_WARN);
+    ASSERT_HOLDS(said, "GPUDirect RDMA meets ACS");
+}
+END_TEST
+
+#define CONTROLLER "sys/devices/system/edac/mc/mc0/"
+
+static const struct {
+    const char *file, *before, *after;
+    enum tpv_verdict verdict;
+    const char *words;
+} growths[] = {
+    { BRIDGE "/aer_dev_correctable", "TOTAL_ERR_COR 9000", "TOTAL_ERR_COR 9100", TPV_PASS, "" },
+    { BRIDGE "/aer_dev_correctable", "TOTAL_ERR_COR 0", "RxErr 1\nTOTAL_ERR_COR 101", TPV_WARN,
+      "101 corrected PCIe errors during the run at the bridge 0000:00:01.0 above the GPU" },
+    { BRIDGE "/aer_dev_nonfatal", "TOTAL_ERR_NONFATAL 0", "TOTAL_ERR_NONFATAL 1", TPV_WARN, "" },
+    { BRIDGE "/aer_dev_fatal", "TOTAL_ERR_FATAL 1", "TOTAL_ERR_FATAL 1", TPV_PASS, "" },
+    { BRIDGE "/aer_dev_fatal", "TOTAL_ERR_FATAL 1", "TOTAL_ERR_FATAL 2", TPV_HARDWARE, "1 fatal" },
+    { CONTROLLER "ce_count", "5", "6", TPV_PASS, "" },
+    { CONTROLLER "ce_count", "5", "500", TPV_WARN, "500 corrected errors, most in mc0" },
+    { CONTROLLER "ue_count", "0", "1", TPV_HARDWARE, "1 uncorrected" },
+    { "dev/kmsg", "", "4,1,1,-;nvme nvme0: controller is down\n", TPV_HARDWARE, "during the run" },
+};
+
+static int growth;
+
+static void grow(void)
+{
+    put(growths[growth].after, "%s", growths[growth].file);
+}
+
+START_TEST(the_hosts_errors_count_by_their_growth)
+{
+    put_bridge(0, "identity\n");
+    put("0", CONTROLLER "ue_count");
+    put(growths[_i].before, "%s", growths[_i].file);
+    growth = _i;
+    change = grow;
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), growths[_i].verdict);
+    ASSERT_HOLDS(said, growths[_i].words);
+}
+END_TEST
+
+START_TEST(the_sites_own_runs_leave_the_jobs_folders_alone)
+{
+    set_option(&settings, "threshold", "folder-free-mib:999999999");
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_WARN);
+    ASSERT_HOLDS(said, "working folder");
+    settings.prolog = true;
+    ck_assert_int_eq(examine(&tpv_check_host_setup, 1), TPV_PASS);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, tree_setup, tree_teardown);
@@ -290,6 +415,12 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_missing_subnet_manager_or_driver_is_not_hardware);
     tcase_add_test(tests, an_ethernet_port_is_described_by_the_gid_that_nccl_would_take);
     tcase_add_loop_test(tests, the_bridge_to_the_nvswitches_is_no_network, 0, 2);
+    tcase_add_loop_test(tests, a_port_is_compared_with_its_like_on_the_node, 0, TPV_COUNT(rails));
+    tcase_add_loop_test(tests, an_active_port_without_a_carrier_warns, 0, 2);
+    tcase_add_test(tests, an_adapter_that_disappears_is_hardware_unless_all_do);
+    tcase_add_test(tests, acs_concerns_a_job_that_uses_rdma);
+    tcase_add_loop_test(tests, the_hosts_errors_count_by_their_growth, 0, TPV_COUNT(growths));
+    tcase_add_test(tests, the_sites_own_runs_leave_the_jobs_folders_alone);
     tcase_add_test(tests, gpudirect_needs_a_module_or_dma_buf);
     tcase_add_test(tests, locked_memory_matters_only_with_rdma);
     tcase_add_test(tests, small_shared_memory_warns_unless_nccl_avoids_it);

@@ -1,5 +1,7 @@
 /* What active checks ask before and while they load a GPU, through the stand-in NVML. */
+#include "rank/checks/collectives/floor.h"
 #include "rank/health/survey.h"
+#include "tests/support/harness.h"
 #include "tests/support/health_tree.h"
 
 static struct tpv_gpu_list list;
@@ -92,6 +94,20 @@ START_TEST(a_guests_ceiling_is_the_width_it_has)
 }
 END_TEST
 
+START_TEST(half_of_the_lanes_is_a_lone_cards_ceiling_but_no_modules)
+{
+    const struct tpv_gpu *gpus = gpus_of("* count 3\n* width 8\n0 name RTX_4060_Ti\n"
+                                         "2 field.170 10\n2 field.172 44712");
+    struct tpv_ceilings ceilings;
+
+    for (int i = 0; i < 3; i++) {
+        tpv_survey_ceilings(&settings, &gpus[i], &ceilings);
+        ck_assert_int_eq(ceilings.pcie_max_width, i ? 16 : 8);
+        ck_assert_int_eq((int)ceilings.c2c_gbps, i == 2 ? 447 : 0);
+    }
+}
+END_TEST
+
 START_TEST(a_share_of_a_gpu_is_never_loaded)
 {
     setenv(_i ? "SLURM_SHARDS_ON_NODE" : "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "2", 1);
@@ -166,6 +182,33 @@ START_TEST(a_domain_is_named_only_once_the_card_has_joined_it)
 }
 END_TEST
 
+static int all_reduce_at_140(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
+{
+    run->settings = &settings;
+    run->gpu = list.gpus[run->rank];
+    return tpv_sweep_apply_floor(run, TPV_GIB, 140, res, err);
+}
+
+START_TEST(an_all_reduce_is_held_to_all_links_that_lead_to_the_jobs_gpus)
+{
+    char lines[2048] = "* count 4\n* field.91 3\n* field.164 100000\n* remote-type 0\n";
+    const struct harness harness = { .ranks = _i ? 4 : 2, .settings = settings };
+    struct tpv_result results[4];
+
+    for (int i = 0; i < 4 * 3; i++)
+        snprintf(lines + strlen(lines), 64, "%d remote.%d 0:%dA:00.0\n", i / 3, i % 3,
+                 1 + (i / 3 + 1 + i % 3) % 4);
+    gpus_of(lines);
+    ck_assert_int_eq(
+        harness_run(&harness, &(struct tpv_check){ .run = all_reduce_at_140 }, results, &why), 0);
+    ck_assert_int_eq(results[0].findings.count, _i);
+    if (_i)
+        ASSERT_HOLDS(results[0].findings.at->message, "300 GB/s");
+    for (int r = 0; r < harness.ranks; r++)
+        tpv_result_clear(&results[r]);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, tree_setup, tree_teardown);
@@ -180,5 +223,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_prolog_does_not_load_a_node_that_offers_shards);
     tcase_add_test(tests, ceilings_come_from_the_cards_maxima);
     tcase_add_test(tests, a_domain_is_named_only_once_the_card_has_joined_it);
+    tcase_add_test(tests, half_of_the_lanes_is_a_lone_cards_ceiling_but_no_modules);
+    tcase_add_loop_test(tests, an_all_reduce_is_held_to_all_links_that_lead_to_the_jobs_gpus, 0, 2);
     tcase_add_test(tests, only_links_that_lead_to_the_peer_count);
 }

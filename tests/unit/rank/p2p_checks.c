@@ -3,11 +3,10 @@
 #include "rank/checks/p2p/group.h"
 #include "rank/device/ops.h"
 #include "tests/support/harness.h"
-#include "tests/support/suite.h"
+#include "tests/support/health_tree.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define MOST_RANKS 17
@@ -229,28 +228,72 @@ END_TEST
 
 static void with_a_translating_iommu(void (*body)(void))
 {
-    static const char *const folders[] = { "sys",
-                                           "sys/bus",
-                                           "sys/bus/pci",
-                                           "sys/bus/pci/devices",
-                                           "sys/bus/pci/devices/gpu1",
-                                           "sys/bus/pci/devices/gpu1/iommu_group" };
-    static const char type[] = "sys/bus/pci/devices/gpu1/iommu_group/type";
-    char root[] = "/tmp/tpv-test-XXXXXX";
-
-    ck_assert(mkdtemp(root) && chdir(root) == 0);
-    for (size_t i = 0; i < TPV_COUNT(folders); i++)
-        ck_assert_int_eq(mkdir(folders[i], 0700), 0);
-
-    FILE *file = fopen(type, "w");
-    ck_assert(file && fputs("DMA-FQ\n", file) >= 0 && fclose(file) == 0);
-    tpv_text_copy(harness.settings.sysroot, sizeof harness.settings.sysroot, root);
+    put("DMA-FQ\n", "sys/bus/pci/devices/gpu1/iommu_group/type");
     body();
-    unlink(type);
-    for (size_t i = TPV_COUNT(folders); i-- > 0;)
-        rmdir(folders[i]);
-    rmdir(root);
 }
+
+static void use_the_tree(void)
+{
+    tree_setup();
+    tpv_text_copy(harness.settings.sysroot, sizeof harness.settings.sysroot, settings.sysroot);
+}
+
+/* Two GPUs below one PCIe switch, or below a root port each. */
+static void plug_two(bool one_switch)
+{
+    for (int i = 0; i < 2; i++) {
+        char folder[128], link[64];
+
+        snprintf(folder, sizeof folder, "../../../devices/pci0:0/0:0:%d.0/0:1:0.0/0:2:%d.0/gpu%d",
+                 one_switch ? 0 : i, i, i);
+        snprintf(link, sizeof link, "sys/bus/pci/devices/gpu%d", i);
+        put("0\n", "sys/bus/pci/devices/%s/numa_node", folder);
+        ck_assert_int_eq(symlink(folder, place(link)), 0);
+    }
+}
+
+START_TEST(a_failure_on_a_path_that_nccl_avoids_only_warns)
+{
+    plug_two(false);
+    swallow_writes();
+    ck_assert_uint_eq(results[0].wrong + results[1].wrong, 0);
+    ck_assert_int_eq(finding(0)->verdict, TPV_WARN);
+    expect_text(finding(0)->remedy, "only custom all-reduces");
+}
+END_TEST
+
+START_TEST(a_failure_on_a_path_that_nccl_takes_is_wrong_data)
+{
+    plug_two(_i == 0);
+    if (_i == 1)
+        setenv("NCCL_P2P_LEVEL", "SYS", 1);
+    if (_i == 2)
+        put("vendor_id\t: AuthenticAMD\n", "proc/cpuinfo");
+    swallow_writes();
+    ck_assert_uint_eq(results[0].wrong, 2);
+}
+END_TEST
+
+static const struct {
+    const char *setting;
+    bool one_switch, left_out;
+} levels[] = {
+    { "NCCL_P2P_DISABLE=1", true, true },  { "NCCL_P2P_DISABLE=0", true, false },
+    { "NCCL_P2P_LEVEL=NVL", true, true },  { "NCCL_P2P_LEVEL=PIX", true, false },
+    { "NCCL_P2P_LEVEL=PXB", false, true }, { "NCCL_P2P_LEVEL=3", false, false },
+};
+
+START_TEST(pairs_that_nccls_settings_rule_out_are_left_out)
+{
+    plug_two(levels[_i / 2].one_switch);
+    put(levels[_i / 2].setting, "etc/nccl.conf");
+    run_on(2, _i % 2 ? &tpv_check_peer_copy : &tpv_check_peer_access);
+    ck_assert_int_eq(results[0].findings.count, 0);
+    ck_assert_int_eq(results[0].cases == 0, levels[_i / 2].left_out);
+    ck_assert_int_eq(strstr(results[0].detail, "rules out") != NULL, levels[_i / 2].left_out);
+    ck_assert_int_eq(strstr(results[0].detail, "CPU have no floor") != NULL, _i == 11);
+}
+END_TEST
 
 START_TEST(swallowed_writes_behind_an_iommu_are_a_setup_mistake)
 {
@@ -321,7 +364,12 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_checked_fixture(tests, use_the_tree, tree_teardown);
     tcase_add_checked_fixture(tests, NULL, clear_results);
+    tcase_add_test(tests, a_failure_on_a_path_that_nccl_avoids_only_warns);
+    tcase_add_loop_test(tests, a_failure_on_a_path_that_nccl_takes_is_wrong_data, 0, 3);
+    tcase_add_loop_test(tests, pairs_that_nccls_settings_rule_out_are_left_out, 0,
+                        2 * TPV_COUNT(levels));
     tcase_add_test(tests, many_ranks_form_even_groups);
     tcase_add_test(tests, each_node_has_its_own_group);
     tcase_add_test(tests, islands_form_separate_groups);

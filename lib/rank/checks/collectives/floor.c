@@ -7,7 +7,25 @@
 
 #define LARGE_BYTES (256 * TPV_MIB)
 
-/* The slowest hop of a ring through the node's GPUs; 0 where any has no NVLink. */
+/* NCCL lays rings over all links that lead to the job's GPUs. Behind a switch each link leads to
+ * all of them, so the GPU's total is the limit. */
+static double own_ceiling(const struct tpv_run *run, const struct tpv_gpu *gpus)
+{
+    const double hop =
+        tpv_survey_nvlink_gbps(run->settings, &run->gpu, &gpus[(run->rank + 1) % run->size]);
+    struct tpv_ceilings all;
+    double sum = 0;
+
+    if (hop == 0 || run->any_shared)
+        return hop;
+    tpv_survey_ceilings(run->settings, &run->gpu, &all);
+    for (int r = 0; r < run->size && sum < all.nvlink_gbps; r++)
+        if (r != run->rank)
+            sum += tpv_survey_nvlink_gbps(run->settings, &run->gpu, &gpus[r]);
+    return TPV_MIN(sum, all.nvlink_gbps);
+}
+
+/* The least of any GPU; 0 where a ring through them in their order would need PCIe. */
 static int ring_ceiling(struct tpv_run *run, double *gbps, struct tpv_error *err)
 {
     struct tpv_gpu *gpus = calloc((size_t)run->size, sizeof *gpus);
@@ -15,8 +33,7 @@ static int ring_ceiling(struct tpv_run *run, double *gbps, struct tpv_error *err
                   : tpv_fail_memory(err);
 
     if (rc == 0) {
-        const struct tpv_gpu *next = &gpus[(run->rank + 1) % run->size];
-        int64_t negated = -(int64_t)tpv_survey_nvlink_gbps(run->settings, &run->gpu, next);
+        int64_t negated = -(int64_t)own_ceiling(run, gpus);
 
         rc = tpv_team_max(&run->team, &negated, 1, err);
         *gbps = (double)-negated;

@@ -19,11 +19,12 @@ static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_err
     res->cases += (unsigned)outcome.units;
     tpv_result_metric(res, "tested_sms", outcome.reached, TPV_FOLD_MIN);
     if (outcome.reached < sms && !outcome.wrong)
-        tpv_result_add(
-            res,
-            TPV_FINDING(TPV_ID_SM_COVERAGE, .evidence = { TPV_FIGURE("tested_sms", outcome.reached),
-                                                          TPV_FIGURE("sms", sms) }),
-            "only %d of its %d SMs could be reached", outcome.reached, sms);
+        tpv_result_add(res,
+                       TPV_FINDING(TPV_ID_SM_COVERAGE,
+                                   .verdict = 2 * outcome.reached < sms ? TPV_UNTESTED : TPV_WARN,
+                                   .evidence = { TPV_FIGURE("tested_sms", outcome.reached),
+                                                 TPV_FIGURE("sms", sms) }),
+                       "only %d of its %d SMs could be reached", outcome.reached, sms);
     return 0;
 }
 

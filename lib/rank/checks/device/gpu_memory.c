@@ -8,6 +8,9 @@
 
 #define LEAST_COVERAGE 95
 
+/* What the context of a rank that shares the card may take of it. */
+#define CONTEXT_BYTES TPV_GIB
+
 /* Far more than any cache, yet done within one time slice, so that the best of several bursts is
  * right even if another process has begun to use the GPU. */
 #define BURST_BYTES (2 * TPV_GIB)
@@ -46,6 +49,32 @@ static bool crowded(const struct tpv_region *region)
     return region->card_free < region->card_bytes / 2;
 }
 
+/* Beside a Grace CPU the kernel may fill the GPU's memory with its page cache, which it gives up to
+ * a job. */
+static void report_shortfall(const struct memory_test *t, size_t tested)
+{
+    const struct tpv_region *region = &t->region;
+    const size_t contexts = (size_t)(t->run->card_team.size - 1) * CONTEXT_BYTES;
+    const bool little = tested + contexts < region->card_bytes / 2;
+    struct tpv_ceilings ceilings;
+
+    tpv_survey_ceilings(t->run->settings, &t->run->gpu, &ceilings);
+
+    const bool cached = ceilings.c2c_gbps > 0 && crowded(region);
+    tpv_result_add(
+        t->res,
+        TPV_FINDING(TPV_ID_MEMORY_COVERAGE, .verdict = little && !cached ? TPV_UNTESTED : TPV_WARN,
+                    .remedy = cached ? "If no process holds the memory, have the epilog write 1 to "
+                                       "/proc/sys/vm/drop_caches."
+                                     : NULL,
+                    .evidence = { TPV_FIGURE("tested_bytes", tested),
+                                  TPV_FIGURE("total_bytes", region->card_bytes),
+                                  TPV_FIGURE("free_bytes", region->card_free) }),
+        "only %s of its %s could be tested; %s was free%s", TPV_SIZE(tested),
+        TPV_SIZE(region->card_bytes), TPV_SIZE(region->card_free),
+        cached ? ", and the host's page cache may hold the rest" : "");
+}
+
 static void report_coverage(const struct memory_test *t)
 {
     const struct tpv_region *region = &t->region;
@@ -61,13 +90,7 @@ static void report_coverage(const struct memory_test *t)
         tpv_result_note(t->res, "the GPU uses the host's memory, so only %s of it was tested",
                         TPV_SIZE(tested));
     if (percent < LEAST_COVERAGE || crowded(region))
-        tpv_result_add(t->res,
-                       TPV_FINDING(TPV_ID_MEMORY_COVERAGE,
-                                   .evidence = { TPV_FIGURE("tested_bytes", tested),
-                                                 TPV_FIGURE("total_bytes", region->card_bytes),
-                                                 TPV_FIGURE("free_bytes", region->card_free) }),
-                       "only %s of its %s could be tested; %s was free", TPV_SIZE(tested),
-                       TPV_SIZE(region->card_bytes), TPV_SIZE(region->card_free));
+        report_shortfall(t, tested);
 }
 
 /* A MIG slice may have too few SMs to load its memory, an integrated GPU shares its own with the
@@ -84,9 +107,10 @@ static const char *find_cause(const struct memory_test *t, struct tpv_ceilings *
 {
     if (t->run->card_team.size > 1)
         return "ranks share the GPU";
-    if (crowded(&t->region))
-        return "another process uses the GPU";
     tpv_survey_ceilings(t->run->settings, &t->run->gpu, ceilings);
+    if (crowded(&t->region))
+        return ceilings->c2c_gbps > 0 ? "the page cache or another process holds the GPU's memory"
+                                      : "another process uses the GPU";
     return ceilings->handicap;
 }
 

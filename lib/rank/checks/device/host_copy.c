@@ -107,8 +107,8 @@ static void report_rate(const struct host_copy_test *t, enum copy_direction dire
     const struct tpv_ceilings *link = &t->link;
     char witness[128] = "";
 
-    if (short_of(link->pcie_generation, link->pcie_max_generation) ||
-        short_of(link->pcie_width, link->pcie_max_width))
+    if (link->c2c_gbps == 0 && (short_of(link->pcie_generation, link->pcie_max_generation) ||
+                                short_of(link->pcie_width, link->pcie_max_width)))
         tpv_text_append(witness, sizeof witness,
                         "under load the PCIe link runs at generation %d x%d, not %d x%d",
                         link->pcie_generation, link->pcie_width, link->pcie_max_generation,
@@ -134,7 +134,8 @@ static int test_direction(struct host_copy_test *t, enum copy_direction directio
     do {
         if (attempt(t, direction, &gbps, &damage, err) < 0)
             return -1;
-        speed.ceiling_gbps = t->link.pcie_gbps;
+        speed.unfamiliar = t->link.c2c_gbps > 0;
+        speed.ceiling_gbps = speed.unfamiliar ? t->link.c2c_gbps : t->link.pcie_gbps;
     } while (damage.wrong == 0 && tpv_speed_again(t->run->settings, &speed, gbps));
     t->res->cases++;
     if (damage.wrong == 0) {
@@ -156,7 +157,9 @@ static int test_both_ways(void *arg, struct tpv_error *err)
 
     if (test_direction(t, TO_DEVICE, err) < 0 || test_direction(t, TO_HOST, err) < 0)
         return -1;
-    if (t->link.pcie_gbps == 0)
+    if (t->link.c2c_gbps > 0)
+        tpv_result_note(t->res, "NVLink-C2C at %.0f GB/s", t->link.c2c_gbps);
+    else if (t->link.pcie_gbps == 0)
         tpv_result_note(t->res, "no floor applies, since the PCIe link could not be read");
     else
         tpv_result_note(t->res, "PCIe generation %d x%d", t->link.pcie_generation,

@@ -4,7 +4,7 @@
 #include "rank/checks/device/pass.h"
 #include "rank/checks/device/speed.h"
 #include "rank/checks/device/turns.h"
-#include "rank/health/survey.h"
+#include "rank/health/peer_path.h"
 
 #include <stdlib.h>
 
@@ -99,13 +99,24 @@ static bool reach(struct peer_copy_test *t)
     struct link *link = &t->links[t->peer];
     struct tpv_error refusal;
 
-    if (!card->exported || tpv_device_reach(t->run->dev, &card->gpu) == TPV_REACH_NO ||
-        tpv_device_import(t->run->dev, &card->inbox, &t->mapped, &refusal) < 0)
+    if (tpv_peers_declined(t->run->settings, t->run->nccl, &t->run->gpu, &card->gpu)) {
+        tpv_result_note(t->res, TPV_PEERS_DECLINED);
         return false;
+    }
+    if (!card->exported || tpv_device_reach(t->run->dev, &card->gpu) == TPV_REACH_NO ||
+        tpv_device_import(t->run->dev, &card->inbox, &t->mapped, &refusal) < 0) {
+        tpv_result_note(t->res, "GPUs without peer access to each other were left out");
+        return false;
+    }
     link->speed.rule = TPV_ID_PEER_COPY;
     link->speed.ceiling_gbps = nvlink_gbps(t, t->peer);
     link->nvlink = link->speed.ceiling_gbps > 0;
-    if (!link->nvlink && !same_card(t, t->peer))
+    if (link->nvlink || same_card(t, t->peer))
+        return true;
+    /* Some healthy CPUs pass on less than half of what the links carry. */
+    if (tpv_peers_meet_in_cpu(t->run->settings, &t->run->gpu, &card->gpu))
+        tpv_result_note(t->res, "copies through the CPU have no floor");
+    else
         link->speed.ceiling_gbps = TPV_MIN(t->ceilings.pcie_gbps, card->pcie_gbps);
     return true;
 }
@@ -179,9 +190,17 @@ static void report_damage(const struct peer_copy_test *t, int from, const struct
             "a copy over NVLink arrived with %s", what.text);
         return;
     }
-    if (!same_card(t, from) &&
-        (tpv_survey_pcie_obstacles(settings, &t->run->gpu, obstacles, sizeof obstacles) ||
-         tpv_survey_pcie_obstacles(settings, &t->cards[from].gpu, obstacles, sizeof obstacles)))
+    if (tpv_peers_avoided(settings, t->run->nccl, t->team->size, &t->run->gpu, &t->cards[from].gpu))
+        tpv_result_add(t->res,
+                       TPV_FINDING(TPV_ID_PEER_ACCESS_BLOCKED, .verdict = TPV_WARN,
+                                   .remedy = TPV_PEERS_AVOIDED_REMEDY, .scope = TPV_SCOPE_LINK,
+                                   .peer = job_rank(t, from),
+                                   .evidence = { TPV_FIGURE("wrong_words", damage->wrong) }),
+                       "a copy through the CPU arrived with %s", what.text);
+    else if (!same_card(t, from) &&
+             (tpv_survey_pcie_obstacles(settings, &t->run->gpu, obstacles, sizeof obstacles) ||
+              tpv_survey_pcie_obstacles(settings, &t->cards[from].gpu, obstacles,
+                                        sizeof obstacles)))
         tpv_result_add(t->res,
                        TPV_FINDING(TPV_ID_PEER_ACCESS_BLOCKED, .scope = TPV_SCOPE_LINK,
                                    .peer = job_rank(t, from),
@@ -220,8 +239,6 @@ static int step(struct peer_copy_test *t, int distance, struct tpv_error *err)
     /* Without a switch a GPU has connections for eight peers, and later checks need them. */
     if (reached && status == 0)
         tpv_device_release(t->run->dev, &t->cards[t->peer].inbox);
-    if (!reached)
-        tpv_result_note(t->res, "GPUs without peer access to each other were left out");
     if (status < 0 || tpv_team_gather(team, &reached, sent, sizeof reached, err) < 0 ||
         (sent[from] && receive(t, from, err) < 0))
         return -1;

@@ -53,9 +53,7 @@ static int take(struct tpv_region *region, size_t wanted, struct tpv_error *err)
     size_t size = wanted > 2 * TPV_REGION_ROOM ? wanted - TPV_REGION_ROOM : wanted;
     bool refused = false;
 
-    tpv_error_set_with(err, TPV_ID_GPU_MEMORY_SHORT,
-                       "End the processes that hold the GPU's memory.",
-                       "only %s of the GPU's memory is free", TPV_SIZE(region->card_free));
+    err->id = TPV_ID_GPU_MEMORY_SHORT;
     while (region->count < TPV_REGION_PIECES) {
         struct tpv_region_piece *piece = &region->pieces[region->count];
 
@@ -72,7 +70,14 @@ static int take(struct tpv_region *region, size_t wanted, struct tpv_error *err)
             size = piece->bytes / 2;
         }
     }
-    return region->count > 0 ? 0 : -1;
+    if (region->count > 0)
+        return 0;
+    if (err->id != TPV_ID_GPU_MEMORY_SHORT)
+        return -1;
+    return tpv_fail_with(err, TPV_ID_GPU_MEMORY_SHORT,
+                         "End the processes that hold the GPU's memory.",
+                         "the test wanted %s of the GPU's memory and obtained none; %s is free",
+                         TPV_SIZE(wanted), TPV_SIZE(region->card_free));
 }
 
 int tpv_region_claim(struct tpv_region *region, struct tpv_run *run, struct tpv_error *err)

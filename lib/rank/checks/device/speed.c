@@ -31,6 +31,10 @@ static double floor_percent(const struct tpv_settings *settings, const struct tp
 {
     const double failing = tpv_threshold(settings, failing_floor(speed->rule));
 
+    /* Over NVLink-C2C the host's memory is the limit, well before the link is. */
+    if (speed->rule == TPV_ID_HOST_COPY && speed->unfamiliar &&
+        !site_chose(settings, TPV_THRESHOLD_HOST_COPY))
+        return failing / 2;
     if (speed->rule != TPV_ID_MEMORY_BANDWIDTH ||
         (speed->unfamiliar && !site_chose(settings, TPV_THRESHOLD_MEMORY_WARN)))
         return failing;

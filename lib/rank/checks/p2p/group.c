@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "rank/checks/p2p/peers.h"
+#include "rank/health/peer_path.h"
 
 #include <stdlib.h>
 
@@ -30,8 +31,13 @@ static int survey(struct tpv_run *run, struct tpv_peer_group *group, struct tpv_
         rc = tpv_fail_memory(err);
     } else if (tpv_team_gather(&run->node_team, &run->gpu, group->gpus, sizeof run->gpu, err) ==
                0) {
-        for (size_t to = 0; to < locals; to++)
-            mine[to] = (uint8_t)tpv_device_reach(run->dev, &group->gpus[to]);
+        for (size_t to = 0; to < locals; to++) {
+            const struct tpv_gpu *peer = &group->gpus[to];
+            const bool declined = tpv_peers_declined(run->settings, run->nccl, &run->gpu, peer);
+
+            group->declined |= declined;
+            mine[to] = (uint8_t)(declined ? TPV_REACH_NO : tpv_device_reach(run->dev, peer));
+        }
         rc = tpv_team_gather(&run->node_team, mine, group->reach, locals, err);
     }
     free(mine);
@@ -113,6 +119,8 @@ static const char *why_alone(const struct tpv_peer_group *group, int me)
         return "the node has only one rank";
     if (strncmp(group->gpus[me].uuid, "MIG-", 4) == 0)
         return "MIG instances have no peer access";
+    if (group->declined)
+        return TPV_PEERS_DECLINED;
     if (linked)
         return "the peers of a GPU belong to a group that it cannot reach in full";
     return hidden ? "the ranks' GPUs are hidden from each other"
@@ -161,6 +169,8 @@ int tpv_peer_group_of(struct tpv_run *run, struct tpv_peer_group **out, struct t
 
 bool tpv_peer_group_ready(const struct tpv_peer_group *group, struct tpv_result *res)
 {
+    if (group->declined)
+        tpv_result_note(res, TPV_PEERS_DECLINED);
     if (!group->usable)
         tpv_result_note(res, "%s", group->reason.message);
     if (group->unconnected)

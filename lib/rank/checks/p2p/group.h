@@ -10,6 +10,7 @@ struct tpv_peer_group {
     int locals;
     struct tpv_gpu *gpus; /* of each local rank */
     uint8_t *reach;       /* [from][to]: an enum tpv_reach */
+    bool declined;        /* NCCL's settings keep this rank from some peer */
 
     int size; /* 1: this rank is alone */
     int local_ranks[TPV_AR_MAX_RANKS], run_ranks[TPV_AR_MAX_RANKS];

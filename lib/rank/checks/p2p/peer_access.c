@@ -3,7 +3,7 @@
 #include "rank/checks/check.h"
 #include "rank/checks/p2p/probe.h"
 #include "rank/checks/verify.h"
-#include "rank/health/survey.h"
+#include "rank/health/peer_path.h"
 
 #include <stdlib.h>
 
@@ -51,12 +51,20 @@ static void report_pair(const struct access *a, int me, int other, struct tpv_re
 
     if (!saw_damage(link) && !saw_damage(link_of(a, other, me)))
         return;
-    if (find_obstacles(a, TPV_MIN(me, other), TPV_MAX(me, other), obstacles, sizeof obstacles)) {
+
+    const struct tpv_run *run = a->run;
+    const int low = TPV_MIN(me, other), high = TPV_MAX(me, other);
+    const bool avoided = tpv_peers_avoided(run->settings, run->nccl, a->group->locals,
+                                           &a->group->gpus[low], &a->group->gpus[high]);
+    if (find_obstacles(a, low, high, obstacles, sizeof obstacles) || avoided) {
         if (me < other)
-            tpv_result_add(
-                res,
-                TPV_FINDING(TPV_ID_PEER_ACCESS_BLOCKED, .scope = TPV_SCOPE_LINK, .peer = job_rank),
-                "peer access is advertised, but data does not arrive: %s", obstacles);
+            tpv_result_add(res,
+                           TPV_FINDING(TPV_ID_PEER_ACCESS_BLOCKED,
+                                       .verdict = avoided ? TPV_WARN : TPV_SETUP,
+                                       .remedy = avoided ? TPV_PEERS_AVOIDED_REMEDY : NULL,
+                                       .scope = TPV_SCOPE_LINK, .peer = job_rank),
+                           "peer access is advertised, but data does not arrive: %s",
+                           *obstacles ? obstacles : "the path leads through the CPU");
         return;
     }
     for (int step = 0; step < TPV_PROBE_STEPS; step++)

@@ -37,15 +37,15 @@ static inline int tpv_gather_gpus(struct tpv_run *run, struct tpv_gpu held[TPV_M
     return tpv_team_gather(&run->node_team, &run->gpu, held, sizeof *held, err);
 }
 
-/* Zeroed memory that the check's finish finds again through tpv_run_kept(run, check); or NULL. */
-static inline void *tpv_keep(struct tpv_run *run, const struct tpv_check *check, size_t size,
+/* Zeroed memory that the check's finish finds again through tpv_run_kept(run, key); or NULL. */
+static inline void *tpv_keep(struct tpv_run *run, const void *key, size_t size,
                              void (*close)(void *), struct tpv_error *err)
 {
     void *kept = calloc(1, size);
 
     if (!kept)
         (void)tpv_fail_memory(err);
-    return kept && tpv_run_defer(run, check, kept, close, err) == 0 ? kept : NULL;
+    return kept && tpv_run_defer(run, key, kept, close, err) == 0 ? kept : NULL;
 }
 
 #endif

@@ -23,10 +23,11 @@ double tpv_collect_nvlink_gbps(const struct tpv_card *card, const struct tpv_car
     return 0;
 }
 
-void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
+void tpv_collect_ceilings(const struct tpv_settings *settings,
+                          const struct tpv_inventory *inventory, const struct tpv_card *card,
                           struct tpv_ceilings *out)
 {
-    (void)sysroot, (void)card;
+    (void)settings, (void)inventory, (void)card;
     *out = (struct tpv_ceilings){ 0 };
 }
 

@@ -1,3 +1,4 @@
+#include "common/base/sysfs.h"
 #include "common/base/text.h"
 #include "rank/health/nvml/query.h"
 
@@ -84,6 +85,7 @@ static void identify(struct tpv_probe *probe, struct tpv_card *card)
     char text[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
     unsigned minor = 0, mig = 0, pending = 0;
     nvmlPciInfo_t pci = { 0 };
+    struct tpv_reading mode;
 
     if (TPV_ASK(probe, GetPciInfo_v3, &pci) == TPV_KNOWN)
         tpv_nvml_pci_text(&pci, card->gpu.pci, sizeof card->gpu.pci);
@@ -94,6 +96,9 @@ static void identify(struct tpv_probe *probe, struct tpv_card *card)
     if (TPV_ASK(probe, GetMinorNumber, &minor) == TPV_KNOWN)
         card->minor = (int)minor;
     card->mig = TPV_ASK(probe, GetMigMode, &mig, &pending) == TPV_KNOWN && mig;
+    TPV_READ(mode, nvmlGpuVirtualizationMode_t, probe, GetVirtualizationMode, &value);
+    card->guest = mode.value == NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH ||
+                  mode.value == NVML_GPU_VIRTUALIZATION_MODE_VGPU;
 }
 
 static void add_card(struct tpv_inventory *inventory)
@@ -115,6 +120,15 @@ static void add_card(struct tpv_inventory *inventory)
     card->trouble = probe.trouble;
 }
 
+static int driver_branch(const char *sysroot)
+{
+    char text[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE];
+
+    if (TPV_NVML(SystemGetDriverVersion, text, sizeof text) != NVML_SUCCESS)
+        tpv_file_text(text, sizeof text, "%s/sys/module/nvidia/version", sysroot);
+    return (int)strtol(text, NULL, 10);
+}
+
 static int take(const struct tpv_settings *settings, struct tpv_inventory *inventory,
                 struct tpv_error *err)
 {
@@ -132,6 +146,7 @@ static int take(const struct tpv_settings *settings, struct tpv_inventory *inven
         add_card(inventory);
         silent |= !*inventory->cards[i].gpu.pci;
     }
+    inventory->driver = driver_branch(settings->sysroot);
     add_named_instances(inventory);
     if (silent)
         tpv_inventory_name_silent(inventory, settings->sysroot);

@@ -1,6 +1,7 @@
 /* NVLinks: which are up, where they lead, and their error counters. */
 #include "rank/health/nvml/query.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Where the driver will not give the count, the links end at the first that it knows nothing of. */
@@ -72,19 +73,42 @@ static void probe_old_counters(struct tpv_probe *probe, unsigned i, struct tpv_n
              NVML_NVLINK_ERROR_DL_CRC_FLIT, &value);
 }
 
-/* From Blackwell on, links count their recoveries only, by outcome and in all. */
-static void probe_recovery_events(struct tpv_probe *probe, unsigned i, struct tpv_nvlink *link)
+/* One digit, and the negated exponent in the byte below it. */
+static double error_rate(struct tpv_reading packed)
 {
-    struct tpv_reading good = { 0 }, bad = { 0 }, all = { 0 };
+    return (double)(packed.value >> 8 & 0xf) * pow(10, -(double)(packed.value & 0xff));
+}
+
+/* From Blackwell on, links count as InfiniBand ports do. */
+static void probe_new_counters(struct tpv_probe *probe, unsigned i, struct tpv_nvlink *link)
+{
+    struct tpv_reading good = { 0 }, all = { 0 }, grave[6] = { 0 }, lesser[2] = { 0 },
+                       rates[2] = { 0 };
     const struct tpv_field_query fields[] = {
         { TPV_FIELD_LINK_RECOVERED, i, &good },
-        { TPV_FIELD_LINK_NOT_RECOVERED, i, &bad },
+        { TPV_FIELD_LINK_NOT_RECOVERED, i, &link->failed_recoveries },
         { TPV_FIELD_LINK_RECOVERY_EVENTS, i, &all },
+        { TPV_FIELD_LINK_MALFORMED, i, &grave[0] },
+        { TPV_FIELD_LINK_OVERRUNS, i, &grave[1] },
+        { TPV_FIELD_LINK_RECEIVE_ERRORS, i, &grave[2] },
+        { TPV_FIELD_LINK_HEADER_ERRORS, i, &grave[3] },
+        { TPV_FIELD_LINK_INTEGRITY_ERRORS, i, &grave[4] },
+        { TPV_FIELD_LINK_SYMBOL_ERRORS, i, &grave[5] },
+        { TPV_FIELD_LINK_REMOTE_ERRORS, i, &lesser[0] },
+        { TPV_FIELD_LINK_EFFECTIVE_ERRORS, i, &lesser[1] },
+        { TPV_FIELD_LINK_SYMBOL_BER, i, &rates[0] },
+        { TPV_FIELD_LINK_EFFECTIVE_BER, i, &rates[1] },
     };
 
     tpv_probe_fields(probe, fields, TPV_COUNT(fields));
-    if (tpv_known(good) || tpv_known(bad) || tpv_known(all))
-        link->recoveries = tpv_reading(TPV_KNOWN, TPV_MAX(all.value, good.value + bad.value));
+    good = tpv_sum(good, link->failed_recoveries);
+    if (tpv_known(good) || tpv_known(all))
+        link->recoveries = tpv_reading(TPV_KNOWN, TPV_MAX(all.value, good.value));
+    for (size_t k = 0; k < TPV_COUNT(grave); k++)
+        link->crc_errors = tpv_sum(link->crc_errors, grave[k]);
+    link->lesser_errors = tpv_sum(lesser[0], lesser[1]);
+    link->symbol_ber = error_rate(rates[0]);
+    link->effective_ber = error_rate(rates[1]);
 }
 
 static void probe_counters(struct tpv_probe *probe, struct tpv_nvlink_state *state)
@@ -96,7 +120,7 @@ static void probe_counters(struct tpv_probe *probe, struct tpv_nvlink_state *sta
         struct tpv_nvlink *link = &state->links[i];
 
         if (link->up.value && !tpv_known(link->recoveries))
-            probe_recovery_events(probe, i, link);
+            probe_new_counters(probe, i, link);
         if (link->up.value && !tpv_known(link->recoveries) && !tpv_known(link->replays))
             probe_old_counters(probe, i, link);
     }
@@ -138,7 +162,34 @@ static void compare_with_others(const struct tpv_inventory *inventory, const str
         probe_states(&probe, &state);
         if (state.up > most && on_switch(&probe, &state))
             own->switched_peers = state.up;
+        else if (state.up > most && state.down == 0)
+            own->meshed_peers = state.up;
     }
+}
+
+/* The address of what a link leads to. */
+static bool far_end(struct tpv_probe *probe, unsigned link, char *out, size_t size)
+{
+    nvmlPciInfo_t info = { 0 };
+
+    if (TPV_ASK(probe, GetNvLinkRemotePciInfo_v2, link, &info) != TPV_KNOWN)
+        return false;
+    tpv_nvml_pci_text(&info, out, size);
+    return true;
+}
+
+static bool leads_to_several(struct tpv_probe *probe, const struct tpv_nvlink_state *state)
+{
+    struct tpv_gpu first = { 0 }, next;
+
+    for (unsigned i = 0; i < state->count.value; i++) {
+        if (!state->links[i].up.value || !far_end(probe, i, next.pci, sizeof next.pci))
+            continue;
+        if (*first.pci && strcmp(first.pci, next.pci) != 0)
+            return true;
+        memcpy(first.pci, next.pci, sizeof first.pci);
+    }
+    return false;
 }
 
 void tpv_probe_nvlinks(struct tpv_probe *probe, const struct tpv_inventory *inventory,
@@ -147,6 +198,7 @@ void tpv_probe_nvlinks(struct tpv_probe *probe, const struct tpv_inventory *inve
     probe_states(probe, out);
     probe_counters(probe, out);
     out->switched = on_switch(probe, out);
+    out->meshed = out->down > 0 && !out->switched && leads_to_several(probe, out);
     /* A link that never came up may be missing from the count as well. */
     if (out->down > 0 || out->switched)
         compare_with_others(inventory, card, out);
@@ -168,13 +220,9 @@ static bool switched(const struct tpv_card *card)
 
 static bool leads_to(struct tpv_probe *probe, unsigned link, const struct tpv_card *peer)
 {
-    nvmlPciInfo_t info = { 0 };
     char pci[sizeof peer->gpu.pci];
 
-    if (TPV_ASK(probe, GetNvLinkRemotePciInfo_v2, link, &info) != TPV_KNOWN)
-        return false;
-    tpv_nvml_pci_text(&info, pci, sizeof pci);
-    return strcmp(pci, peer->gpu.pci) == 0;
+    return far_end(probe, link, pci, sizeof pci) && strcmp(pci, peer->gpu.pci) == 0;
 }
 
 static double link_gbps(struct tpv_probe *probe, unsigned link)

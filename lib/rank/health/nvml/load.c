@@ -20,16 +20,40 @@ static void find_handicap(struct tpv_probe *probe, bool mig, char *out, size_t s
         tpv_text_copy(out, size, "the clocks are pinned");
 }
 
-void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
+static double c2c_gbps(struct tpv_probe *probe)
+{
+    struct tpv_reading links = { 0 }, mbps = { 0 };
+    const struct tpv_field_query fields[] = {
+        { TPV_FIELD_C2C_COUNT, 0, &links },
+        { TPV_FIELD_C2C_SPEED, 0, &mbps },
+    };
+
+    tpv_probe_fields(probe, fields, TPV_COUNT(fields));
+    return (double)links.value * (double)mbps.value / 1000;
+}
+
+/* Cards and risers may be wired for half of the lanes, and a hypervisor hides the slot. */
+static bool may_be_narrow_by_design(const struct tpv_settings *settings,
+                                    const struct tpv_card *card, const struct tpv_pcie_state *pcie)
+{
+    if ((double)pcie->width.value < tpv_threshold(settings, TPV_THRESHOLD_PCIE_LANES))
+        return false;
+    return card->guest || (2 * pcie->width.value == pcie->max_width.value &&
+                           pcie->like_width <= pcie->width.value &&
+                           tpv_model_form(card->gpu.name) == TPV_FORM_CARD);
+}
+
+void tpv_collect_ceilings(const struct tpv_settings *settings,
+                          const struct tpv_inventory *inventory, const struct tpv_card *card,
                           struct tpv_ceilings *out)
 {
     struct tpv_probe probe = tpv_probe_of(card);
     struct tpv_reading mhz, bits;
     struct tpv_pcie_state pcie = { 0 };
 
-    tpv_probe_pcie(&probe, &pcie);
-    tpv_pcie_allow_for_slot(sysroot, card->gpu.pci, &pcie);
-    if (pcie.slot_hidden)
+    tpv_probe_pcie(&probe, inventory, card, &pcie);
+    tpv_pcie_allow_for_slot(settings->sysroot, card->gpu.pci, &pcie);
+    if (tpv_known(pcie.width) && may_be_narrow_by_design(settings, card, &pcie))
         pcie.max_width = pcie.width;
     TPV_READ(mhz, unsigned, &probe, GetMaxClockInfo, NVML_CLOCK_MEM, &value);
     TPV_READ(bits, unsigned, &probe, GetMemoryBusWidth, &value);
@@ -40,6 +64,7 @@ void tpv_collect_ceilings(const char *sysroot, const struct tpv_card *card,
         .pcie_gbps = tpv_pcie_gts((unsigned)pcie.max_generation.value) *
                      (double)pcie.max_width.value * coding / 8,
         .nvlink_gbps = tpv_collect_nvlink_gbps(card, NULL),
+        .c2c_gbps = c2c_gbps(&probe),
         .pcie_generation = (int)pcie.generation.value,
         .pcie_max_generation = (int)pcie.max_generation.value,
         .pcie_width = (int)pcie.width.value,

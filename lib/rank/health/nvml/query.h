@@ -48,7 +48,8 @@ struct tpv_field_query {
 /* Asks in one call for those whose reading is not yet known, which makes it a fall-back too. */
 void tpv_probe_fields(struct tpv_probe *probe, const struct tpv_field_query *fields, size_t count);
 
-void tpv_probe_pcie(struct tpv_probe *probe, struct tpv_pcie_state *out);
+void tpv_probe_pcie(struct tpv_probe *probe, const struct tpv_inventory *inventory,
+                    const struct tpv_card *card, struct tpv_pcie_state *out);
 void tpv_probe_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out);
 int tpv_probe_nvlinks_up(struct tpv_probe *probe);
 void tpv_probe_nvlinks(struct tpv_probe *probe, const struct tpv_inventory *inventory,

@@ -6,8 +6,6 @@
 
 #define SLOWDOWN_SAMPLES 10
 #define SLOWDOWN_PAUSE 0.05
-#define FABRIC_RETRIES 8
-#define FABRIC_PAUSE 0.25
 
 static void probe_rows(struct tpv_probe *probe, struct tpv_memory_state *out)
 {
@@ -104,24 +102,45 @@ static void probe_clocks(struct tpv_probe *probe, const struct tpv_inventory *in
         out->alike = inventory->count;
 }
 
-void tpv_probe_pcie(struct tpv_probe *probe, struct tpv_pcie_state *out)
+static unsigned widest_like(const struct tpv_inventory *inventory, const struct tpv_card *card)
 {
-    struct tpv_reading c2c = { 0 }, mode;
+    uint64_t widest = 0;
+
+    for (const struct tpv_card *other = inventory->cards;
+         other < inventory->cards + inventory->count; other++) {
+        struct tpv_probe probe = tpv_probe_of(other);
+        struct tpv_reading width;
+
+        if (other == card || strcmp(other->gpu.name, card->gpu.name) != 0)
+            continue;
+        TPV_READ(width, unsigned, &probe, GetCurrPcieLinkWidth, &value);
+        widest = TPV_MAX(widest, width.value);
+    }
+    return (unsigned)widest;
+}
+
+void tpv_probe_pcie(struct tpv_probe *probe, const struct tpv_inventory *inventory,
+                    const struct tpv_card *card, struct tpv_pcie_state *out)
+{
+    struct tpv_reading c2c = { 0 };
 
     TPV_READ(out->generation, unsigned, probe, GetCurrPcieLinkGeneration, &value);
     TPV_READ(out->max_generation, unsigned, probe, GetMaxPcieLinkGeneration, &value);
     TPV_READ(out->width, unsigned, probe, GetCurrPcieLinkWidth, &value);
     TPV_READ(out->max_width, unsigned, probe, GetMaxPcieLinkWidth, &value);
-    if (out->width.value >= out->max_width.value)
+    if (out->width.value >= out->max_width.value &&
+        out->generation.value >= out->max_generation.value)
         return;
-
-    /* Beside a Grace CPU the data goes over C2C, and PCIe has one lane by design. */
     tpv_probe_fields(probe, &(struct tpv_field_query){ TPV_FIELD_C2C_ACTIVE, 0, &c2c }, 1);
-    if (c2c.value)
+    out->c2c = c2c.value;
+
+    /* Beside a Grace CPU the data goes over C2C, and some boards wire one lane for control. */
+    if (out->c2c && out->width.value == 1) {
         out->max_width = out->width;
-    TPV_READ(mode, nvmlGpuVirtualizationMode_t, probe, GetVirtualizationMode, &value);
-    out->slot_hidden = mode.value == NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH ||
-                       mode.value == NVML_GPU_VIRTUALIZATION_MODE_VGPU;
+        out->max_generation = out->generation;
+    }
+    if (out->width.value < out->max_width.value)
+        out->like_width = widest_like(inventory, card);
 }
 
 void tpv_probe_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)
@@ -134,6 +153,7 @@ void tpv_probe_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)
         info->version = TPV_NVML_VERSION(*info, 2);
         answer = TPV_ASK(probe, GetGpuFabricInfoV, info);
     }
+    out->summary = newest.summary;
     out->health = tpv_reading(answer, info->health);
     if (answer == TPV_MISSING)
         answer = TPV_ASK(probe, GetGpuFabricInfo, &info->v1);
@@ -143,15 +163,55 @@ void tpv_probe_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)
     out->clique = info->v1.clique;
 }
 
-static void probe_settled_fabric(struct tpv_probe *probe, struct tpv_fabric_state *out)
+static bool any_registered(const struct tpv_inventory *inventory, const struct tpv_card *except)
 {
-    tpv_probe_fabric(probe, out);
-    for (int i = 0; i < FABRIC_RETRIES; i++) {
-        if (out->state.value != TPV_FABRIC_STARTING && !tpv_fabric_recovering(out))
-            return;
-        tpv_sleep(FABRIC_PAUSE);
-        tpv_probe_fabric(probe, out);
+    for (const struct tpv_card *other = inventory->cards;
+         other < inventory->cards + inventory->count; other++) {
+        struct tpv_probe probe = tpv_probe_of(other);
+        struct tpv_fabric_state fabric;
+
+        if (other == except)
+            continue;
+        tpv_probe_fabric(&probe, &fabric);
+        if (fabric.state.value == TPV_FABRIC_COMPLETED)
+            return true;
     }
+    return false;
+}
+
+static void probe_recovery(struct tpv_probe *probe, struct tpv_reading *action)
+{
+    struct tpv_reading reset = { 0 }, drain = { 0 };
+    const struct tpv_field_query older[] = {
+        { TPV_FIELD_RESET_REQUIRED, 0, &reset },
+        { TPV_FIELD_DRAIN_REQUIRED, 0, &drain },
+    };
+
+    tpv_probe_fields(probe, &(struct tpv_field_query){ TPV_FIELD_RECOVERY_ACTION, 0, action }, 1);
+    if (tpv_known(*action))
+        return;
+    tpv_probe_fields(probe, older, TPV_COUNT(older));
+    if (tpv_known(reset) || tpv_known(drain))
+        *action = tpv_reading(TPV_KNOWN, reset.value   ? TPV_RECOVERY_RESET
+                                         : drain.value ? TPV_RECOVERY_DRAIN_AND_RESET
+                                                       : TPV_RECOVERY_NONE);
+}
+
+/* These fields have moved, and their other numbers belong to settings. So both are tried only where
+ * the driver's branch is unknown. */
+static void probe_slowed_times(struct tpv_probe *probe, int driver, struct tpv_clock_state *out)
+{
+    const struct tpv_field_query fields[] = {
+        { TPV_FIELD_THERMAL_NS, 0, &out->thermal_ns },
+        { TPV_FIELD_BRAKE_NS, 0, &out->brake_ns },
+        { TPV_FIELD_THERMAL_NS_575, 0, &out->thermal_ns },
+        { TPV_FIELD_BRAKE_NS_575, 0, &out->brake_ns },
+    };
+
+    if (driver == 0 || driver >= 590)
+        tpv_probe_fields(probe, fields, 2);
+    if (driver == 0 || (driver >= 575 && driver < 590))
+        tpv_probe_fields(probe, fields + 2, 2);
 }
 
 void tpv_collect_snapshot(const struct tpv_inventory *inventory, const struct tpv_card *card,
@@ -159,20 +219,26 @@ void tpv_collect_snapshot(const struct tpv_inventory *inventory, const struct tp
 {
     struct tpv_probe probe = tpv_probe_of(card);
     const struct tpv_field_query fields[] = {
-        { TPV_FIELD_RECOVERY_ACTION, 0, &out->recovery_action },
-        { TPV_FIELD_THERMAL_NS, 0, &out->clocks.thermal_ns },
-        { TPV_FIELD_BRAKE_NS, 0, &out->clocks.brake_ns },
         { TPV_FIELD_PCIE_REPLAYS, 0, &out->pcie.replays },
+        { TPV_FIELD_PCIE_CORRECTABLE, 0, &out->pcie.errors.correctable },
+        { TPV_FIELD_PCIE_NONFATAL, 0, &out->pcie.errors.nonfatal },
+        { TPV_FIELD_PCIE_FATAL, 0, &out->pcie.errors.fatal },
     };
 
-    *out = (struct tpv_snapshot){ .taken = tpv_now(), .mig = card->mig };
+    *out = (struct tpv_snapshot){ .taken = tpv_now(), .mig = card->mig, .guest = card->guest };
     TPV_READ(out->pcie.replays, unsigned, &probe, GetPcieReplayCounter, &value);
     tpv_probe_fields(&probe, fields, TPV_COUNT(fields));
+    probe_recovery(&probe, &out->recovery_action);
+    probe_slowed_times(&probe, inventory->driver, &out->clocks);
+
+    /* The fabric comes first: links that are read after a registration have had their training. */
+    tpv_probe_fabric(&probe, &out->fabric);
+    if (out->fabric.state.value == TPV_FABRIC_STARTING)
+        out->fabric.others_registered = any_registered(inventory, card);
     if (!card->mig)
         tpv_probe_nvlinks(&probe, inventory, card, &out->nvlink);
     probe_memory(&probe, &out->memory);
-    tpv_probe_pcie(&probe, &out->pcie);
+    tpv_probe_pcie(&probe, inventory, card, &out->pcie);
     probe_clocks(&probe, inventory, &out->clocks);
-    probe_settled_fabric(&probe, &out->fabric);
     out->trouble = probe.trouble;
 }
