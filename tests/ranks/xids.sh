@@ -58,7 +58,7 @@ test_an_old_xid_needs_the_live_state_to_agree() {
     expect hardware
 }
 
-test_the_newer_fatal_xids_are_hardware() {
+full_the_newer_fatal_xids_are_hardware() {
     local code
     scenario
     for code in 151 167 169 173; do
@@ -79,7 +79,7 @@ test_xid_74_is_judged_by_its_registers() {
     expect hardware 'Xid 74'
 }
 
-test_a_clean_up_is_as_grave_as_its_cause() {
+full_a_clean_up_is_as_grave_as_its_cause() {
     scenario
     log fresh "$XID 45, pid=7, Ch 08 caused by previous Xid 31"
     expect pass

@@ -122,18 +122,24 @@ struct subject {
     int length;
 };
 
+static bool is_wildcard(char c)
+{
+    return c == '%' || c == '@' || c == '*';
+}
+
 /* It calls itself once for each wildcard of the pattern. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static bool fits(const char *pattern, const char *text, struct subject *subject)
 {
-    for (; *pattern != '%' && *pattern != '@' && *pattern != '*'; pattern++, text++)
+    for (; !is_wildcard(*pattern); pattern++, text++)
         if (!*pattern || *pattern != *text)
             return !*pattern;
 
     /* No device's name is longer, and the limit bounds the search. */
     const size_t most = *pattern == '*' ? strlen(text) : TPV_MIN(strcspn(text, " "), 40);
     for (size_t length = *pattern != '*'; length <= most; length++) {
-        if (!fits(pattern + 1, text + length, subject))
+        if ((!is_wildcard(pattern[1]) && pattern[1] && pattern[1] != text[length]) ||
+            !fits(pattern + 1, text + length, subject))
             continue;
         if (*pattern == '@')
             *subject = (struct subject){ text, (int)length };

@@ -22,7 +22,8 @@ put() {
 
 # examine CHECKS OPTION...: links get LINK_WAIT seconds to come up, and by default none.
 examine() {
-    validate --sysroot="$PWD/root" --checks="$1" --threshold="link-wait-seconds:${LINK_WAIT:-0}" "${@:2}"
+    local thresholds=link-wait-seconds:${LINK_WAIT:-0}${TP_VALIDATE_THRESHOLD:+,$TP_VALIDATE_THRESHOLD}
+    TP_VALIDATE_THRESHOLD=$thresholds validate --sysroot="$PWD/root" --checks="$1" "${@:2}"
 }
 
 # with_log CHECKS old|fresh MESSAGE...: examines with that kernel log. A fresh record is dated a little

@@ -74,22 +74,13 @@ START_TEST(sm_that_was_missed_once_is_tried_again)
 }
 END_TEST
 
-START_TEST(sm_out_of_reach_warns)
+START_TEST(sms_out_of_reach_warn_and_most_are_untested)
 {
     launches_that_miss = 100;
+    sms_in_reach = _i ? 1 : 3;
     pretend.launched = miss_an_sm;
     ck_assert_int_eq(pretend_run(&tpv_check_gpu_compute), 0);
-    expect_finding(0, TPV_WARN, "only 3 of its 4 SMs");
-}
-END_TEST
-
-START_TEST(most_sms_out_of_reach_is_untested)
-{
-    launches_that_miss = 100;
-    sms_in_reach = 1;
-    pretend.launched = miss_an_sm;
-    ck_assert_int_eq(pretend_run(&tpv_check_gpu_compute), 0);
-    expect_finding(0, TPV_UNTESTED, "only 1 of its 4 SMs");
+    expect_finding(0, _i ? TPV_UNTESTED : TPV_WARN, _i ? "only 1 of" : "only 3 of its 4 SMs");
 }
 END_TEST
 
@@ -174,8 +165,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, healthy_sms_are_all_reached);
     tcase_add_loop_test(tests, faulty_sm_is_named, 0, TPV_COUNT(sm_faults));
     tcase_add_test(tests, sm_that_was_missed_once_is_tried_again);
-    tcase_add_test(tests, sm_out_of_reach_warns);
-    tcase_add_test(tests, most_sms_out_of_reach_is_untested);
+    tcase_add_loop_test(tests, sms_out_of_reach_warn_and_most_are_untested, 0, 2);
     tcase_add_test(tests, one_rank_of_a_card_measures_its_rate);
     tcase_add_loop_test(tests, only_products_that_differ_convict_the_gpu, 0, 2);
     tcase_add_test(tests, load_goes_on_until_a_slowdown_is_proved);
