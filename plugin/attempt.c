@@ -63,6 +63,8 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tp
     tpv_strings_add(&variables, TPV_ENV_KIND "=%d %d", (int)gate->request.settings.level,
                     (int)gate->request.settings.backend);
     tpv_strings_add(&variables, TPV_ENV_STEP "=%s", gate->step.description);
+    if (gate->shape.output)
+        tpv_strings_add(&variables, TPV_ENV_OUTPUT "=%s", gate->shape.output);
     tpv_strings_add(&variables, TPV_ENV_KEY "=%s", gate->key);
     if (!attempt->way.pmix)
         tpv_strings_add(&variables, TPV_ENV_NO_PMIX "=1");

@@ -120,8 +120,13 @@ void tpv_facts_collect(const struct tpv_settings *settings, struct tpv_pool *poo
         return;
     tpv_file_text(facts->driver_release, sizeof facts->driver_release,
                   "%s/sys/module/nvidia/version", settings->sysroot);
+
+    /* The links matter here only to explain traffic. By themselves they are gpu-state's to judge.
+     */
+    const bool sends =
+        settings->checks & (tpv_catalog_of_kind(TPV_PEER) | tpv_catalog_of_kind(TPV_COLLECTIVE));
     if (tpv_gpu_exists(&facts->gpu))
-        tpv_survey_details(settings, &facts->gpu, &facts->details);
+        tpv_survey_details(settings, &facts->gpu, sends, &facts->details);
 }
 
 bool tpv_facts_look_is_for_speed(void)

@@ -29,11 +29,14 @@ struct tpv_time_limits tpv_time_limits(const struct tpv_settings *settings, int 
     const double timeout = settings->timeout, start = start_allowance(ranks);
     const double for_checks = timeout - (burns_in ? settings->duration : 0);
     const double patience = TPV_MAX(TPV_MIN(timeout / 6, USUAL_PATIENCE), for_checks / 10);
+    const double whole = timeout + (settings->has_timeout ? 0 : STARTS_IN_A_RUN * start);
+    const double to_start = SLOW_START_FACTOR * patience;
 
+    /* Within a short timeout, a driver that hangs as it starts must still be looked into. */
     return (struct tpv_time_limits){
-        .timeout = timeout + (settings->has_timeout ? 0 : STARTS_IN_A_RUN * start),
+        .timeout = whole,
         .patience = patience,
-        .start_patience = SLOW_START_FACTOR * patience + start,
+        .start_patience = TPV_MAX(to_start, TPV_MIN(to_start + start, whole / 2)),
     };
 }
 

@@ -49,16 +49,16 @@ static void compare_gpus(const struct tpv_job *job, struct tpv_nodes nodes,
         char place[32];
 
         snprintf(place, sizeof place, "GPU %d", facts->gpu_index);
+        tpv_comparison_add(&vbios, (struct tpv_sample){ rank, facts->gpu.name, place }, "%s",
+                           gpu->vbios);
         if (!gpu->pcie_width)
-            continue; /* NVML has not answered */
+            continue; /* the links were not read */
         tpv_comparison_add(&links,
                            (struct tpv_sample){ rank, facts->gpu.name, place, gpu->nvlinks }, "%d",
                            gpu->nvlinks);
         tpv_comparison_add(&width,
                            (struct tpv_sample){ rank, facts->gpu.name, place, gpu->pcie_width },
                            "x%d", gpu->pcie_width);
-        tpv_comparison_add(&vbios, (struct tpv_sample){ rank, facts->gpu.name, place }, "%s",
-                           gpu->vbios);
     }
     TPV_FOR (node, nodes)
         tpv_comparison_add(&model, (struct tpv_sample){ node->rank }, "%s", node->facts->gpu.name);

@@ -20,9 +20,10 @@ static const enum tpv_id *const differences =
 
 /* Witnesses of slowness: a degraded link, or an error counter. */
 static const enum tpv_id *const inner_witnesses =
-    IDS(TPV_ID_NVLINK_DOWN, TPV_ID_NVLINK_ERRORS, TPV_ID_PCIE_WIDTH, TPV_ID_PCIE_REPLAYS,
-        TPV_ID_GPUS_DIFFER);
-static const enum tpv_id *const network_witnesses = IDS(TPV_ID_IB_PORT, TPV_ID_IB_COUNTERS);
+    IDS(TPV_ID_NVLINK_DOWN, TPV_ID_NVLINK_ERRORS, TPV_ID_PCIE_WIDTH, TPV_ID_PCIE_SPEED,
+        TPV_ID_PCIE_REPLAYS, TPV_ID_GPUS_DIFFER);
+static const enum tpv_id *const network_witnesses =
+    IDS(TPV_ID_IB_PORT, TPV_ID_IB_COUNTERS, TPV_ID_PCIE_PATH, TPV_ID_PCIE_ERRORS, TPV_ID_ADAPTER);
 static const enum tpv_id *const memory_witnesses = IDS(TPV_ID_SLOWDOWN);
 
 static bool is_one_of(enum tpv_id id, const enum tpv_id *ids)

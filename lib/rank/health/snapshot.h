@@ -237,7 +237,7 @@ double tpv_collect_nvlink_gbps(const struct tpv_card *card, const struct tpv_car
 void tpv_collect_ceilings(const struct tpv_settings *settings,
                           const struct tpv_inventory *inventory, const struct tpv_card *card,
                           struct tpv_ceilings *out);
-void tpv_collect_details(const struct tpv_card *card, struct tpv_gpu_details *out);
+void tpv_collect_details(const struct tpv_card *card, bool with_links, struct tpv_gpu_details *out);
 bool tpv_collect_sample(const struct tpv_card *card, struct tpv_load_sample *out);
 
 struct tpv_occupant {

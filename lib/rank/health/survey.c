@@ -43,13 +43,13 @@ int tpv_survey_job_gpus(const struct tpv_settings *settings, struct tpv_gpu_list
 }
 
 void tpv_survey_details(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
-                        struct tpv_gpu_details *out)
+                        bool with_links, struct tpv_gpu_details *out)
 {
     const struct tpv_card *card = card_of(settings, gpu);
 
     *out = (struct tpv_gpu_details){ 0 };
     if (card)
-        tpv_collect_details(card, out);
+        tpv_collect_details(card, with_links, out);
 }
 
 void tpv_survey_ceilings(const struct tpv_settings *settings, const struct tpv_gpu *gpu,

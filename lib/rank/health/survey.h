@@ -30,9 +30,10 @@ int tpv_survey_may_load(const struct tpv_settings *settings, const struct tpv_gp
 int tpv_survey_leftovers(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
                          struct tpv_error *why);
 
-/* It waits for nothing, and what cannot be read stays empty. */
+/* It waits for nothing, and what cannot be read stays empty. So do the links and the domain,
+ * unless they are asked for. */
 void tpv_survey_details(const struct tpv_settings *settings, const struct tpv_gpu *gpu,
-                        struct tpv_gpu_details *out);
+                        bool with_links, struct tpv_gpu_details *out);
 
 /* Given why CUDA did not start, adds the cause and the remedy if the machine's state shows them. */
 void tpv_survey_explain_cuda(const struct tpv_settings *settings, struct tpv_error *err);

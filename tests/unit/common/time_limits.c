@@ -9,7 +9,7 @@ static const struct {
 } jobs[] = {
     { "quick", NULL, 2, { 60, 10, 30 } },           { "quick", NULL, 8, { 168, 10, 48 } },
     { "standard", NULL, 1024, { 1164, 30, 234 } },  { "standard", NULL, 16384, { 1860, 30, 350 } },
-    { "standard", "12", 1024, { 12, 2, 150 } }, /* one that is given does not grow */
+    { "standard", "12", 1024, { 12, 2, 6 } }, /* one that is given does not grow */
     { "standard", "3600", 2, { 3600, 360, 1080 } },
 };
 

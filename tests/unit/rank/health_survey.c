@@ -168,14 +168,14 @@ START_TEST(a_domain_is_named_only_once_the_card_has_joined_it)
                                          "0 field.165.3 0\n1 fabric 2\n2 cluster 0");
     struct tpv_gpu_details details;
 
-    tpv_survey_details(&settings, &gpus[0], &details);
+    tpv_survey_details(&settings, &gpus[0], true, &details);
     ck_assert_str_eq(details.domain, "00000000-0000-0000-0000-000000001234/7");
     ck_assert_str_eq(details.serial, "165");
     ck_assert_str_eq(details.vbios, "96.00.74.00.01");
     ck_assert_int_eq(details.nvlinks, 17);
     ck_assert_int_eq(details.pcie_width, 16);
     for (int i = 1; i < 3; i++) {
-        tpv_survey_details(&settings, &gpus[i], &details);
+        tpv_survey_details(&settings, &gpus[i], true, &details);
         ck_assert_str_eq(details.domain, "");
         ck_assert_str_eq(details.serial, "");
     }

@@ -31,9 +31,9 @@ void tpv_collect_ceilings(const struct tpv_settings *settings,
     *out = (struct tpv_ceilings){ 0 };
 }
 
-void tpv_collect_details(const struct tpv_card *card, struct tpv_gpu_details *out)
+void tpv_collect_details(const struct tpv_card *card, bool with_links, struct tpv_gpu_details *out)
 {
-    (void)card, (void)out;
+    (void)card, (void)with_links, (void)out;
 }
 
 bool tpv_collect_sample(const struct tpv_card *card, struct tpv_load_sample *out)

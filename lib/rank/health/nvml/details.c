@@ -16,7 +16,7 @@ static void name_domain(const struct tpv_fabric_state *fabric, char *out, size_t
     tpv_text_append(out, size, "/%u", fabric->clique);
 }
 
-void tpv_collect_details(const struct tpv_card *card, struct tpv_gpu_details *out)
+void tpv_collect_details(const struct tpv_card *card, bool with_links, struct tpv_gpu_details *out)
 {
     struct tpv_probe probe = tpv_probe_of(card);
     struct tpv_fabric_state fabric;
@@ -27,6 +27,8 @@ void tpv_collect_details(const struct tpv_card *card, struct tpv_gpu_details *ou
         tpv_text_copy(out->serial, sizeof out->serial, text);
     if (TPV_ASK(&probe, GetVbiosVersion, text, sizeof text) == TPV_KNOWN)
         tpv_text_copy(out->vbios, sizeof out->vbios, text);
+    if (!with_links)
+        return;
     TPV_READ(width, unsigned, &probe, GetCurrPcieLinkWidth, &value);
     out->pcie_width = (int)width.value;
     out->nvlinks = card->mig ? 0 : tpv_probe_nvlinks_up(&probe);
