@@ -18,6 +18,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /* As long as a prolog goes on trying to take a job off its node. */
@@ -80,6 +81,9 @@ static void wait_while_barred(void)
 {
     struct stat marker;
 
+    /* Where no epilog has removed it, an old one may be of an earlier job with this id. */
+    if (fstat(bar.marker, &marker) < 0 || time(NULL) - marker.st_mtime > BARRED_SECONDS)
+        return;
     for (int waited = 0; fstat(bar.marker, &marker) == 0 && marker.st_nlink > 0; waited++) {
         if (waited == 0)
             dprintf(STDERR_FILENO, "tp-validate keeps the job off this node: %s\n", bar.why);

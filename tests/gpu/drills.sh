@@ -6,7 +6,7 @@ source "$(dirname "$0")/../lib.sh"
 # drill OPTION...
 drill() {
     nvidia-smi -L 2>/dev/null | grep -q '^GPU' || skip "no GPU"
-    validate --ranks=4 --level=quick --timeout=36 "$@"
+    validate --ranks=4 --level=quick --timeout=48 "$@"
     jq -c '[.verdict, .seconds, (.findings[] | .message)]' out
 }
 

@@ -63,6 +63,9 @@ test_a_gpu_that_never_started_is_missed() {
     rule untested 'no GPU' '* count 0'
     rm root/dev/kmsg
     rule warn '0000:2a:00.0 that NVML does not list'
+    mv root/proc/driver/nvidia/gpus/0000:1a:00.0 aside # now the lists have nothing in common
+    rule pass ''
+    mv aside root/proc/driver/nvidia/gpus/0000:1a:00.0
     known_to_the_module 'GPU Excluded: Yes'
     rule pass ''
     known_to_the_module

@@ -17,6 +17,9 @@ become_root() {
 
 stop_cluster() {
     [[ ! -e $cluster/.cluster ]] || "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
+
+    # The site's scripts leave their markers in the default folder, where the next cluster would look.
+    find /run/tp-validate -name '*-n[0-9]*-[0-9]*' -newer "$scratch/tpv/plugstack" -delete 2>/dev/null
     [[ -n ${TPV_KEEP:-} ]] || rm -rf "$scratch"
 }
 

@@ -27,6 +27,32 @@ test_a_failed_batch_job_does_not_start_and_drains_nothing() {
     expect_nothing_left
 }
 
+test_a_batch_job_whose_output_folder_is_full_does_not_start() {
+    local nvml=$TPV_BUILD/tests/standins/nvml/.libs/libnvidia-ml.so.1
+    [[ -e $nvml ]] || skip "the stand-in NVML is not built"
+    begin
+    mkdir root small
+    cp "$nvml" .
+    mount -t tmpfs -o size=4k,mode=777 none small || skip "a tmpfs cannot be mounted"
+    trap 'umount -l small' EXIT
+    head -c 4k /dev/zero >small/filler
+    site_says checks=host-setup "nvml-library=$PWD/${nvml##*/}" "sysroot=$PWD/root"
+    submit -N1 -o small/job.out --tp-validate --wrap 'touch ran'
+    wait_until 60 job_has_ended
+    [[ ! -e ran ]] || fail "the script ran"
+    expect_text job.err "id=job-folder .*output folder $PWD/small is full"
+    expect_nothing_left
+}
+
+test_an_old_marker_does_not_bar_a_later_job_with_the_same_id() {
+    begin
+    submit -N1 -w n1 --hold --wrap 'touch ran'
+    mkdir -p "$scratch/tpv/state"
+    touch -d '1 hour ago' "$scratch/tpv/state/barred-n1-$job"
+    scontrol release "$job"
+    wait_until 60 test -e ran
+}
+
 test_a_relative_config_is_where_the_command_was_given() {
     begin
     mkdir -m 777 there

@@ -20,6 +20,9 @@ static const struct {
 };
 
 #define RESET_GPU "The GPU needs a reset, and a field diagnostic if the fault returns."
+#define CHECK_SETUP                                                                                \
+    "Check the network's set-up (NCCL_SOCKET_IFNAME, NCCL_IB_HCA, firewalls), or try a newer "     \
+    "NCCL or NCCL_NVLS_ENABLE=0."
 #define CHECK_NETWORK "The network adapter, its cable and its switch port need checking."
 
 /* More culprits between nodes than this make one finding. */
@@ -33,8 +36,7 @@ static const char *const repairs[] = {
     [TPV_CULPRIT_NODE_UPLINK] = CHECK_NETWORK,
     [TPV_CULPRIT_NODE_LINK] = "The route between the two nodes needs checking.",
     [TPV_CULPRIT_LONER] = "Validate it together with more GPUs, to confirm the fault.",
-    [TPV_CULPRIT_NETWORK] = "Check the network's set-up (NCCL_SOCKET_IFNAME, NCCL_IB_HCA, "
-                            "firewalls), or try a newer NCCL or NCCL_NVLS_ENABLE=0.",
+    [TPV_CULPRIT_NETWORK] = CHECK_SETUP,
     [TPV_CULPRIT_STACK] = "Try another release of NCCL (--nccl-library) or of the driver.",
     [TPV_CULPRIT_SCALE] = "Try a newer NCCL (--nccl-library), or NCCL_NVLS_ENABLE=0.",
 };

@@ -20,18 +20,18 @@ static bool review_versions(const struct tpv_job *job, struct tpv_report *report
           "Use the same NCCL everywhere: check LD_LIBRARY_PATH, or give --nccl-library.",
           .between = "ranks" },
     };
-    struct tpv_comparison ours = { &properties[0] }, nccl = { &properties[1] };
+    struct tpv_odd_search ours = { &properties[0] }, nccl = { &properties[1] };
 
     for (int rank = 0; rank < job->size; rank++) {
         const struct tpv_facts *facts = &job->members[rank].facts;
 
-        tpv_comparison_add(&ours, (struct tpv_sample){ rank }, "%s", facts->version);
-        tpv_comparison_add(&nccl, (struct tpv_sample){ rank, .remark = facts->nccl_path }, "%s",
-                           facts->nccl_version);
+        tpv_odd_add(&ours, (struct tpv_sample){ rank }, "%s", facts->version);
+        tpv_odd_add(&nccl, (struct tpv_sample){ rank, .remark = facts->nccl_path }, "%s",
+                    facts->nccl_version);
     }
 
-    const bool same_checks = tpv_comparison_finish(&ours, report);
-    return (tpv_comparison_finish(&nccl, report) && same_checks) ||
+    const bool same_checks = tpv_odd_finish(&ours, report);
+    return (tpv_odd_finish(&nccl, report) && same_checks) ||
            tpv_is_waived(&job->settings.waivers, TPV_ID_RANKS_DIFFER);
 }
 

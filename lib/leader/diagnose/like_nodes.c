@@ -16,6 +16,8 @@ struct tpv_nodes tpv_list_nodes(const struct tpv_job *job, struct tpv_report *re
         tpv_report_add(report, TPV_FINDING(TPV_ID_HOST_MEMORY), "the nodes could not be compared");
         return (struct tpv_nodes){ 0 };
     }
+    for (int node = 0; node <= job->nodes; node++)
+        nodes[node].facts = &job->members[0].facts; /* until one of its own ranks is met */
     for (int rank = 0; rank < job->size; rank++) {
         const struct tpv_member *member = &job->members[rank];
         struct tpv_node *node = &nodes[member->node < 0 ? job->nodes : member->node];
@@ -40,7 +42,7 @@ static void compare_gpus(const struct tpv_job *job, struct tpv_nodes nodes,
         { "the model of GPU", TPV_ID_GPUS_DIFFER,
           "Ask for nodes of one kind: the slowest sets the pace.", .between = "nodes" },
     };
-    struct tpv_comparison links = { &properties[0] }, width = { &properties[1] },
+    struct tpv_odd_search links = { &properties[0] }, width = { &properties[1] },
                           vbios = { &properties[2] }, model = { &properties[3] };
 
     for (int rank = 0; rank < job->size; rank++) {
@@ -49,23 +51,20 @@ static void compare_gpus(const struct tpv_job *job, struct tpv_nodes nodes,
         char place[32];
 
         snprintf(place, sizeof place, "GPU %d", facts->gpu_index);
-        tpv_comparison_add(&vbios, (struct tpv_sample){ rank, facts->gpu.name, place }, "%s",
-                           gpu->vbios);
+        tpv_odd_add(&vbios, (struct tpv_sample){ rank, facts->gpu.name, place }, "%s", gpu->vbios);
         if (!gpu->pcie_width)
             continue; /* the links were not read */
-        tpv_comparison_add(&links,
-                           (struct tpv_sample){ rank, facts->gpu.name, place, gpu->nvlinks }, "%d",
-                           gpu->nvlinks);
-        tpv_comparison_add(&width,
-                           (struct tpv_sample){ rank, facts->gpu.name, place, gpu->pcie_width },
-                           "x%d", gpu->pcie_width);
+        tpv_odd_add(&links, (struct tpv_sample){ rank, facts->gpu.name, place, gpu->nvlinks }, "%d",
+                    gpu->nvlinks);
+        tpv_odd_add(&width, (struct tpv_sample){ rank, facts->gpu.name, place, gpu->pcie_width },
+                    "x%d", gpu->pcie_width);
     }
     TPV_FOR (node, nodes)
-        tpv_comparison_add(&model, (struct tpv_sample){ node->rank }, "%s", node->facts->gpu.name);
-    tpv_comparison_finish(&links, report);
-    tpv_comparison_finish(&width, report);
-    tpv_comparison_finish(&vbios, report);
-    tpv_comparison_finish(&model, report);
+        tpv_odd_add(&model, (struct tpv_sample){ node->rank }, "%s", node->facts->gpu.name);
+    tpv_odd_finish(&links, report);
+    tpv_odd_finish(&width, report);
+    tpv_odd_finish(&vbios, report);
+    tpv_odd_finish(&model, report);
 }
 
 /* NCCL works across drivers, but IMEX needs one release in an NVLink domain. */
@@ -79,7 +78,7 @@ static void compare_drivers(struct tpv_nodes nodes, struct tpv_report *report)
     };
 
     for (size_t i = 0; i < TPV_COUNT(properties); i++) {
-        struct tpv_comparison drivers = { &properties[i] };
+        struct tpv_odd_search drivers = { &properties[i] };
 
         TPV_FOR (node, nodes) {
             const char *release = node->facts->driver_release,
@@ -87,11 +86,10 @@ static void compare_drivers(struct tpv_nodes nodes, struct tpv_report *report)
             const int cuda = node->facts->cuda_version;
 
             if (cuda && (i || *domain))
-                tpv_comparison_add(&drivers, (struct tpv_sample){ node->rank, domain },
-                                   "%s%sCUDA %d.%d", release, *release ? " for " : "", cuda / 1000,
-                                   cuda % 1000 / 10);
+                tpv_odd_add(&drivers, (struct tpv_sample){ node->rank, domain }, "%s%sCUDA %d.%d",
+                            release, *release ? " for " : "", cuda / 1000, cuda % 1000 / 10);
         }
-        if (!tpv_comparison_finish(&drivers, report))
+        if (!tpv_odd_finish(&drivers, report))
             return;
     }
 }
@@ -117,7 +115,7 @@ static void compare_port_states(struct tpv_nodes nodes, struct tpv_report *repor
     static const struct tpv_property state = { "the state", TPV_ID_PORTS_DIFFER, .of_ports = true };
     static const struct tpv_property rate = { "the rate", TPV_ID_PORTS_DIFFER, .best_is_norm = true,
                                               .of_ports = true };
-    struct tpv_comparison states = { &state }, rates = { &rate };
+    struct tpv_odd_search states = { &state }, rates = { &rate };
     struct tpv_map totals = { 0 }, kinds = { 0 }, names = { 0 };
     char key[256];
 
@@ -150,17 +148,17 @@ static void compare_port_states(struct tpv_nodes nodes, struct tpv_report *repor
                                                used ? 1 + port->gbps : 0,
                                                port && !port->active ? port->state : NULL };
 
-            tpv_comparison_add(&states, sample, "%s",
-                               used           ? "active"
-                               : !port        ? "missing"
-                               : port->active ? "left out by NCCL_IB_HCA"
-                                              : "down");
+            tpv_odd_add(&states, sample, "%s",
+                        used           ? "active"
+                        : !port        ? "missing"
+                        : port->active ? "left out by NCCL_IB_HCA"
+                                       : "down");
             if (used)
-                tpv_comparison_add(&rates, sample, "%g Gb/s", port->gbps);
+                tpv_odd_add(&rates, sample, "%g Gb/s", port->gbps);
         }
     }
-    tpv_comparison_finish(&states, report);
-    tpv_comparison_finish(&rates, report);
+    tpv_odd_finish(&states, report);
+    tpv_odd_finish(&rates, report);
     tpv_map_free(&totals);
     tpv_map_free(&kinds);
     tpv_map_free(&names);
@@ -176,7 +174,7 @@ static void compare_port_settings(struct tpv_nodes nodes, struct tpv_report *rep
     };
 
     for (size_t i = 0; i < TPV_COUNT(properties); i++) {
-        struct tpv_comparison ports = { &properties[i] };
+        struct tpv_odd_search ports = { &properties[i] };
 
         TPV_FOR (node, nodes) {
             TPV_FOR (port, node->facts->ports) {
@@ -189,13 +187,13 @@ static void compare_port_settings(struct tpv_nodes nodes, struct tpv_report *rep
                 if (port->mtu)
                     snprintf(mtu, sizeof mtu, "%d", port->mtu);
                 if (is_in_use(port))
-                    tpv_comparison_add(&ports,
-                                       (struct tpv_sample){ node->rank, node->facts->gpu.name, name,
-                                                            i ? 0 : port->mtu },
-                                       "%s", values[i]);
+                    tpv_odd_add(&ports,
+                                (struct tpv_sample){ node->rank, node->facts->gpu.name, name,
+                                                     i ? 0 : port->mtu },
+                                "%s", values[i]);
             }
         }
-        tpv_comparison_finish(&ports, report);
+        tpv_odd_finish(&ports, report);
     }
 }
 
@@ -209,7 +207,7 @@ static bool is_a_nodes_own(const char *name)
 static void compare_settings(struct tpv_nodes nodes, struct tpv_report *report)
 {
     static const struct tpv_property setting = { "", TPV_ID_SETTINGS_DIFFER };
-    struct tpv_comparison settings = { &setting };
+    struct tpv_odd_search settings = { &setting };
     struct tpv_map names = { 0 };
 
     TPV_FOR (node, nodes)
@@ -224,10 +222,10 @@ static void compare_settings(struct tpv_nodes nodes, struct tpv_report *report)
                                                .remark =
                                                    set && set->in_file ? "in nccl.conf" : NULL };
 
-            tpv_comparison_add(&settings, sample, "%s", set && *set->value ? set->value : "unset");
+            tpv_odd_add(&settings, sample, "%s", set && *set->value ? set->value : "unset");
         }
     }
-    tpv_comparison_finish(&settings, report);
+    tpv_odd_finish(&settings, report);
     tpv_map_free(&names);
 }
 

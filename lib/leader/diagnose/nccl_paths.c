@@ -68,18 +68,18 @@ static bool compare_networks(struct review *r)
                                                .between = "nodes" };
     static const struct tpv_property harmless = { "NCCL's network", TPV_ID_TRANSPORTS_DIFFER,
                                                   .between = "nodes" };
-    struct tpv_comparison networks = { r->finished ? &harmless : &fatal };
+    struct tpv_odd_search networks = { r->finished ? &harmless : &fatal };
 
     for (int n = 0; n < r->nodes.count; n++) {
         const struct tpv_nccl_account *nccl = r->paths[n].nccl;
 
         if (nccl)
-            tpv_comparison_add(
+            tpv_odd_add(
                 &networks,
                 (struct tpv_sample){ r->nodes.at[n].rank, .worth = !tpv_nccl_uses_sockets(nccl) },
                 "%s", nccl->network);
     }
-    return tpv_comparison_finish(&networks, r->report);
+    return tpv_odd_finish(&networks, r->report);
 }
 
 static bool is_meant_for_jobs(const struct review *r, const struct tpv_facts *facts,
@@ -198,7 +198,7 @@ static void compare_transports(struct review *r)
     };
     const bool ports_differ = tpv_report_has(
         r->report, TPV_FINDING(TPV_ID_PORTS_DIFFER, TPV_WARN, .check = "launch"), -1);
-    struct tpv_comparison adapters = { &properties[0] }, nvls = { &properties[1] },
+    struct tpv_odd_search adapters = { &properties[0] }, nvls = { &properties[1] },
                           peer = { &properties[2] };
 
     for (int n = 0; n < r->nodes.count; n++) {
@@ -209,19 +209,19 @@ static void compare_transports(struct review *r)
         tpv_text_append(kind, sizeof kind, "%d %s", node->ranks, node->facts->gpu.name);
         if (paths->nccl && paths->nccl->nadapters && !ports_differ &&
             !tpv_nccl_uses_sockets(paths->nccl))
-            tpv_comparison_add(&adapters,
-                               (struct tpv_sample){ node->rank, kind, "", paths->nccl->nadapters },
-                               "%d", paths->nccl->nadapters);
+            tpv_odd_add(&adapters,
+                        (struct tpv_sample){ node->rank, kind, "", paths->nccl->nadapters }, "%d",
+                        paths->nccl->nadapters);
         if (paths->nvls == TPV_USE_ON || paths->nvls == TPV_USE_OFF)
-            tpv_comparison_add(&nvls, (struct tpv_sample){ node->rank, kind, "", paths->nvls },
-                               paths->nvls == TPV_USE_ON ? "on" : "off");
+            tpv_odd_add(&nvls, (struct tpv_sample){ node->rank, kind, "", paths->nvls },
+                        paths->nvls == TPV_USE_ON ? "on" : "off");
         if (paths->peer || paths->shared_memory)
-            tpv_comparison_add(&peer, (struct tpv_sample){ node->rank, kind, "", paths->peer > 0 },
-                               paths->peer ? "on" : "off");
+            tpv_odd_add(&peer, (struct tpv_sample){ node->rank, kind, "", paths->peer > 0 },
+                        paths->peer ? "on" : "off");
     }
-    tpv_comparison_finish(&adapters, r->report);
-    tpv_comparison_finish(&nvls, r->report);
-    tpv_comparison_finish(&peer, r->report);
+    tpv_odd_finish(&adapters, r->report);
+    tpv_odd_finish(&nvls, r->report);
+    tpv_odd_finish(&peer, r->report);
 }
 
 bool tpv_review_paths(struct tpv_job *job, const struct tpv_trial *first, struct tpv_report *report)

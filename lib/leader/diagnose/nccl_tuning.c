@@ -120,15 +120,14 @@ bool tpv_review_tuning(const struct tpv_job *job, struct tpv_report *report)
             "Set it alike everywhere: check each node's nccl.conf and login scripts.",
             .between = "ranks"
         };
-        struct tpv_comparison values = { &property };
+        struct tpv_odd_search values = { &property };
 
         for (int rank = 0; rank < job->size; rank++) {
             const char *value = tpv_nccl_value(job->members[rank].facts.nccl_settings, uniform[i]);
 
-            tpv_comparison_add(&values, (struct tpv_sample){ rank }, "%s",
-                               *value ? value : "unset");
+            tpv_odd_add(&values, (struct tpv_sample){ rank }, "%s", *value ? value : "unset");
         }
-        workable &= tpv_comparison_finish(&values, report) ||
+        workable &= tpv_odd_finish(&values, report) ||
                     tpv_is_waived(&job->settings.waivers, TPV_ID_RANKS_DIFFER);
     }
     return workable;

@@ -14,8 +14,8 @@ struct like_parts {
     struct tpv_map values; /* each with its ranks, its worth and its remark */
 };
 
-void tpv_comparison_add(struct tpv_comparison *comparison, struct tpv_sample sample,
-                        const char *format, ...)
+void tpv_odd_add(struct tpv_odd_search *comparison, struct tpv_sample sample, const char *format,
+                 ...)
 {
     struct tpv_pool *pool = &comparison->sets.pool;
     char key[256], text[256];
@@ -147,7 +147,7 @@ static void report_difference(const struct tpv_property *property, struct differ
                    property->between ? property->between : "like nodes", list);
 }
 
-bool tpv_comparison_finish(struct tpv_comparison *comparison, struct tpv_report *report)
+bool tpv_odd_finish(struct tpv_odd_search *comparison, struct tpv_report *report)
 {
     struct tpv_map differences = { 0 };
     bool exhausted = comparison->sets.pool.exhausted;

@@ -16,7 +16,7 @@ struct tpv_property {
 };
 
 /* Starts as { property }. */
-struct tpv_comparison {
+struct tpv_odd_search {
     const struct tpv_property *property;
     struct tpv_map sets; /* of those that are compared with each other */
 };
@@ -29,10 +29,10 @@ struct tpv_sample {
     double worth;
     const char *remark; /* shown beside the value, or NULL */
 };
-void tpv_comparison_add(struct tpv_comparison *comparison, struct tpv_sample sample,
-                        const char *format, ...) TPV_PRINTF(3);
+void tpv_odd_add(struct tpv_odd_search *comparison, struct tpv_sample sample, const char *format,
+                 ...) TPV_PRINTF(3);
 
 /* Reports who differs from the norm, frees the comparison, and returns whether all were alike. */
-bool tpv_comparison_finish(struct tpv_comparison *comparison, struct tpv_report *report);
+bool tpv_odd_finish(struct tpv_odd_search *comparison, struct tpv_report *report);
 
 #endif

@@ -26,7 +26,7 @@ struct tpv_case {
     const struct tpv_workaround *workaround;
     bool network_shared; /* see struct tpv_conclusion */
 };
-struct tpv_ruling tpv_rule_on(const struct tpv_case *found);
+struct tpv_ruling tpv_rule_on(const struct tpv_case *c);
 
 /* For a GPU that retests alone have found far slower than its like. */
 struct tpv_ruling tpv_rule_on_slow_gpu(const struct tpv_retests *retests, int rank, bool confirmed);

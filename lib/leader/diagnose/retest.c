@@ -16,6 +16,7 @@
 /* A search waits for less than the first trial did, since its conclusion is then confirmed with
  * the whole patience. NCCL's first collective makes its connections, which takes a while. */
 #define LEAST_PATIENCE 2.0
+#define LEAST_PATIENCE_ONCE_TIMED 1.0 /* in one node, whose paths are all alike in that */
 #define LEAST_PATIENCE_ON_HOST 0.5
 #define LEAST_START_PATIENCE 10.0
 #define PATIENCE_PER_STALLED_SECOND 4.0
@@ -106,9 +107,10 @@ static double patience_for(const struct tpv_retests *retests, const struct tpv_v
 {
     const struct tpv_job *job = retests->job;
     const double stall = fmax(retests->longest_stall, retests->first->longest_stall);
-    const double least =
-        (job->settings.backend == TPV_BACKEND_HOST ? LEAST_PATIENCE_ON_HOST : LEAST_PATIENCE) +
-        job->size / RANKS_PER_SECOND_OF_PATIENCE;
+    const double least = (job->settings.backend == TPV_BACKEND_HOST  ? LEAST_PATIENCE_ON_HOST
+                          : job->nodes == 1 && retests->longest_pass ? LEAST_PATIENCE_ONCE_TIMED
+                                                                     : LEAST_PATIENCE) +
+                         job->size / RANKS_PER_SECOND_OF_PATIENCE;
 
     if (retests->judge || how->patient)
         return job->patience;

@@ -90,8 +90,18 @@ void tpv_missing_find(const char *sysroot, const struct tpv_inventory *inventory
     if (!any_card_answers(inventory))
         return;
     tpv_file_list(&found, sysroot, "/proc/driver/nvidia/gpus/*");
+
+    /* Where the two lists have nothing in common, a layer stands between the driver and NVML, and
+     * its addresses are its own. */
+    bool overlap = false;
     for (size_t i = 0; i < found.gl_pathc; i++)
-        consider(sysroot, inventory, log, strrchr(found.gl_pathv[i], '/') + 1, out);
+        overlap |= may_be_listed(inventory, strrchr(found.gl_pathv[i], '/') + 1);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *pci = strrchr(found.gl_pathv[i], '/') + 1;
+
+        if (overlap || find_proof(sysroot, log, pci))
+            consider(sysroot, inventory, log, pci, out);
+    }
     globfree(&found);
 
     /* The module does not list one that was gone when it loaded. */
