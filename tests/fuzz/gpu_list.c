@@ -1,6 +1,7 @@
 /* The input's lines are CUDA_VISIBLE_DEVICES, Slurm's list, and then gres.conf. Its first byte
  * picks the node's state and the context. */
-/* sources: lib/rank/health/{gres,identity,snapshot}.c lib/common/base/sysfs.c */
+/* sources: lib/rank/health/{bus,gres,identity,models,snapshot,nvml/absent}.c */
+/* sources: lib/common/base/sysfs.c */
 #include "rank/health/identity.h"
 #include "tests/fuzz/fuzz.h"
 
