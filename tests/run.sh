@@ -88,10 +88,11 @@ build_minimal() { build "$TPV_BUILD/minimal" --without-cuda --without-nvml --wit
 suite_sanitizers() {
     local folder=$TPV_BUILD/sanitizers label=" (ASan and UBSan)"
     build_sanitizers
-    unit_tests "$folder" "$label"
     if [[ -n ${TPV_FULL:-} ]]; then
+        unit_tests "$folder" "$label"
         TPV_FULL='' TPV_BUILD=$folder scripts "$source"/tests/ranks/*.sh
     else
+        TPV_ROW=6 unit_tests "$folder" "$label" # the one row of the simulation with every kind of fault
         TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
     fi
 }

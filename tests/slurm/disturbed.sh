@@ -57,7 +57,7 @@ test_signals_reach_the_program_once_it_runs() {
     expect_nothing_left
 }
 
-test_a_suspension_is_not_counted() {
+full_a_suspension_is_not_counted() {
     local options=(--tp-validate=deep '--tp-validate-args=--duration=3 --timeout=6') jobs
     begin
     submit -w n1,n2 "${options[@]}" --wrap 'echo sbatch'

@@ -159,7 +159,7 @@ test_a_full_disk_changes_nothing() {
     expect_kept_off n1 memory
 }
 
-test_a_stalled_controller_neither_holds_the_job_nor_lifts_the_limit() {
+full_a_stalled_controller_neither_holds_the_job_nor_lifts_the_limit() {
     begin prolog=on
     site_adds max-drained=2 'inject = memory,rank=0'
     hook "touch $PWD/at-\$SLURMD_NODENAME; until [ -e $PWD/stalled ]; do sleep 0.02; done"

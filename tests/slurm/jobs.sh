@@ -169,7 +169,7 @@ test_a_mistake_that_every_node_shares_excludes_none() {
     expect_no_text job.err culprits=
 }
 
-test_restarts_for_other_reasons_leave_the_requeues() {
+full_restarts_for_other_reasons_leave_the_requeues() {
     begin
     site_adds 'on-fail = requeue' 'max-requeues = 1' 'checks = gpu-memory'
     submit --comment 'mine tp-validate:requeues=7 too' --gres=gpu:1 --tp-validate --wrap 'touch ran; sleep 60'

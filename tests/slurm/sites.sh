@@ -272,7 +272,7 @@ full_the_gate_waits_for_a_node_in_its_prolog_under_alloc() { late_node 45 Prolog
 full_the_gate_waits_for_a_node_in_its_prolog_under_no_hold() { late_node 45 PrologFlags=Alloc,NoHold; }
 full_the_gate_waits_for_a_node_in_its_prolog() { late_node 45; }
 
-test_the_script_ends_before_srun_gives_up_unless_the_node_is_suspect() {
+full_the_script_ends_before_srun_gives_up_unless_the_node_is_suspect() {
     STEPMGR='' with_scripts MessageTimeout=3 BatchStartTimeout=1
     begin
     site_says backend=host checks=burn-in duration=5s

@@ -21,8 +21,8 @@ static const struct {
 
 #define RESET_GPU "The GPU needs a reset, and a field diagnostic if the fault returns."
 #define CHECK_SETUP                                                                                \
-    "Check the network's set-up (NCCL_SOCKET_IFNAME, NCCL_IB_HCA, firewalls), or try a newer "     \
-    "NCCL or NCCL_NVLS_ENABLE=0."
+    ("Check the network's set-up (NCCL_SOCKET_IFNAME, NCCL_IB_HCA, firewalls), or try a newer "    \
+     "NCCL or NCCL_NVLS_ENABLE=0.")
 #define CHECK_NETWORK "The network adapter, its cable and its switch port need checking."
 
 /* More culprits between nodes than this make one finding. */
