@@ -4,6 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/lib -I$(srcdir) -DTPV_SYSCONFDIR='"$(sysconfdir)"' \
 	-DTPV_BINDIR='"$(bindir)"' -DTPV_LOCALSTATEDIR='"$(localstatedir)"' \
 	-DTPV_PMIX_LIBDIR='"$(PMIX_LIBDIR)"' -DTPV_SCRIPT_DIR='"$(sitedir)"' \
+	-DTPV_PKGLIBDIR='"$(pkglibdir)"' \
 	$(JANSSON_CFLAGS) $(PMIX_CFLAGS) $(CHECK_CFLAGS) $(VENDOR_CPPFLAGS) $(SLURM_CPPFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(SANITIZER_CFLAGS)
 
@@ -24,6 +25,7 @@ FILL_TEMPLATE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@VERSION[@]|$(VERSIO
 include make/common.am
 include make/leader.am
 include make/rank.am
+include make/enter.am
 include make/kernels.am
 include make/cmd.am
 include make/plugin.am

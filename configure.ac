@@ -12,6 +12,7 @@ AM_PROG_AR
 LT_INIT([disable-static])
 
 TPV_COMPILER_FLAGS
+TPV_STATIC
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 TPV_PMIX
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [tpv_check_summary=yes],
@@ -30,4 +31,5 @@ AC_MSG_NOTICE([$PACKAGE_STRING will be built with:
   NVML           $tpv_nvml_summary
   PMIx           $tpv_pmix_summary
   Slurm plugin   $tpv_slurm_summary
+  any image      $tpv_static_summary
   unit tests     $tpv_check_summary])

@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/catalog/findings.h"
+#include "common/handoff/container.h"
 #include "common/handoff/hold.h"
 #include "common/handoff/protocol.h"
 
@@ -39,6 +40,15 @@ static void say_assembled(void *unused)
 {
     (void)unused;
     tpv_say(TPV_SAY_ASSEMBLED, "");
+}
+
+/* Nodes fetch an image in very different times, and ranks must arrive together. */
+static void meet_at_container(void *unused, int done)
+{
+    (void)unused;
+    tpv_say(done ? TPV_SAY_ENTERED : TPV_SAY_ENTERING, "");
+    if (done)
+        tpv_await(TPV_TELL_GO, tpv_now() + TPV_CONTAINER_SECONDS);
 }
 
 static void say_formatted(const char *kind, const tpv_report *report, const char *format)
@@ -98,6 +108,8 @@ static void say_verdict(tpv_config *config, tpv_report *report)
     if (getenv(TPV_ENV_REPORT))
         say_formatted(TPV_SAY_REPORT, report, tpv_config_get(config, "format"));
     say_formatted(TPV_SAY_LINE, report, "log");
+    if (!getenv(TPV_ENV_REPORT))
+        say_formatted(TPV_SAY_NOTE, report, "notes");
     for (size_t i = 0; i < tpv_report_findings(report); i++) {
         const char *nodes = tpv_report_finding(report, i, "nodes");
 
@@ -108,12 +120,13 @@ static void say_verdict(tpv_config *config, tpv_report *report)
     tpv_say(TPV_SAY_VERDICT, tpv_report_verdict(report));
 }
 
-static void release_program(void)
+static void release_program(const tpv_report *report)
 {
     const char *node = variable("SLURMD_NODENAME");
 
     if (tpv_await(TPV_TELL_RELEASE, tpv_now() + RELEASE_SECONDS) &&
-        tpv_hold_release(variable(TPV_ENV_KEY), node, TPV_START_PROGRAM, RELEASE_SECONDS))
+        tpv_hold_release(variable(TPV_ENV_KEY), node, TPV_START_PROGRAM, tpv_report_verdict(report),
+                         RELEASE_SECONDS))
         tpv_say(TPV_SAY_RELEASED, node);
 }
 
@@ -130,7 +143,7 @@ static void deliver(tpv_config *config, tpv_report *report, int log)
     if (tpv_report_is_leader(report))
         say_verdict(config, report);
     if (getenv(TPV_ENV_HELD) && tpv_report_is_node_leader(report) && tpv_report_status(report) == 0)
-        release_program();
+        release_program(report);
 }
 
 static void refuse(const tpv_config *config, int log)
@@ -152,6 +165,7 @@ int tpv_gate_task_run(tpv_config *config, int argc, const char *const argv[])
         tpv_config_set_bootstrap(config, tpv_srun_bootstrap());
     tpv_config_set_occasion(config, "before", 0);
     tpv_config_on_progress(config, say_progress, NULL);
+    tpv_config_on_container(config, TPV_CONTAINER_SECONDS, meet_at_container, NULL);
     tpv_config_on_assembly(config, say_assembled, NULL);
     if (tpv_config_parse(config, argc, argv) == 0)
         report = tpv_validate(config);

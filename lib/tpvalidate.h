@@ -46,6 +46,12 @@ void tpv_config_on_progress(tpv_config *config,
 /* Has the leader call fn once all tasks have arrived. From then on none is inside PMIx. */
 void tpv_config_on_assembly(tpv_config *config, void (*fn)(void *arg), void *arg);
 
+/* With the option "launcher", has each task call fn before its container starts, and with done set
+ * once that has started or failed. The start may take that many seconds, or for 0 as long as the
+ * timeout, which begins only afterwards. */
+void tpv_config_on_container(tpv_config *config, double seconds, void (*fn)(void *arg, int done),
+                             void *arg);
+
 /* Gives the report's `when`: "command", the default, "before", "prolog", "epilog" or "health".
  * seconds, unless 0, is all the time that the caller has. Unlike a shorter timeout it does not make
  * a rank count as hung any sooner. Returns 0, or -1. */
@@ -95,9 +101,10 @@ int tpv_report_is_node_leader(const tpv_report *report);
 size_t tpv_report_findings(const tpv_report *report);
 const char *tpv_report_finding(tpv_report *report, size_t index, const char *field);
 
-/* format is "text", "color" (text for a terminal), "json", "junit", "prometheus" or "log" (the
- * summary line and a line for each finding). The caller frees the result. NULL for an unknown
- * format, or when out of memory. */
+/* format is "text", "color" (text for a terminal), "json", "junit", "prometheus", "log" (the
+ * summary line and a line for each finding) or "notes" (sentences on what the verdict may not
+ * cover). The caller frees the result. NULL for an unknown format, for no notes, or when out of
+ * memory. */
 char *tpv_report_format(const tpv_report *report, const char *format);
 
 #ifdef __cplusplus

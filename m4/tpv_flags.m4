@@ -23,3 +23,15 @@ AC_DEFUN([TPV_COMPILER_FLAGS], [
   AC_SUBST([NVCC_WARNINGS])
   AC_SUBST([SANITIZER_CFLAGS])
 ])
+
+# TPV_STATIC: whether tpv-enter can be linked so that it runs in any container image.
+AC_DEFUN([TPV_STATIC], [
+  AC_MSG_CHECKING([for a static C library])
+  tpv_saved_ldflags=$LDFLAGS
+  LDFLAGS="$LDFLAGS -static"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM()], [STATIC_LDFLAGS=-all-static tpv_static_summary=yes],
+    [tpv_static_summary="no: without a static C library, only images as new as this system work"])
+  LDFLAGS=$tpv_saved_ldflags
+  AC_MSG_RESULT([${tpv_static_summary%%:*}])
+  AC_SUBST([STATIC_LDFLAGS])
+])

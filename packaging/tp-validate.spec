@@ -16,6 +16,7 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc
 BuildRequires:  gcc-c++
+BuildRequires:  glibc-static
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson)
 BuildRequires:  pkgconfig(pmix)

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/config/time_limits.h"
+#include "common/handoff/container.h"
 #include "plugin/prolog_time.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
@@ -23,6 +24,9 @@
  * not hit one inside PMIx_Init: see leader/control/pmix.c. */
 #define ASSEMBLY_SECONDS 3.0
 
+/* For the other tasks to say that they too wait for a container. */
+#define ENTERING_SECONDS 20.0
+
 #define LEAST_TIMEOUT 2.0
 
 /* srun refuses a step at once, but tries for seconds to reach a slurmctld that does not answer. */
@@ -41,7 +45,8 @@ struct attempt {
     double timeout;
     double began, started; /* srun, and the first task */
     bool timed_out, was_paused;
-    int status; /* srun's */
+    bool in_container; /* the tasks have been told to go on from there */
+    int status;        /* srun's */
 };
 
 static double whole_timeout(const struct tpv_gate *gate)
@@ -65,6 +70,9 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tp
     tpv_strings_add(&variables, TPV_ENV_STEP "=%s", gate->step.description);
     if (gate->shape.output)
         tpv_strings_add(&variables, TPV_ENV_OUTPUT "=%s", gate->shape.output);
+    for (int i = 0; i < gate->software.count; i++)
+        tpv_strings_add(&variables, "%s", gate->software.list[i]);
+    variables.incomplete |= gate->software.incomplete;
     tpv_strings_add(&variables, TPV_ENV_KEY "=%s", gate->key);
     if (!attempt->way.pmix)
         tpv_strings_add(&variables, TPV_ENV_NO_PMIX "=1");
@@ -130,6 +138,24 @@ static double allow_for_pause(struct tpv_gate *gate, struct attempt *attempt)
     return 0;
 }
 
+/* The timeout begins once every node's container has started. Returns the deadline. */
+static double follow_containers(struct tpv_gate *gate, struct attempt *attempt, double deadline)
+{
+    const struct tpv_listener *listener = &gate->listener;
+
+    if (!listener->entering || !attempt->started || attempt->in_container || tpv_signal_caught())
+        return deadline;
+    if (listener->entered < listener->entering ||
+        (listener->entered < gate->shape.total && tpv_now() < attempt->started + ENTERING_SECONDS))
+        return TPV_MAX(deadline, attempt->started + TPV_CONTAINER_SECONDS + LAUNCH_SECONDS);
+    attempt->in_container = true;
+    attempt->started = tpv_now();
+    tell(gate, TPV_TELL_GO, "");
+    if (!attempt->way.pmix)
+        tell_nodes(gate); /* they have read past the first list */
+    return attempt->started + attempt->timeout + GRACE_SECONDS;
+}
+
 static void follow(struct tpv_gate *gate, struct attempt *attempt)
 {
     struct tpv_listener *listener = &gate->listener;
@@ -160,6 +186,7 @@ static void follow(struct tpv_gate *gate, struct attempt *attempt)
             if (!attempt->way.pmix)
                 tell_nodes(gate);
         }
+        deadline = follow_containers(gate, attempt, deadline);
         if (listener->address[0])
             tell(gate, TPV_TELL_ADDRESS, listener->address);
         listener->address[0] = '\0';
@@ -255,6 +282,9 @@ static int explain(const struct tpv_gate *gate, const struct attempt *attempt, c
         "See the slurmd logs of the job's nodes, and whether tp-validate is installed on each.";
     const struct tpv_listener *listener = &gate->listener;
 
+    if (gate->joins && gate->launch->is_over() && !attempt->in_container)
+        return tpv_fail_with(err, TPV_ID_LAUNCHER, "Read what pyxis says of it.",
+                             "the step ended before its container had started");
     if (gate->launch && gate->launch->is_over())
         return tpv_fail_with(err, TPV_ID_NO_VERDICT, "Read what srun says of it.",
                              "the user's step ended before the verdict");
@@ -292,7 +322,12 @@ int tpv_attempts_run(struct tpv_gate *gate, struct tpv_error *err)
 
         const bool slow = tpv_now() - attempt.began > REFUSAL_SECONDS;
         const bool refused = !listener->started && !attempt.timed_out;
-        const bool stalled = listener->stalled || (attempt.timed_out && !listener->started);
+
+        /* While a node is still in its prolog, srun gives no task the word to go on. */
+        const bool stalled =
+            listener->stalled ||
+            (attempt.timed_out &&
+             (!listener->started || (attempt.in_container && !listener->assembled)));
         if (tpv_signal_caught() || attempt.status == (ESLURMD_PROLOG_FAILED & 0xff) ||
             !(refused || (stalled && attempt.first)) ||
             !tpv_job_lives(&gate->job, gate->subject->job))

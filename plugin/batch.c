@@ -1,6 +1,7 @@
 #include "plugin/batch.h"
 
 #include "plugin/gate.h"
+#include "plugin/held_task.h"
 #include "plugin/hooks.h"
 #include "plugin/job_items.h"
 #include "plugin/signals.h"
@@ -9,11 +10,13 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static struct {
     const struct tpv_site *site;
     struct tpv_user_options *user; /* NULL where the job is not validated */
+    char *outcome;                 /* shared with the standby */
 } batch;
 
 static int validate(spank_t spank)
@@ -32,7 +35,7 @@ static int validate(spank_t spank)
     tpv_gate_key(key);
     tpv_signals_catch();
 
-    const int status = tpv_gate_pass(batch.site, batch.user, &subject, NULL, key);
+    const int status = tpv_gate_pass(batch.site, batch.user, &subject, NULL, key, batch.outcome);
     tpv_signals_restore();
     environ = own;
     return tpv_signal_caught() && !status ? 128 + tpv_signal_caught() : status;
@@ -48,6 +51,8 @@ static void take_option(spank_t spank, const char *variable, char **option)
 
 void tpv_batch_prepare(spank_t spank, const struct tpv_site *site, struct tpv_user_options *user)
 {
+    static char unshared[TPV_OUTCOME_TEXT];
+
     /* Under --export=NONE Slurm leaves the options' callbacks out, but still sets the variables. */
     if (!user->level)
         take_option(spank, TPV_INHERITED_OPTION, &user->level);
@@ -58,6 +63,10 @@ void tpv_batch_prepare(spank_t spank, const struct tpv_site *site, struct tpv_us
     if (user->level ? tpv_user_turned_off(user)
                     : !site->default_level || !tpv_job_variable(spank, "SLURM_JOB_GPUS"))
         return;
+    batch.outcome =
+        mmap(NULL, TPV_OUTCOME_TEXT, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (batch.outcome == MAP_FAILED)
+        batch.outcome = unshared;
     batch.site = site;
     batch.user = user;
     tpv_standby_start(spank, validate);
@@ -72,4 +81,7 @@ void tpv_batch_start(spank_t spank)
     const int status = batch.user ? tpv_standby_run(spank, validate) : 0;
     if (status)
         _exit(status);
+
+    const struct tpv_task_variables variables = tpv_variables_of_task(spank);
+    tpv_outcome_export(&variables, batch.outcome);
 }

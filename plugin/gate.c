@@ -9,6 +9,7 @@
 #include "plugin/requeue.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
+#include "plugin/software.h"
 #include "plugin/step_time.h"
 
 #include <inttypes.h>
@@ -67,6 +68,7 @@ static int validate(struct tpv_gate *gate, struct tpv_error *err)
     if (tpv_steps_survey(&gate->job, gate->subject, &gate->shape, &gate->step, err) < 0 ||
         tpv_memory_check(gate, err) < 0)
         return -1;
+    tpv_software_describe(gate);
     return tpv_attempts_run(gate, err);
 }
 
@@ -124,6 +126,8 @@ static int decide(struct tpv_gate *gate, const struct tpv_user_options *user)
         declare_untested(gate, &why);
     } else if (gate->listener.refused) {
         return refuse(user);
+    } else if (user->level) {
+        fputs(gate->listener.notes, stderr);
     }
     if (!user->level && gate->subject->heterogeneous)
         settings->on_untested = TPV_ACTION_CONTINUE; /* too late to stop all of it */
@@ -149,11 +153,14 @@ static slurm_step_layout_t *locate_step(struct tpv_subject *subject)
 }
 
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_user_options *user,
-                  struct tpv_subject *subject, const struct tpv_launch *launch, const char *key)
+                  struct tpv_subject *subject, const struct tpv_launch *launch, const char *key,
+                  char outcome[static TPV_OUTCOME_TEXT])
 {
     static struct tpv_gate gate; /* large, and a process passes only one */
 
-    gate = (struct tpv_gate){ site, subject, launch, key, .overcommit = true, .began = tpv_now() };
+    gate = (struct tpv_gate){
+        site, subject, launch, key, .outcome = outcome, .overcommit = true, .began = tpv_now()
+    };
     gate.slurm.cluster = tpv_sibling_cluster();
     gate.listener.report = subject->no_program ? stdout : stderr;
     gate.listener.key = key;
@@ -178,6 +185,7 @@ int tpv_gate_pass(const struct tpv_site *site, const struct tpv_user_options *us
     if (layout)
         slurm_job_step_layout_free(layout);
     tpv_listener_reset(&gate.listener);
+    tpv_strings_clear(&gate.software);
     tpv_shape_clear(&gate.shape);
     tpv_request_clear(&gate.request);
     tpv_job_record_clear(&gate.job);

@@ -3,6 +3,7 @@
 #define TPV_PLUGIN_GATE_H
 
 #include "common/base/command.h"
+#include "common/handoff/hold.h"
 #include "common/handoff/protocol.h"
 #include "common/slurmctl/slurm.h"
 #include "plugin/listener.h"
@@ -13,10 +14,12 @@
 #define TPV_ENV_STOP "SLURM_TP_VALIDATE_STOP" /* tasks exit with this, in place of the program */
 #define TPV_ENV_NOTE "SLURM_TP_VALIDATE_NOTE" /* lines for the slurmd log... */
 #define TPV_ENV_NOTE_NODES "SLURM_TP_VALIDATE_NOTE_NODES" /* ...of these nodes; unset: of all */
-#define TPV_ENV_HOLD "SLURM_TP_VALIDATE_HOLD" /* SECONDS: tasks wait, see common/handoff/hold.h */
+#define TPV_ENV_OUTCOME                                                                            \
+    "SLURM_TP_VALIDATE_OUTCOME" /* for the program: see common/handoff/hold.h                      \
+                                 */
+#define TPV_ENV_HOLD_INSIDE "SLURM_TP_VALIDATE_INSIDE" /* held tasks wait in their container */
 #define TPV_ENV_RELEASE                                                                            \
     "SLURM_TP_VALIDATE_RELEASE" /* STATUS NODES: the task releases those that wait */
-#define TPV_ENV_HOLD_KEY "SLURM_TP_VALIDATE_KEY" /* for both */
 
 /* For a held step to be released, and for its tasks to turn up: as long as srun waits for them. */
 #define TPV_RELEASE_SECONDS 1800.0
@@ -44,9 +47,11 @@ struct tpv_gate {
     struct tpv_request request;
     struct tpv_shape shape;
     struct tpv_own_step step;
+    struct tpv_strings software; /* variables for the validating step */
+    char *outcome;               /* the caller's */
     struct tpv_listener listener;
     struct tpv_child validator; /* the validating step's srun; no pid where there is none */
-    bool held, overcommit, time_extended;
+    bool joins, held, overcommit, time_extended;
     double began;
 };
 
@@ -54,9 +59,11 @@ struct tpv_gate {
 void tpv_gate_key(char key[static TPV_KEY_TEXT]);
 
 /* Validates if the user or the site's default calls for it. Returns 0 to let the program start, or
- * the status to exit with. The job's variables are this process's, and signals are being caught. */
+ * the status to exit with. The job's variables are this process's, and signals are being caught.
+ * outcome is left as it is where there is no verdict. */
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_user_options *user,
-                  struct tpv_subject *subject, const struct tpv_launch *launch, const char *key);
+                  struct tpv_subject *subject, const struct tpv_launch *launch, const char *key,
+                  char outcome[static TPV_OUTCOME_TEXT]);
 
 /* srun fixes the variables of a heterogeneous step's other components before tpv_gate_pass can run.
  * Called earlier, this gives them its outcome, which is known. */

@@ -2,7 +2,7 @@
 #ifndef TPV_PLUGIN_HOSTS_H
 #define TPV_PLUGIN_HOSTS_H
 
-#include "plugin/strings.h"
+#include "common/base/strings.h"
 
 /* Adds each name of "n[1-3],login", and none for NULL. */
 void tpv_hosts_expand(struct tpv_strings *names, const char *list);

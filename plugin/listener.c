@@ -30,6 +30,8 @@ static void hear_speaker(struct tpv_listener *listener, const char *kind, char *
     } else if (strcmp(kind, TPV_SAY_REPORT) == 0) {
         fprintf(listener->report, "%s\n", text);
         fflush(listener->report);
+    } else if (strcmp(kind, TPV_SAY_NOTE) == 0) {
+        tpv_text_append(listener->notes, sizeof listener->notes, "%s\n", text);
     } else if (strcmp(kind, TPV_SAY_CULPRITS) == 0) {
         add_nodes(&listener->culprits, text);
     } else if (strcmp(kind, TPV_SAY_REFUSED) == 0) {
@@ -46,6 +48,10 @@ static void hear_task(struct tpv_listener *listener, long task, const char *kind
     if (strcmp(kind, TPV_SAY_STARTED) == 0) {
         listener->quiet &= listener->started;
         listener->started = true;
+    } else if (strcmp(kind, TPV_SAY_ENTERING) == 0) {
+        listener->entering++;
+    } else if (strcmp(kind, TPV_SAY_ENTERED) == 0) {
+        listener->entered++;
     } else if (strcmp(kind, TPV_SAY_ADDRESS) == 0) {
         tpv_text_copy(listener->address, sizeof listener->address, text);
     } else if (strcmp(kind, TPV_SAY_RELEASED) == 0) {

@@ -3,8 +3,8 @@
 #ifndef TPV_PLUGIN_LISTENER_H
 #define TPV_PLUGIN_LISTENER_H
 
+#include "common/base/strings.h"
 #include "common/handoff/progress.h"
-#include "plugin/strings.h"
 
 #include <stdio.h>
 
@@ -14,7 +14,9 @@ struct tpv_listener {
     const char *key;
 
     bool started, assembled, stalled, refused, has_verdict;
+    int entering, entered; /* tasks that have a container */
     enum tpv_verdict verdict;
+    char notes[2048];
     char lines[8192];            /* the summary and the findings, as far as they fit */
     char complaint[512];         /* the first lines that were not ours: srun's errors come so */
     char address[256];           /* the leader's, where it travels through srun */

@@ -1,6 +1,6 @@
 #include "plugin/no_program.h"
 
-#include "plugin/strings.h"
+#include "common/base/strings.h"
 
 #include <fcntl.h>
 #include <stdio.h>

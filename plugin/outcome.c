@@ -117,6 +117,7 @@ static void send_step(struct delivery *d)
     add_nodes_variable(&variables, release, &d->waiting);
     add_nodes_variable(&variables, TPV_ENV_NOTE_NODES "=", &d->unlogged);
     tpv_strings_add(&variables, TPV_ENV_NOTE "=%s", gate->listener.lines);
+    tpv_strings_add(&variables, TPV_ENV_OUTCOME "=%s", gate->outcome);
     tpv_strings_add(&variables, TPV_ENV_HOLD_KEY "=%s", gate->key);
     tpv_strings_add(&variables, TPV_ENV_STOP "=0");
     tpv_strings_add(&program, "/bin/true");
@@ -178,6 +179,22 @@ static void carry_note(const struct delivery *d)
     free(nodes);
 }
 
+/* A list that does not fit keeps its first names whole. */
+static void describe_outcome(const struct tpv_listener *listener, char *out)
+{
+    if (!listener->lines[0])
+        return;
+    for (size_t count = (size_t)listener->culprits.count;; count /= 2) {
+        char *culprits = tpv_hostlist(listener->culprits.list, count);
+        const int length = snprintf(out, TPV_OUTCOME_TEXT, "%s %s",
+                                    tpv_verdict_name(listener->verdict), culprits ? culprits : "");
+
+        free(culprits);
+        if (length < TPV_OUTCOME_TEXT)
+            return;
+    }
+}
+
 void tpv_outcome_deliver(struct tpv_gate *gate, int status)
 {
     const struct tpv_listener *listener = &gate->listener;
@@ -186,6 +203,7 @@ void tpv_outcome_deliver(struct tpv_gate *gate, int status)
     struct delivery d = { gate, starts ? TPV_START_PROGRAM : status };
     bool held = gate->held && gate->launch->settle(status);
 
+    describe_outcome(listener, gate->outcome);
     tpv_attempt_finish(gate, held && starts && !bad);
     if (listener->lines[0])
         add_missing(&d.unlogged, &gate->shape.nodes, &listener->logged);

@@ -11,6 +11,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#define MAX_ARGS_BYTES 16384
+
 bool tpv_user_turned_off(const struct tpv_user_options *user)
 {
     return user->level && strcasecmp(user->level, "off") == 0;
@@ -67,7 +69,11 @@ static int gather_options(struct tpv_strings *options, const struct tpv_site *si
         tpv_strings_add(options, "--config=%s", site->config);
     if (level && *level && (user->level || !is_set("TP_VALIDATE_LEVEL")))
         tpv_strings_add(options, "--level=%s", level);
-    if (user->args && tpv_strings_split(options, user->args, err) < 0)
+    if (user->args && strlen(user->args) > MAX_ARGS_BYTES)
+        return tpv_fail_with(err, TPV_ID_BAD_OPTION,
+                             "Put the options in a file, and name it with --config.",
+                             "--tp-validate-args is longer than %d bytes", MAX_ARGS_BYTES);
+    if (user->args && tpv_strings_split(options, user->args, "--tp-validate-args", err) < 0)
         return -1;
     anchor_config(options, user->folder);
     return 0;
@@ -90,6 +96,9 @@ static int adapt(struct tpv_request *request, const tpv_config *config, bool by_
                              "--prolog is for a node's prolog, and not for a job");
     if (!by_user && !tpv_config_given(config, "on-untested"))
         request->settings.on_untested = TPV_ACTION_CONTINUE;
+    request->by_user = by_user;
+    request->has_launcher =
+        has_option(&request->options, "--launcher") || is_set("TP_VALIDATE_LAUNCHER");
     request->has_on_fail = tpv_config_given(config, "on-fail");
     request->wants_report =
         has_option(&request->options, "--format") || has_option(&request->options, "--verbose");

@@ -2,9 +2,9 @@
 #ifndef TPV_PLUGIN_REQUEST_H
 #define TPV_PLUGIN_REQUEST_H
 
+#include "common/base/strings.h"
 #include "common/config/config.h"
 #include "plugin/site.h"
-#include "plugin/strings.h"
 
 /* The user's two options; NULL where one is not given. A bare --tp-validate is "". */
 struct tpv_user_options {
@@ -20,6 +20,8 @@ struct tpv_request {
     bool wants_report; /* --format or --verbose: more than the summary and findings */
     bool has_format;   /* one of those, be it from a variable or the file */
     bool has_on_fail;  /* on-fail is given, in whatever place */
+    bool has_launcher; /* the user has given one */
+    bool by_user;      /* and not only by the site's default */
     char refusal[2048];
 };
 

@@ -2,8 +2,8 @@
 #ifndef TPV_PLUGIN_SHAPE_H
 #define TPV_PLUGIN_SHAPE_H
 
+#include "common/base/strings.h"
 #include "plugin/records.h"
-#include "plugin/strings.h"
 #include "plugin/subject.h"
 
 struct tpv_shape {

@@ -26,7 +26,7 @@ static struct {
 
     struct tpv_strings line;
     struct tpv_user_options user;
-    bool wanted, first_under_salloc, no_program;
+    bool wanted, first_under_salloc, no_program, stays_on_host;
     double timeout;
 } srun;
 
@@ -120,6 +120,8 @@ static void plan(const struct tpv_site *site, bool on_own_line)
 {
     const struct tpv_settings settings = check_at_submission(site, &srun.user);
 
+    srun.stays_on_host = strcmp(settings.launcher, TPV_NO_LAUNCHER) == 0;
+
     /* The job's size is not known yet. */
     srun.timeout = tpv_time_limits(&settings, TPV_MAX_RANKS).timeout;
 
@@ -177,6 +179,7 @@ void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site)
     subject->whole_job = srun.first_under_salloc && !subject->heterogeneous;
     subject->parent_step = is_outer_job(subject->job) ? srun.parent_step : NULL;
     tpv_srun_line_read(&srun.line, program_words, subject);
+    subject->pyxis &= !srun.stays_on_host;
 
     /* The site's default is for a job's start, and not for a look into one that runs. */
     if (srun.user.level || srun.first_under_salloc ||

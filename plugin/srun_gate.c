@@ -1,6 +1,7 @@
 #include "plugin/srun_gate.h"
 
 #include "common/base/clock.h"
+#include "common/handoff/container.h"
 #include "plugin/gate.h"
 #include "plugin/prolog_time.h"
 #include "plugin/signals.h"
@@ -20,13 +21,13 @@
  * them, and the release. */
 #define HOLD_SECONDS(timeout, prolog)                                                              \
     (2 * (timeout) + TPV_LAUNCH_SECONDS + (prolog) + 12 * TPV_CONTROLLER_SECONDS +                 \
-     TPV_RELEASE_SECONDS)
+     2 * TPV_CONTAINER_SECONDS + TPV_RELEASE_SECONDS)
 
 enum stage { OPEN, HELD, SETTLED };
 
 static struct {
     struct tpv_srun_gate gate;
-    char key[TPV_KEY_TEXT];
+    char key[TPV_KEY_TEXT], outcome[TPV_OUTCOME_TEXT];
     pid_t owner; /* of the thread, while there is one */
     pthread_t thread;
     _Atomic enum stage stage;
@@ -71,7 +72,7 @@ static void *pass(void *unused)
 {
     static const struct tpv_launch launch = { hold, settle, is_over, carry_note };
 
-    tpv_gate_pass(run.gate.site, run.gate.user, &run.gate.subject, &launch, run.key);
+    tpv_gate_pass(run.gate.site, run.gate.user, &run.gate.subject, &launch, run.key, run.outcome);
     if (run.stage != HELD)
         return unused;
     tpv_signals_hand_back();
@@ -88,6 +89,9 @@ static void tell_tasks(void)
 
     unsetenv(TPV_ENV_HOLD);
     unsetenv(TPV_ENV_HOLD_KEY);
+    unsetenv(TPV_ENV_HOLD_INSIDE);
+    if (run.outcome[0])
+        setenv(TPV_ENV_OUTCOME, run.outcome, 1);
     if (tpv_signal_caught())
         run.status = 128 + tpv_signal_caught();
     snprintf(text, sizeof text, "%d", run.status);
@@ -111,6 +115,8 @@ void tpv_srun_gate_open(const struct tpv_srun_gate *gate)
              HOLD_SECONDS(gate->timeout, tpv_prolog_seconds(gate->site)));
     setenv(TPV_ENV_HOLD, seconds, 1);
     setenv(TPV_ENV_HOLD_KEY, run.key, 1);
+    if (gate->subject.pyxis)
+        setenv(TPV_ENV_HOLD_INSIDE, "1", 1);
     tpv_signals_catch();
 
     run.owner = getpid();

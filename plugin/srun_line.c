@@ -4,6 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define PYXIS_OPTION "_SLURM_SPANK_OPTION_pyxis_container_"
+
 struct option_name {
     const char *name;
     size_t shortest; /* abbreviation that getopt accepts */
@@ -76,22 +78,17 @@ static const char *folder_of(const struct tpv_strings *line, int end)
     return value_of(line, end, (struct option_name){ "--chdir", 4, false }, folder);
 }
 
-bool tpv_container_in_environment(void)
+/* Slurm has put each option of a plugin's into a variable by now, whatever its spelling. */
+static bool asks_pyxis(void)
 {
-    return either_variable("SRUN_CONTAINER", "PYXIS_CONTAINER_IMAGE") ||
-           getenv("SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image");
+    return either_variable("PYXIS_CONTAINER_IMAGE", "PYXIS_CONTAINER_NAME") ||
+           either_variable(PYXIS_OPTION "image", PYXIS_OPTION "name") ||
+           either_variable("SLURM_SPANK_" PYXIS_OPTION "image", "SLURM_SPANK_" PYXIS_OPTION "name");
 }
 
-static bool is_container_runtime(const char *program)
+bool tpv_container_in_environment(void)
 {
-    static const char *const runtimes[] = { "apptainer", "singularity", "enroot",
-                                            "podman",    "podman-hpc",  "docker",
-                                            "shifter",   "sarus",       "ch-run" };
-
-    for (size_t i = 0; i < TPV_COUNT(runtimes); i++)
-        if (strcmp(basename(program), runtimes[i]) == 0)
-            return true;
-    return false;
+    return getenv("SRUN_CONTAINER") || asks_pyxis();
 }
 
 void tpv_srun_line_read(const struct tpv_strings *line, int program_words,
@@ -109,10 +106,15 @@ void tpv_srun_line_read(const struct tpv_strings *line, int program_words,
     subject->without_gres =
         strcasecmp(value_of(line, end, (struct option_name){ "--gres", 6, false }, ""), "none") ==
         0;
-    subject->container = tpv_container_in_environment() ||
-                         (end > 0 && program_words > 0 && is_container_runtime(line->list[end]));
-    for (int i = 1; i < end; i = after(line, i))
-        subject->container |= strncmp(line->list[i], "--container", strlen("--container")) == 0;
+    subject->container =
+        tpv_container_in_environment() ||
+        value_of(line, end, (struct option_name){ "--container", 11, false }, NULL);
+
+    /* With that option the words name a file of programs. */
+    if (end > 0 && !value_of(line, end, (struct option_name){ "--multi-prog", 4, true }, NULL)) {
+        subject->program = line->list + end;
+        subject->pyxis = asks_pyxis();
+    }
 }
 
 bool tpv_srun_line_is_heterogeneous(const struct tpv_strings *line)

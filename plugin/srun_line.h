@@ -3,7 +3,7 @@
 #ifndef TPV_PLUGIN_SRUN_LINE_H
 #define TPV_PLUGIN_SRUN_LINE_H
 
-#include "plugin/strings.h"
+#include "common/base/strings.h"
 #include "plugin/subject.h"
 
 /* The last program_words of line are the user's program. The subject points into line. */

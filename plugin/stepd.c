@@ -9,6 +9,7 @@
 #include "common/handoff/marker.h"
 #include "plugin/batch.h"
 #include "plugin/gate.h"
+#include "plugin/held_task.h"
 #include "plugin/hosts.h"
 #include "plugin/job_items.h"
 #include "plugin/step_log.h"
@@ -25,7 +26,6 @@
 #define BARRED_SECONDS 600
 
 static char step_gpus[4096];
-static int hold_socket = -1;
 
 static struct {
     int marker; /* -1 unless the prolog has barred the job */
@@ -63,7 +63,7 @@ void tpv_step_task_init_privileged(spank_t spank, const struct tpv_site *site,
     if (is_batch(spank))
         tpv_batch_prepare(spank, site, user);
     else if (tpv_job_variable(spank, TPV_ENV_HOLD))
-        hold_socket = tpv_hold_socket();
+        tpv_held_task_prepare(spank);
     else if (tpv_job_variable(spank, TPV_ENV_ATTEMPT) || tpv_job_variable(spank, TPV_ENV_STOP))
         tpv_notices_ignore(NULL);
 }
@@ -118,32 +118,17 @@ static void release_held_tasks(spank_t spank)
     char *nodes;
     const int status = (int)strtol(text_of(spank, TPV_ENV_RELEASE), &nodes, 10);
 
-    if (tpv_hosts_include(nodes, node) && tpv_hold_release(key, node, status, TPV_LAUNCH_SECONDS))
+    if (tpv_hosts_include(nodes, node) &&
+        tpv_hold_release(key, node, status, text_of(spank, TPV_ENV_OUTCOME), TPV_LAUNCH_SECONDS))
         dprintf(STDOUT_FILENO, TPV_TAG "%s 0 " TPV_SAY_RELEASED " %s\n", key, node);
 }
 
-/* slurmstepd's own handlers are still in place, and would swallow a signal that ends the job. */
-static void wait_for_verdict(spank_t spank)
+static void export_outcome(spank_t spank)
 {
-    static const int endings[] = { SIGINT, SIGTERM, SIGQUIT };
-    struct tpv_notices notices;
-    int status;
+    const struct tpv_task_variables variables = tpv_variables_of_task(spank);
 
-    for (size_t i = 0; i < TPV_COUNT(endings); i++)
-        signal(endings[i], SIG_DFL);
-    tpv_notices_ignore(&notices);
-    if (!tpv_hold_wait(hold_socket, text_of(spank, TPV_ENV_HOLD_KEY),
-                       text_of(spank, "SLURMD_NODENAME"),
-                       (int)tpv_job_number(spank, S_JOB_LOCAL_TASK_COUNT),
-                       strtod(text_of(spank, TPV_ENV_HOLD), NULL), &status)) {
-        dprintf(STDERR_FILENO, "tp-validate never heard the verdict on this node\n");
-        status = tpv_verdict_status(TPV_UNTESTED);
-    }
-    if (status != TPV_START_PROGRAM)
-        _exit(status);
-    spank_unsetenv(spank, TPV_ENV_HOLD);
-    spank_unsetenv(spank, TPV_ENV_HOLD_KEY);
-    tpv_notices_restore(&notices);
+    tpv_outcome_export(&variables, tpv_job_variable(spank, TPV_ENV_OUTCOME));
+    spank_unsetenv(spank, TPV_ENV_OUTCOME);
 }
 
 void tpv_step_task_init(spank_t spank)
@@ -160,8 +145,10 @@ void tpv_step_task_init(spank_t spank)
         release_held_tasks(spank);
         _exit((int)strtol(stop, NULL, 10));
     } else if (tpv_job_variable(spank, TPV_ENV_HOLD)) {
-        wait_for_verdict(spank);
+        tpv_held_task_wait(spank);
     } else if (tpv_job_variable(spank, TPV_ENV_ATTEMPT)) {
         equip_validator(spank);
+    } else {
+        export_outcome(spank);
     }
 }

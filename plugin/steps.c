@@ -67,6 +67,21 @@ static void describe_gpus(char *out, const job_step_info_t *step)
     }
 }
 
+/* The validation has all of the job's CPUs, and so sees for itself where those are too few. */
+static void describe_cpus(char *out, const job_step_info_t *step, const slurm_job_info_t *job,
+                          const struct tpv_subject *subject)
+{
+    struct tpv_strings nodes = { 0 };
+
+    tpv_hosts_expand(&nodes, subject->step_nodes);
+
+    const unsigned count = (unsigned)TPV_MAX(nodes.count, 1);
+    const unsigned cpus = (step->num_cpus + count - 1) / count;
+    if (cpus > 0 && cpus < job->num_cpus / TPV_MAX(job->num_nodes, 1))
+        tpv_text_append(out, TPV_STEP_TEXT, " cpus-per-node=%u", cpus);
+    tpv_strings_clear(&nodes);
+}
+
 static int survey(const job_step_info_response_msg_t *steps, const struct tpv_job_record *job,
                   const struct tpv_subject *subject, const struct tpv_shape *shape,
                   struct tpv_own_step *own, struct tpv_error *err)
@@ -91,6 +106,7 @@ static int survey(const job_step_info_response_msg_t *steps, const struct tpv_jo
     if (found && !subject->no_program) {
         describe_layout(own->description, subject, shape, tpv_tres_gpus(found->tres_per_node));
         describe_gpus(own->description, found);
+        describe_cpus(own->description, found, job->info, subject);
     }
     return 0;
 }
@@ -100,8 +116,6 @@ int tpv_steps_survey(const struct tpv_job_record *job, const struct tpv_subject 
 {
     double deadline = 0;
 
-    snprintf(own->description, sizeof own->description, "container=%d",
-             subject->container || job->info->container);
     if (!subject->step_nodes)
         return 0; /* the batch script has not started */
     for (;; tpv_sleep(LINGER_SECONDS / 4)) {

@@ -20,8 +20,10 @@ struct tpv_subject {
 
     /* srun's options, where they decide what a task starts with; else NULL. */
     const char *export, *propagate, *chdir, *task_prolog, *network;
-    bool without_gres; /* --gres=none */
-    bool container;
+    bool without_gres;          /* --gres=none */
+    bool container;             /* by an option of Slurm's or of a plugin's */
+    bool pyxis;                 /* and there its tasks can be held: see plugin/held_task.h */
+    const char *const *program; /* ends with NULL; NULL where it is not known */
     bool heterogeneous;
     bool no_program;
 };

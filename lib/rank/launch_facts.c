@@ -40,6 +40,10 @@ static struct tpv_step_shape read_step(const char *description)
             step.tasks_per_node = count_in(value);
         } else if (strcmp(key, "gpus-per-node") == 0) {
             step.gpus_per_node = count_in(value);
+        } else if (strcmp(key, "cpus-per-node") == 0) {
+            step.cpus_per_node = count_in(value);
+        } else if (strcmp(key, "unasked") == 0) {
+            step.unasked = count_in(value);
         } else if (strcmp(key, "container") == 0) {
             step.container = count_in(value);
         } else if (strcmp(key, "gpus-per-task") == 0) {
@@ -111,6 +115,7 @@ void tpv_facts_collect(const struct tpv_settings *settings, struct tpv_pool *poo
     tpv_text_append(facts->host, sizeof facts->host, "/%llu", (unsigned long long)network.st_ino);
 
     facts->nccl_settings = tpv_nccl_settings_read(pool, settings->sysroot);
+    facts->nccl_remarks = tpv_nccl_remarks_read(pool, settings->sysroot);
     collect_slurm(settings, facts);
 
     /* NCCL raises the soft limit by itself. */

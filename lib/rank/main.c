@@ -181,9 +181,14 @@ static void settle_in(int job_rank)
         dup2(STDIN_FILENO, STDOUT_FILENO);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct rank rank = { .link.meet = meet };
+
+    /* tpv-enter asks whether this can start on an image's C library. */
+    if (argc == 2 && strcmp(argv[1], "--probe") == 0)
+        return EXIT_SUCCESS;
+
     struct tpv_shared_page *page = map_page();
     struct tpv_error err;
 

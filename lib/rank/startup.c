@@ -7,6 +7,7 @@
 #include "rank/device/device.h"
 #include "rank/health/survey.h"
 #include "rank/launch_facts.h"
+#include "rank/software/libraries.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct search {
     int place, visible; /* this rank's GPU among the job's on this node, and how many those are */
     int driver;
     bool too_old;
+    const struct tpv_libraries *libraries; /* NULL in a run without NCCL */
     struct tpv_nccl_identity nccl;
 };
 
@@ -140,7 +142,17 @@ static int load_nccl(void *arg, struct tpv_error *err)
 {
     struct search *s = arg;
 
-    return tpv_nccl_load(s->start->settings.nccl_library, &s->nccl, err);
+    s->libraries = tpv_job_libraries(&s->start->settings);
+    if (tpv_nccl_load(s->libraries->nccl, &s->nccl, err) == 0)
+        return 0;
+
+    /* Only a file that somebody has named can be their mistake. */
+    const struct tpv_error why = *err;
+    if (s->libraries->origin.source == TPV_SOURCE_CONTAINER)
+        return tpv_fail(err, TPV_ID_NCCL_MISSING, "in the container, %s", why.message);
+    if (why.id == TPV_ID_NCCL_LIBRARY && s->libraries->origin.source != TPV_SOURCE_OPTION)
+        return tpv_fail(err, TPV_ID_NCCL_MISSING, "%s", why.message);
+    return -1;
 }
 
 static int load_nvml(void *arg, struct tpv_error *err)
@@ -228,5 +240,11 @@ void tpv_rank_start_up(const struct tpv_start *start, struct tpv_startup *out)
     }
     tpv_text_copy(facts->nccl_version, sizeof facts->nccl_version, s.nccl.version);
     facts->nccl_path = tpv_pool_text(&out->pool, s.nccl.path);
+    if (s.libraries) {
+        facts->nccl_origin = s.libraries->origin;
+        facts->hidden_nccl = tpv_pool_text(&out->pool, s.libraries->hidden);
+        tpv_text_copy(facts->hidden_version, sizeof facts->hidden_version,
+                      s.libraries->hidden_version);
+    }
     tpv_facts_collect(&start->settings, &out->pool, facts);
 }

@@ -11,7 +11,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 become_root() {
     ((EUID == 0)) && return
     sudo -n true 2>/dev/null || skip "Slurm's daemons need root, and sudo wants a password"
-    exec sudo --preserve-env=TPV_BUILD,TPV_FULL,TPV_ONLY,TPV_VERBOSE,SLURM_ROOT,CGROUPS,STEPMGR \
+    exec sudo --preserve-env=TPV_BUILD,TPV_FULL,TPV_ONLY,TPV_VERBOSE,SLURM_ROOT,CGROUPS,STEPMGR,PYXIS \
         env PATH="$PATH" bash "$0" "$@"
 }
 

@@ -132,8 +132,8 @@ test_the_diagnosis_learns_of_the_users_step() {
         gpu-bind=closest; do
         expect_text step "(^| )$word( |$)"
     done
-    ln -s /bin/true apptainer
-    user srun --tp-validate ./apptainer
+    ln -s /bin/true podman
+    user srun --tp-validate ./podman
     expect_status 0
     expect_text err 'finding=warn.*container'
 }

@@ -2,10 +2,14 @@
 
 #include "common/base/clock.h"
 #include "common/base/notices.h"
+#include "common/base/util.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -13,9 +17,38 @@
 
 #define POLL_SECONDS 250e-6
 
-int tpv_process_spawn(struct tpv_process *process, const char *program, char *const argv[],
-                      char *const env[], const int *fds, int count)
+static bool is_named_in(const char *variable, const char *const *changes, int count)
 {
+    const size_t length = strcspn(variable, "=");
+
+    for (int i = 0; i < count; i++)
+        if (strcspn(changes[i], "=") == length && strncmp(changes[i], variable, length) == 0)
+            return true;
+    return false;
+}
+
+static char **changed_environment(const char *const *changes, int count)
+{
+    size_t inherited = 0, kept = 0;
+
+    while (environ && environ[inherited])
+        inherited++;
+
+    char **variables = calloc(inherited + (size_t)count + 1, sizeof *variables);
+    for (size_t i = 0; variables && i < inherited; i++)
+        if (!is_named_in(environ[i], changes, count))
+            variables[kept++] = environ[i];
+    for (int i = 0; variables && i < count; i++)
+        if (strchr(changes[i], '=') && !is_named_in(changes[i], changes + i + 1, count - i - 1))
+            variables[kept++] = (char *)changes[i];
+    return variables;
+}
+
+int tpv_process_spawn(struct tpv_process *process, const struct tpv_program *program)
+{
+    const int first = STDERR_FILENO + 1;
+    char **variables = changed_environment(program->changes, program->change_count);
+    int raised[TPV_MAX_CHILD_FDS], count = 0, problem = variables ? 0 : ENOMEM;
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
     sigset_t none;
@@ -26,13 +59,28 @@ int tpv_process_spawn(struct tpv_process *process, const char *program, char *co
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_init(&files);
-    for (int i = 0; i < count; i++)
-        posix_spawn_file_actions_adddup2(&files, fds[i], STDERR_FILENO + 1 + i);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    for (int fd = STDOUT_FILENO; program->output > 0 && fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_adddup2(&files, program->output, fd);
 
-    const int problem = posix_spawn(&process->pid, program, &files, &attributes, argv, env);
+    /* Each is first moved clear of those that it and the others will be copied onto. */
+    while (!problem && count < TPV_MIN(program->fd_count, TPV_MAX_CHILD_FDS)) {
+        raised[count] = fcntl(program->fds[count], F_DUPFD_CLOEXEC, first + program->fd_count);
+        if (raised[count] < 0) {
+            problem = errno;
+            break;
+        }
+        problem = posix_spawn_file_actions_adddup2(&files, raised[count], first + count);
+        count++;
+    }
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (!problem)
+        problem = posix_spawnp(&process->pid, program->file ? program->file : program->argv[0],
+                               &files, &attributes, (char *const *)program->argv, variables);
+    while (count > 0)
+        close(raised[--count]);
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
+    free(variables);
     return problem;
 }
 
@@ -67,6 +115,13 @@ void tpv_close_from(int first)
         close(fd);
 }
 
+void tpv_process_note(struct tpv_process *process, int status)
+{
+    process->ended = process->vanished || WIFEXITED(status) || WIFSIGNALED(status);
+    process->stopped = !process->vanished && WIFSTOPPED(status);
+    process->status = status;
+}
+
 bool tpv_process_has_ended(struct tpv_process *process)
 {
     while (!process->ended) {
@@ -77,9 +132,7 @@ bool tpv_process_has_ended(struct tpv_process *process)
             break;
         /* Where the caller ignores SIGCHLD, a child that ends just disappears. */
         process->vanished = changed < 0;
-        process->ended = process->vanished || WIFEXITED(status) || WIFSIGNALED(status);
-        process->stopped = changed > 0 && WIFSTOPPED(status);
-        process->status = status;
+        tpv_process_note(process, status);
     }
     return process->ended;
 }

@@ -151,6 +151,11 @@ static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
     *out = config->values.settings;
     if (!tpv_config_given(config, "level"))
         out->level = out->prolog ? TPV_QUICK : TPV_STANDARD;
+    if (!out->nccl_library[0] || tpv_word_equal(out->nccl_library, TPV_NCCL_AUTO))
+        tpv_text_copy(out->nccl_library, sizeof out->nccl_library,
+                      out->prolog ? TPV_NCCL_SYSTEM : TPV_NCCL_AUTO);
+    else if (tpv_word_equal(out->nccl_library, TPV_NCCL_SYSTEM))
+        tpv_text_copy(out->nccl_library, sizeof out->nccl_library, TPV_NCCL_SYSTEM);
     out->checks = selected_checks(config, out->level);
     out->has_timeout = tpv_config_given(config, "timeout");
     if (!out->has_timeout)
@@ -243,6 +248,14 @@ void tpv_config_on_assembly(tpv_config *config, void (*fn)(void *arg), void *arg
 {
     config->progress.assembled = fn;
     config->progress.assembled_arg = arg;
+}
+
+void tpv_config_on_container(tpv_config *config, double seconds, void (*fn)(void *arg, int done),
+                             void *arg)
+{
+    config->progress.container_seconds = seconds;
+    config->progress.container = fn;
+    config->progress.container_arg = arg;
 }
 
 void tpv_config_set_bootstrap(tpv_config *config, const tpv_bootstrap *bootstrap)

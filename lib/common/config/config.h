@@ -10,6 +10,9 @@ struct tpv_progress {
     void *arg;
     void (*assembled)(void *arg);
     void *assembled_arg;
+    void (*container)(void *arg, int done);
+    void *container_arg;
+    double container_seconds;
 };
 
 /* The settings in force, with the defaults that depend on other options filled in. -1, with

@@ -45,7 +45,8 @@ static void drop_comment(char *value, const struct tpv_type *type)
             *at = '\0';
             return;
         }
-        may_start = type != &tpv_type_text || *at == ' ' || *at == '\t';
+        may_start =
+            (type != &tpv_type_text && type != &tpv_type_command) || *at == ' ' || *at == '\t';
     }
 }
 

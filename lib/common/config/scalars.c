@@ -1,4 +1,5 @@
 /* The types of option that hold one value. */
+#include "common/base/strings.h"
 #include "common/base/text.h"
 #include "common/config/numbers.h"
 #include "common/config/options.h"
@@ -121,3 +122,23 @@ static void show_text(const struct tpv_option *option, const void *field, char *
 }
 
 const struct tpv_type tpv_type_text = { parse_text, show_text };
+
+static int parse_command(const struct tpv_option *option, char *text, void *field,
+                         struct tpv_refusal *why)
+{
+    struct tpv_strings words = { 0 };
+    struct tpv_error err;
+    const int rc = tpv_strings_split(&words, text, "the command", &err);
+    const bool empty = words.count == 0;
+
+    tpv_strings_clear(&words);
+    if (rc < 0)
+        return tpv_refuse(why, "%s. %s", err.message, err.remedy);
+    if (empty)
+        return tpv_refuse(why, "the command is empty; give one, or " TPV_NO_LAUNCHER);
+    if (tpv_word_equal(text, TPV_NO_LAUNCHER))
+        tpv_text_copy(text, strlen(text) + 1, TPV_NO_LAUNCHER);
+    return parse_text(option, text, field, why);
+}
+
+const struct tpv_type tpv_type_command = { parse_command, show_text };

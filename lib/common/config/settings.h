@@ -16,6 +16,10 @@
 #define TPV_MAX_NAME 128
 #define TPV_MAX_LIST 1024
 
+#define TPV_NO_LAUNCHER "off"
+#define TPV_NCCL_AUTO "auto"
+#define TPV_NCCL_SYSTEM "system"
+
 enum tpv_backend { TPV_BACKEND_CUDA, TPV_BACKEND_HOST };
 enum tpv_format { TPV_FORMAT_TEXT, TPV_FORMAT_JSON, TPV_FORMAT_JUNIT, TPV_FORMAT_PROMETHEUS };
 enum tpv_action { TPV_ACTION_STOP, TPV_ACTION_CONTINUE, TPV_ACTION_REQUEUE };
@@ -86,8 +90,10 @@ struct tpv_settings {
     double duration;
     bool idle_layout, idle_duration; /* the user gave those options, and no check will use them */
     bool has_seed;
-    uint64_t seed; /* below 2^63 */
-    char nccl_library[TPV_MAX_PATH];
+    uint64_t seed;                   /* below 2^63 */
+    char nccl_library[TPV_MAX_PATH]; /* TPV_NCCL_AUTO, TPV_NCCL_SYSTEM, a file or a folder */
+    char launcher[TPV_MAX_PATH];     /* words for tpv_strings_split, or TPV_NO_LAUNCHER */
+    bool in_container;               /* the ranks are, by that launcher or with the user's tasks */
     char nvml_library[TPV_MAX_PATH];
     char interface[TPV_MAX_NAME]; /* for our own connections between nodes */
 

@@ -29,6 +29,15 @@
     "TP_VALIDATE_PLUGIN_HELD" /* set: the user's tasks wait, see common/handoff/hold.h */
 #define TPV_ENV_STATE "TP_VALIDATE_PLUGIN_STATE" /* the folder of markers */
 
+/* Of the user's program, as words for tpv_strings_split: its first ones, the changes of a
+ * leading env, and the words that start its container, which beat the site's launcher. */
+#define TPV_ENV_LAUNCHER "TP_VALIDATE_PLUGIN_LAUNCHER"
+#define TPV_ENV_PROGRAM "TP_VALIDATE_PLUGIN_PROGRAM"
+#define TPV_ENV_CHANGES "TP_VALIDATE_PLUGIN_CHANGES"
+
+/* Set: the ranks run in the container of the user's held tasks. */
+#define TPV_ENV_JOIN "TP_VALIDATE_PLUGIN_JOIN"
+
 /* Set in a prolog: srun will wait for it, however long it takes. */
 #define TPV_ENV_SRUN_WAITS "TP_VALIDATE_PLUGIN_SRUN_WAITS"
 
@@ -38,7 +47,9 @@
 /* Slurm may cut a longer line in two, and put another task's line between the halves. */
 #define TPV_TAG_MAX_TEXT 900
 
-#define TPV_SAY_STARTED "started"     /* said for the task, by the plugin on its node */
+#define TPV_SAY_STARTED "started"   /* said for the task, by the plugin on its node */
+#define TPV_SAY_ENTERING "entering" /* it waits for its container */
+#define TPV_SAY_ENTERED "entered"   /* that has started or failed, and it waits to be told to go */
 #define TPV_SAY_ASSEMBLED "assembled" /* no task is inside PMIx any more */
 #define TPV_SAY_PROGRESS "progress"   /* FRACTION CHECK */
 #define TPV_SAY_STALLED "stalled"
@@ -46,6 +57,7 @@
 #define TPV_SAY_MORE "more"         /* the start of the text of this task's next line */
 #define TPV_SAY_LINE "line"         /* the summary, or a finding */
 #define TPV_SAY_REPORT "report"     /* a line of the whole report */
+#define TPV_SAY_NOTE "note"         /* a sentence for a user who asked for validation */
 #define TPV_SAY_CULPRITS "culprits" /* NODE,NODE... */
 #define TPV_SAY_REFUSED "refused"   /* why; in place of a verdict */
 #define TPV_SAY_VERDICT "verdict"
@@ -54,6 +66,7 @@
 
 /* The plugin's lines, which srun copies to every task's standard input. */
 #define TPV_TELL_NODE "node"       /* RANKS NAME, for each node in the order of the ranks */
+#define TPV_TELL_GO "go"           /* no task waits for its container any more */
 #define TPV_TELL_ADDRESS "address" /* as the leader said it */
 #define TPV_TELL_RELEASE "release" /* the program may start */
 

@@ -6,6 +6,7 @@
 #include "common/base/error.h"
 #include "common/base/pool.h"
 #include "common/model/gpu.h"
+#include "common/model/nccl_origin.h"
 #include "common/model/nccl_settings.h"
 
 /* Set in a retest, it has the rank add what is too slow to read before every job: the obstacles,
@@ -16,7 +17,9 @@
 struct tpv_step_shape {
     int tasks_per_node, gpus_per_node; /* at most */
     bool binds_gpus;                   /* each task will see only GPUs of its own */
+    int cpus_per_node;                 /* where it has fewer than its job */
     bool container;
+    bool unasked; /* only the site's default has it validated */
 };
 
 enum tpv_port_kind { TPV_PORT_INFINIBAND, TPV_PORT_ROCE, TPV_PORT_EFA };
@@ -45,7 +48,11 @@ struct tpv_facts {
     char driver_release[32];
     char nccl_version[16];
     const char *nccl_path;
+    struct tpv_nccl_origin nccl_origin;
+    const char *hidden_nccl; /* the Python environment's own, which the library path hides */
+    char hidden_version[16];
     struct tpv_nccl_settings nccl_settings;
+    struct tpv_nccl_settings nccl_remarks;  /* settings that change nothing of its work */
     TPV_ARRAY(struct tpv_port_facts) ports; /* from the rank with a node's first GPU */
     int tasks;                              /* of the validating step */
     int open_files;                         /* the hard limit */

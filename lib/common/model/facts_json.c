@@ -48,7 +48,8 @@ void tpv_gpu_from_json(struct tpv_reader *reader, json_t *json, struct tpv_gpu *
 #define PORT_FORMAT(text) "[" text ", " text ", " text ", " text ", " text ", i, i, i, b, b, b, f]"
 #define FACTS_FORMAT(text)                                                                         \
     "{s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text             \
-    ", s:o, s:o, s:o, s:o, s:i, s:i, s:i, s:o, s:i, s:i, s:i, s:i, s:[i, i, b, b], s:o}"
+    ", s:o, s:o, s:o, s:o, s:i, s:i, s:i, s:o, s:i, s:i, s:i, s:i, s:[i, i, i, b, b, b], s:o, "    \
+    "s:o, s:[i, i, " text ", " text "]}"
 
 static json_t *details_to_json(const struct tpv_gpu_details *d)
 {
@@ -103,24 +104,50 @@ static void ports_from_json(struct tpv_reader *reader, json_t *json, struct tpv_
     }
 }
 
+static json_t *settings_to_json(struct tpv_nccl_settings settings)
+{
+    json_t *list = json_array();
+
+    TPV_FOR (s, settings)
+        tpv_json_append(&list, json_pack("[o, o, b]", tpv_json_text(s->name),
+                                         tpv_json_text(s->value), s->in_file));
+    return list;
+}
+
+static struct tpv_nccl_settings settings_from_json(struct tpv_reader *reader, json_t *json)
+{
+    struct tpv_nccl_settings settings = { 0 };
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (tpv_json_list(reader, json), i, item) {
+        const char *name, *value;
+        int in_file;
+
+        if (!tpv_json_read(reader, item, "[s, s, b]", &name, &value, &in_file))
+            break;
+        TPV_KEEP(reader, &name, &value);
+        TPV_PUSH(reader->pool, settings, { name, value, in_file });
+    }
+    return settings;
+}
+
 json_t *tpv_facts_to_json(const struct tpv_facts *f)
 {
-    json_t *settings = json_array();
-
-    TPV_FOR (s, f->nccl_settings)
-        tpv_json_append(&settings, json_pack("[o, o, b]", tpv_json_text(s->name),
-                                             tpv_json_text(s->value), s->in_file));
     return json_pack(
         FACTS_FORMAT("o"), "host", tpv_json_text(f->host), "version", tpv_json_text(f->version),
         "driver_release", tpv_json_text(f->driver_release), "nccl_version",
         tpv_json_text(f->nccl_version), "nccl_path", tpv_json_text(f->nccl_path), "obstacles",
         tpv_json_text(f->obstacles), "handicap", tpv_json_text(f->handicap), "gpu",
-        tpv_gpu_to_json(&f->gpu, f->gpu_index), "nccl_settings", settings, "restricted",
-        tpv_error_to_json(f->restricted), "no_nccl", tpv_error_to_json(f->no_nccl), "visible",
-        f->visible, "allocated", f->allocated, "cuda_version", f->cuda_version, "ports",
+        tpv_gpu_to_json(&f->gpu, f->gpu_index), "nccl_settings", settings_to_json(f->nccl_settings),
+        "restricted", tpv_error_to_json(f->restricted), "no_nccl", tpv_error_to_json(f->no_nccl),
+        "visible", f->visible, "allocated", f->allocated, "cuda_version", f->cuda_version, "ports",
         ports_to_json(f), "tasks", f->tasks, "open_files", f->open_files, "cpus", f->cpus,
         "first_cpu", f->first_cpu, "step", f->step.tasks_per_node, f->step.gpus_per_node,
-        f->step.binds_gpus, f->step.container, "details", details_to_json(&f->details));
+        f->step.cpus_per_node, f->step.binds_gpus, f->step.container, f->step.unasked, "details",
+        details_to_json(&f->details), "nccl_remarks", settings_to_json(f->nccl_remarks),
+        "nccl_origin", f->nccl_origin.source, f->nccl_origin.found, tpv_json_text(f->hidden_nccl),
+        tpv_json_text(f->hidden_version));
 }
 
 static const char *text_or_null(struct tpv_reader *reader, const char *text)
@@ -140,10 +167,10 @@ static const struct tpv_error *error_or_null(struct tpv_reader *reader, json_t *
 
 void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *f)
 {
-    const char *host, *version, *release, *nccl, *path, *obstacles, *handicap;
-    json_t *gpu, *settings, *restricted, *no_nccl, *ports, *details, *item;
-    int binds_gpus, container;
-    size_t i;
+    const char *host, *version, *release, *nccl, *path, *obstacles, *handicap, *hidden,
+        *hidden_version;
+    json_t *gpu, *settings, *remarks, *restricted, *no_nccl, *ports, *details;
+    int binds_gpus, container, unasked, source, found;
 
     *f = (struct tpv_facts){ 0 };
     if (!tpv_json_read(reader, json, FACTS_FORMAT("s"), "host", &host, "version", &version,
@@ -153,7 +180,9 @@ void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_fac
                        &f->visible, "allocated", &f->allocated, "cuda_version", &f->cuda_version,
                        "ports", &ports, "tasks", &f->tasks, "open_files", &f->open_files, "cpus",
                        &f->cpus, "first_cpu", &f->first_cpu, "step", &f->step.tasks_per_node,
-                       &f->step.gpus_per_node, &binds_gpus, &container, "details", &details))
+                       &f->step.gpus_per_node, &f->step.cpus_per_node, &binds_gpus, &container,
+                       &unasked, "details", &details, "nccl_remarks", &remarks, "nccl_origin",
+                       &source, &found, &hidden, &hidden_version))
         return;
     TPV_KEEP_IN(f->host, host);
     TPV_KEEP_IN(f->version, version);
@@ -166,16 +195,13 @@ void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_fac
     f->no_nccl = error_or_null(reader, no_nccl);
     f->step.binds_gpus = binds_gpus;
     f->step.container = container;
+    f->step.unasked = unasked;
     tpv_gpu_from_json(reader, gpu, &f->gpu, &f->gpu_index);
     details_from_json(reader, details, &f->details);
     ports_from_json(reader, ports, f);
-    json_array_foreach (tpv_json_list(reader, settings), i, item) {
-        const char *name, *value;
-        int in_file;
-
-        if (!tpv_json_read(reader, item, "[s, s, b]", &name, &value, &in_file))
-            return;
-        TPV_KEEP(reader, &name, &value);
-        TPV_PUSH(reader->pool, f->nccl_settings, { name, value, in_file });
-    }
+    f->nccl_settings = settings_from_json(reader, settings);
+    f->nccl_remarks = settings_from_json(reader, remarks);
+    f->nccl_origin = (struct tpv_nccl_origin){ source, found };
+    f->hidden_nccl = text_or_null(reader, hidden);
+    TPV_KEEP_IN(f->hidden_version, hidden_version);
 }

@@ -4,6 +4,7 @@
 
 #include "common/model/gpu.h"
 #include "common/model/nccl_log.h"
+#include "common/model/nccl_origin.h"
 #include "common/model/nccl_settings.h"
 #include "common/model/result.h"
 
@@ -41,7 +42,8 @@ struct tpv_site_option {
 };
 
 struct tpv_report_nccl {
-    const char *version, *path;        /* "" without NCCL */
+    const char *version, *path; /* "" without NCCL */
+    struct tpv_nccl_origin origin;
     struct tpv_nccl_settings settings; /* the first rank's */
 
     /* From the first trial's logs. Text may be NULL. */

@@ -33,8 +33,10 @@ static json_t *nccl_to_json(const struct tpv_report_nccl *n)
     TPV_FOR (setting, n->settings)
         json_object_set_new(settings, setting->name, json_string(setting->value));
     return json_pack(
-        "{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:o, s:o, s:" CONNECTIONS_FORMAT "}",
-        "version", n->version, "path", n->path, "settings", settings, "network",
+        "{s:s, s:s, s:s*, s:s*, s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:o, s:o, s:" CONNECTIONS_FORMAT
+        "}",
+        "version", n->version, "path", n->path, "source", tpv_nccl_source_word(n->origin.source),
+        "found", tpv_nccl_found_word(n->origin.found), "settings", settings, "network",
         text_or_null(n->network), "plugin", text_or_null(n->plugin), "gpudirect",
         use_to_json(n->gpudirect), "nvls", use_to_json(n->nvls), "mnnvl", use_to_json(n->mnnvl),
         "clique", n->clique, "adapters", tpv_figures_to_json(n->adapters.at, n->adapters.count),
@@ -133,18 +135,22 @@ static void nccl_from_json(struct tpv_reader *reader, json_t *json, struct tpv_r
     json_t *settings = NULL, *network = NULL, *plugin = NULL, *gpudirect = NULL, *nvls = NULL,
            *mnnvl = NULL, *adapters = NULL, *warnings = NULL, *value;
     struct tpv_nccl_connections *c = &n->connections;
-    const char *name;
+    const char *name, *source = NULL, *found = NULL;
 
     if (!json_is_null(json))
-        tpv_json_read(
-            reader, json,
-            "{s:s, s:s, s?o, s?o, s?o, s?o, s?o, s?o, s?i, s?o, s?o, s?" CONNECTIONS_FORMAT "}",
-            "version", &n->version, "path", &n->path, "settings", &settings, "network", &network,
-            "plugin", &plugin, "gpudirect", &gpudirect, "nvls", &nvls, "mnnvl", &mnnvl, "clique",
-            &n->clique, "adapters", &adapters, "warnings", &warnings, "connections", "peer",
-            &c->peer, "shared_memory", &c->shared_memory, "network", &c->network, "gpudirect",
-            &c->direct);
+        tpv_json_read(reader, json,
+                      "{s:s, s:s, s?s, s?s, s?o, s?o, s?o, s?o, s?o, s?o, s?i, s?o, s?o, "
+                      "s?" CONNECTIONS_FORMAT "}",
+                      "version", &n->version, "path", &n->path, "source", &source, "found", &found,
+                      "settings", &settings, "network", &network, "plugin", &plugin, "gpudirect",
+                      &gpudirect, "nvls", &nvls, "mnnvl", &mnnvl, "clique", &n->clique, "adapters",
+                      &adapters, "warnings", &warnings, "connections", "peer", &c->peer,
+                      "shared_memory", &c->shared_memory, "network", &c->network, "gpudirect",
+                      &c->direct);
     TPV_KEEP(reader, &n->version, &n->path);
+    n->origin.source =
+        source ? tpv_json_word(reader, tpv_nccl_source_word, source) : TPV_SOURCE_UNKNOWN;
+    n->origin.found = found ? tpv_json_word(reader, tpv_nccl_found_word, found) : TPV_FOUND_UNKNOWN;
     json_object_foreach (settings, name, value)
         TPV_PUSH(reader->pool, n->settings,
                  { tpv_pool_text(reader->pool, name), optional_text(reader, value) });

@@ -8,7 +8,7 @@
 #include "common/net/tcp.h"
 
 /* Grows with every change below. HELLO and VERDICT never change, so a mismatch can be reported. */
-#define TPV_PROTOCOL 3
+#define TPV_PROTOCOL 4
 
 enum tpv_message {
     TPV_HELLO = 1, /* agent to hub: struct tpv_hello */
@@ -52,6 +52,9 @@ struct tpv_start {
     double started, deadline;
     bool retest;
     struct tpv_gpu gpu; /* in a retest: the one that it had */
+
+    char container[64];            /* the socket of the node's tpv-enter; "" for no container */
+    struct tpv_error no_container; /* why that did not start; without an id where it did */
 };
 
 /* Shared between an agent and its rank. */

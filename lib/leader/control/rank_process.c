@@ -2,11 +2,12 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/handoff/protocol.h"
+#include "leader/control/container.h"
 #include "leader/control/oom.h"
+#include "leader/control/own_files.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,95 +18,57 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PROGRAM "tpv-rank"
+/* For a rank in a container, whose own number means nothing here. No process has this one. */
+#define PID_IN_CONTAINER INT_MAX
 
-static char folder[PATH_MAX]; /* this library's */
-
-/* At load time: the loader's name for the library can be relative, and the caller may move. */
-__attribute__((constructor)) static void find_folder(void)
+/* Those of a leading env in the user's command, and then the trial's. */
+static int list_changes(struct tpv_strings *list, const struct tpv_settings *settings,
+                        struct tpv_names changes, struct tpv_error *err)
 {
-    Dl_info self;
+    const char *users = settings->prolog ? NULL : getenv(TPV_ENV_CHANGES);
 
-    if (dladdr(folder, &self) && realpath(self.dli_fname, folder))
-        *strrchr(folder, '/') = '\0';
+    if (users && tpv_strings_split(list, users, "the leading env", err) < 0)
+        return -1;
+    TPV_FOR (change, changes)
+        tpv_strings_add(list, "%s", *change);
+    return list->incomplete ? tpv_fail_memory(err) : 0;
 }
 
-/* The program lies beside this library once installed, and above it in a build tree. */
-static int find_program(char *path, size_t size, struct tpv_error *err)
+static int spawn(struct tpv_rank_process *child, const int fds[static 3],
+                 const struct tpv_strings *changes, struct tpv_error *err)
 {
-    static const char *const places[] = { "tp-validate/" PROGRAM, "../" PROGRAM };
+    const struct tpv_start *start = &child->page->start;
+    char path[PATH_MAX], name[32];
+    const char *const argv[] = { name, NULL };
+    const struct tpv_program program = { path, argv, changes->list, changes->count, fds, 3 };
 
-    for (size_t i = 0; folder[0] && i < TPV_COUNT(places); i++) {
-        snprintf(path, size, "%s/%s", folder, places[i]);
-        if (access(path, X_OK) == 0)
-            return 0;
+    if (start->container[0]) {
+        child->container = tpv_container_start_rank(start, fds, changes, err);
+        child->process.pid = child->container < 0 ? 0 : PID_IN_CONTAINER;
+        return child->container < 0 ? -1 : 0;
     }
-    return tpv_fail(err, TPV_ID_RANK_PROGRAM, "the program %s/%s is missing", folder, places[0]);
+    if (tpv_own_program(TPV_RANK_PROGRAM, path, err) < 0)
+        return -1;
+    snprintf(name, sizeof name, TPV_RANK_PROGRAM "-%d", start->job_rank);
+
+    const int problem = tpv_process_spawn(&child->process, &program);
+    return problem
+               ? tpv_fail(err, TPV_ID_SYSTEM_LIMIT, "cannot start %s: %s", path, strerror(problem))
+               : 0;
 }
 
-static bool is_changed(const char *variable, struct tpv_names changes)
+static void watch(struct tpv_rank_process *child, double deadline)
 {
-    const size_t length = strcspn(variable, "=");
-
-    TPV_FOR (change, changes)
-        if (strcspn(*change, "=") == length && strncmp(*change, variable, length) == 0)
-            return true;
-    return false;
-}
-
-static char **changed_environment(struct tpv_names changes)
-{
-    size_t inherited = 0, count = 0;
-
-    while (environ && environ[inherited])
-        inherited++;
-
-    char **variables = calloc(inherited + (size_t)changes.count + 1, sizeof *variables);
-    for (size_t i = 0; variables && i < inherited; i++)
-        if (!is_changed(environ[i], changes))
-            variables[count++] = environ[i];
-    TPV_FOR (change, changes)
-        if (variables && strchr(*change, '='))
-            variables[count++] = (char *)*change;
-    return variables;
-}
-
-/* Moves a descriptor clear of those that the child's will be copied onto. */
-static int raised(int fd)
-{
-    if (fd < 0 || fd > TPV_LOG_FD)
-        return fd;
-
-    const int higher = fcntl(fd, F_DUPFD_CLOEXEC, TPV_LOG_FD + 1);
-    close(fd);
-    return higher;
-}
-
-/* Returns an error number. */
-static int spawn(struct tpv_rank_process *child, const char *program, int socket_fd, int page_fd,
-                 struct tpv_names changes)
-{
-    char name[32];
-    char *const argv[] = { name, NULL };
-    char **variables = changed_environment(changes);
-    const int fds[] = { [TPV_SOCKET_FD - 3] = socket_fd,
-                        [TPV_PAGE_FD - 3] = page_fd,
-                        [TPV_LOG_FD - 3] = child->log };
-
-    if (!variables)
-        return ENOMEM;
-    snprintf(name, sizeof name, PROGRAM "-%d", child->page->start.job_rank);
-
-    const int problem =
-        tpv_process_spawn(&child->process, program, argv, variables, fds, TPV_COUNT(fds));
-    free(variables);
-    return problem;
+    if (child->container >= 0)
+        tpv_container_watch_rank(child->container, &child->process, deadline);
+    else
+        tpv_process_ends_by(&child->process, deadline);
 }
 
 /* Returns the page's descriptor, or -1. */
 static int share_page(struct tpv_rank_process *child, const struct tpv_start *start)
 {
-    const int fd = raised(memfd_create("tpv-page", MFD_CLOEXEC));
+    const int fd = memfd_create("tpv-page", MFD_CLOEXEC);
     void *page = MAP_FAILED;
 
     if (fd >= 0 && ftruncate(fd, sizeof *child->page) == 0)
@@ -130,39 +93,45 @@ static void forget(struct tpv_rank_process *child)
         munmap(child->page, sizeof *child->page);
     if (child->log >= 0)
         close(child->log);
+    if (child->container >= 0)
+        close(child->container);
     tpv_wire_close(&child->wire);
-    *child = (struct tpv_rank_process){ .wire = child->wire, .log = -1, .account = child->account };
+    *child = (struct tpv_rank_process){
+        .wire = child->wire, .container = -1, .log = -1, .account = child->account
+    };
 }
 
 int tpv_rank_process_start(struct tpv_rank_process *child, const struct tpv_start *start,
                            struct tpv_names changes, struct tpv_error *err)
 {
-    char program[TPV_MAX_PATH + 32];
-    int pair[2] = { -1, -1 }, problem;
+    struct tpv_strings list = { 0 };
+    int pair[2] = { -1, -1 }, rc;
 
-    *child = (struct tpv_rank_process){ .wire = { .fd = -1, .broken = true }, .log = -1 };
-    if (find_program(program, sizeof program, err) < 0)
-        return -1;
-
+    *child = (struct tpv_rank_process){ .wire = { .fd = -1, .broken = true }, .container = -1 };
     child->oom_kills = tpv_oom_kills(start->settings.sysroot);
     child->showing = start->settings.verbose ? tpv_nccl_log_wanted() : NULL;
-    child->log = raised(memfd_create("tpv-nccl-log", MFD_CLOEXEC));
+    child->log = memfd_create("tpv-nccl-log", MFD_CLOEXEC);
 
     const int page_fd = child->log < 0 ? -1 : share_page(child, start);
     if (page_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
-        problem = errno;
+        rc = tpv_fail(err, TPV_ID_SYSTEM_LIMIT, "cannot start a rank: %s", strerror(errno));
     } else {
-        tpv_wire_open(&child->wire, raised(pair[0]));
-        pair[1] = raised(pair[1]);
-        problem = spawn(child, program, pair[1], page_fd, changes);
+        const int fds[] = { [TPV_SOCKET_FD - 3] = pair[1],
+                            [TPV_PAGE_FD - 3] = page_fd,
+                            [TPV_LOG_FD - 3] = child->log };
+
+        tpv_wire_open(&child->wire, pair[0]);
+        rc = list_changes(&list, &start->settings, changes, err);
+        if (rc == 0)
+            rc = spawn(child, fds, &list, err);
         close(pair[1]);
     }
     if (page_fd >= 0)
         close(page_fd);
-    if (problem == 0)
-        return 0;
-    forget(child);
-    return tpv_fail(err, TPV_ID_SYSTEM_LIMIT, "cannot start %s: %s", program, strerror(problem));
+    tpv_strings_clear(&list);
+    if (rc < 0)
+        forget(child);
+    return rc;
 }
 
 static void read_text(char *out, const char *shared)
@@ -191,7 +160,7 @@ void tpv_rank_process_pulse(struct tpv_rank_process *child, struct tpv_pulse *ou
         return;
 
     const struct tpv_trace *trace = &child->page->trace;
-    tpv_process_has_ended(&child->process);
+    watch(child, 0);
     tpv_nccl_log_read(child->log, &child->log_read, take_log_line, child);
     out->progress = trace->progress + child->log_steps;
     out->collectives = trace->collectives;
@@ -236,9 +205,12 @@ static void describe_signal(const struct tpv_rank_process *child, struct tpv_gon
 static void describe_end(const struct tpv_rank_process *child, struct tpv_gone *out)
 {
     out->unkillable = !child->process.ended;
-    out->clean = child->process.ended && child->process.status == 0;
+    out->clean = child->process.ended && child->process.status == 0 &&
+                 !(child->process.vanished && child->container >= 0);
     if (!child->process.ended)
         tpv_error_set(&out->how, TPV_ID_ERROR, "its process is stuck in the kernel");
+    else if (child->process.vanished && child->container >= 0)
+        tpv_error_set(&out->how, TPV_ID_LAUNCHER, "the container ended while a rank ran in it");
     else if (child->process.vanished)
         tpv_error_set(&out->how, TPV_ID_ERROR, "its process ended");
     else if (WIFSIGNALED(child->process.status))
@@ -248,7 +220,8 @@ static void describe_end(const struct tpv_rank_process *child, struct tpv_gone *
             &out->how, TPV_ID_RANK_PROGRAM,
             "Read the loader's complaint in the job's output, and build tp-validate for "
             "this node's system.",
-            PROGRAM " could not be loaded: it exited with status %d before its first message",
+            TPV_RANK_PROGRAM
+            " could not be loaded: it exited with status %d before its first message",
             WEXITSTATUS(child->process.status));
     else
         tpv_error_set(&out->how, TPV_ID_ERROR, "its process exited with status %d",
@@ -263,9 +236,11 @@ void tpv_rank_process_end(struct tpv_rank_process *child, double deadline, struc
         return;
 
     /* A process that is already on its way out keeps its own exit status. */
-    if (!child->process.ended)
+    if (child->container >= 0)
+        tpv_container_kill_rank(child->container);
+    else if (!child->process.ended)
         kill(child->process.pid, SIGKILL);
-    tpv_process_ends_by(&child->process, deadline);
+    watch(child, deadline);
     tpv_nccl_log_read(child->log, &child->log_read, take_log_line, child);
     describe_end(child, out);
     forget(child);

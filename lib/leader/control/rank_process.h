@@ -10,6 +10,7 @@
 
 struct tpv_rank_process {
     struct tpv_process process; /* its pid is 0 where there is none */
+    int container;              /* the connection that stands for a rank in one; else -1 */
     struct tpv_wire wire;
     struct tpv_shared_page *page;
     bool spoke;

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LEAST_OPEN_FILES 1024
 
@@ -33,6 +34,19 @@ static bool review_versions(const struct tpv_job *job, struct tpv_report *report
     const bool same_checks = tpv_odd_finish(&ours, report);
     return (tpv_odd_finish(&nccl, report) && same_checks) ||
            tpv_is_waived(&job->settings.waivers, TPV_ID_RANKS_DIFFER);
+}
+
+/* A newer release on the library path is a common choice, and works. */
+static void review_hidden_nccl(const struct tpv_job *job, struct tpv_report *report)
+{
+    const struct tpv_facts *facts = &job->members[0].facts;
+
+    if (facts->hidden_nccl && facts->nccl_version[0] &&
+        strverscmp(facts->nccl_version, facts->hidden_version) < 0)
+        tpv_report_add(
+            report, TPV_FINDING(TPV_ID_NCCL_HIDDEN),
+            "the program will load NCCL %s from %s, and not its environment's %s from %s",
+            facts->nccl_version, facts->nccl_path, facts->hidden_version, facts->hidden_nccl);
 }
 
 static void review_world(const struct tpv_job *job, struct tpv_report *report)
@@ -135,6 +149,7 @@ bool tpv_review_launch(const struct tpv_job *job, struct tpv_report *report)
         review_gpus(job, &merger);
     if (job->settings.checks & tpv_catalog_of_kind(TPV_COLLECTIVE)) {
         review_world(job, report);
+        review_hidden_nccl(job, report);
         review_open_files(job, &merger);
         review_cpus(job, &merger);
         workable &= tpv_review_tuning(job, report);

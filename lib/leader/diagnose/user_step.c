@@ -29,7 +29,14 @@ void tpv_review_step(const struct tpv_job *job, struct tpv_report *report)
     const struct tpv_step_shape *step = &job->members[0].facts.step;
     const int tasks = step->tasks_per_node, gpus = step->gpus_per_node;
 
-    if (step->container)
+    if (step->cpus_per_node && step->cpus_per_node < gpus && !job->members[0].short_of_cpus)
+        tpv_report_add(
+            report,
+            TPV_FINDING(TPV_ID_FEW_CPUS, .evidence = { TPV_FIGURE("cpus", step->cpus_per_node),
+                                                       TPV_FIGURE("gpus", gpus) }),
+            "the step has %d GPUs on a node, and takes only %d of the job's CPUs there", gpus,
+            step->cpus_per_node);
+    if (step->container && !job->settings.in_container)
         tpv_report_add(report, TPV_FINDING(TPV_ID_CONTAINER),
                        "the step runs in a container, but the host's software was tested");
     if (gpus > 0 && tasks > gpus)

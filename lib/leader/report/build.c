@@ -67,6 +67,15 @@ struct tpv_report *tpv_report_new(const struct tpv_settings *settings, const cha
     return report;
 }
 
+static void list_nccl_settings(struct tpv_report *report, struct tpv_nccl_settings settings)
+{
+    struct tpv_pool *pool = &report->pool;
+
+    TPV_FOR (set, settings)
+        TPV_PUSH(pool, report->nccl.settings,
+                 { tpv_pool_text(pool, set->name), tpv_pool_text(pool, set->value) });
+}
+
 void tpv_report_describe_job(struct tpv_report *report, const struct tpv_job *job)
 {
     struct tpv_pool *pool = &report->pool;
@@ -86,9 +95,9 @@ void tpv_report_describe_job(struct tpv_report *report, const struct tpv_job *jo
         if (*facts->nccl_version && !*report->nccl.version) {
             report->nccl.version = tpv_pool_text(pool, facts->nccl_version);
             report->nccl.path = tpv_pool_text(pool, facts->nccl_path);
-            TPV_FOR (set, facts->nccl_settings)
-                TPV_PUSH(pool, report->nccl.settings,
-                         { tpv_pool_text(pool, set->name), tpv_pool_text(pool, set->value) });
+            report->nccl.origin = facts->nccl_origin;
+            list_nccl_settings(report, facts->nccl_settings);
+            list_nccl_settings(report, facts->nccl_remarks);
         }
     }
 }

@@ -11,5 +11,11 @@ void tpv_write_color(FILE *out, const struct tpv_report *report);
 void tpv_write_junit(FILE *out, const struct tpv_report *report);
 void tpv_write_prometheus(FILE *out, const struct tpv_report *report);
 void tpv_write_log(FILE *out, const struct tpv_report *report);
+void tpv_write_notes(FILE *out, const struct tpv_report *report);
+
+/* A clause to follow the path of the report's NCCL; it may be "". */
+const char *tpv_nccl_whose(const struct tpv_report *report);
+#define TPV_NAME_ANOTHER_NCCL                                                                      \
+    "If the job loads another, or has one built in, name that release with --nccl-library."
 
 #endif

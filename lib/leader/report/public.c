@@ -129,9 +129,10 @@ static writer *writer_of(const char *format)
         const char *name;
         writer *write;
     } formats[] = {
-        { "text", tpv_write_text }, { "color", tpv_write_color },
-        { "json", write_json },     { "junit", tpv_write_junit },
-        { "log", tpv_write_log },   { "prometheus", tpv_write_prometheus },
+        { "text", tpv_write_text },   { "color", tpv_write_color },
+        { "json", write_json },       { "junit", tpv_write_junit },
+        { "log", tpv_write_log },     { "prometheus", tpv_write_prometheus },
+        { "notes", tpv_write_notes },
     };
 
     for (size_t i = 0; format && i < TPV_COUNT(formats); i++)
@@ -161,6 +162,6 @@ char *tpv_report_format(const tpv_report *report, const char *format)
     freelocale(plain);
     if (text && length > 0)
         return text;
-    free(text); /* no writer is silent, unless memory ran out */
+    free(text); /* there are no notes, or memory ran out */
     return NULL;
 }

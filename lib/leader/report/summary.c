@@ -110,8 +110,9 @@ static void write_machine(struct tpv_page *page)
         tpv_page_item(page, TPV_INK_BOLD, "Back end", "%s%s%s", tpv_backend_word(report->backend),
                       describe_gpus(report).text, report->shared ? ", shared among ranks" : "");
     if (*report->nccl.version)
-        tpv_page_item(page, TPV_INK_BOLD, "NCCL", "%s from %s", report->nccl.version,
-                      report->nccl.path);
+        tpv_page_item(page, TPV_INK_BOLD, "NCCL", "%s from %s%s%s", report->nccl.version,
+                      report->nccl.path, tpv_nccl_whose(report),
+                      tpv_nccl_is_guess(report->nccl.origin) ? ". " TPV_NAME_ANOTHER_NCCL : "");
 }
 
 static void write_site(struct tpv_page *page)

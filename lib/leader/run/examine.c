@@ -22,9 +22,15 @@ static bool report_restrictions(const struct tpv_job *job, struct tpv_report *re
                                                                              ? TPV_SCOPE_GPU
                                                                              : TPV_SCOPE_NODE),
                            "%s", facts->restricted->message);
-        if (facts->no_nccl && (!facts->restricted || job->settings.nccl_library[0])) {
-            tpv_merger_add(&merger, r, TPV_ERROR_FINDING(facts->no_nccl, .scope = TPV_SCOPE_NODE),
-                           "%s", facts->no_nccl->message);
+        if (facts->no_nccl &&
+            (!facts->restricted || facts->nccl_origin.source == TPV_SOURCE_OPTION)) {
+            struct tpv_finding *finding =
+                TPV_ERROR_FINDING(facts->no_nccl, .scope = TPV_SCOPE_NODE);
+
+            /* A mistake in our option must not stop a job that never asked for validation. */
+            if (facts->step.unasked)
+                finding->verdict = TPV_UNTESTED;
+            tpv_merger_add(&merger, r, finding, "%s", facts->no_nccl->message);
             nccl_everywhere = false;
         }
     }

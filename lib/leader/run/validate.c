@@ -6,6 +6,7 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "common/config/time_limits.h"
+#include "leader/control/container.h"
 #include "leader/report/build.h"
 
 #include <stdlib.h>
@@ -115,9 +116,35 @@ static const struct tpv_launcher *launcher_of(const tpv_config *config)
     return getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK") ? &tpv_launcher_pmix : NULL;
 }
 
+/* A container may take minutes to start, and on each node a different time. So the timeout begins
+ * afterwards. The time that Slurm leaves for a prolog does not. */
+static void enter_container(struct tpv_session *session, struct tpv_container *container)
+{
+    struct tpv_settings *settings = &session->start.settings;
+    const struct tpv_progress *caller = &session->progress;
+    const double began = tpv_now();
+    double seconds = caller->container_seconds > 0 ? caller->container_seconds : settings->timeout;
+
+    if (settings->cut_off > 0)
+        seconds = TPV_MIN(seconds, settings->cut_off / 2);
+    if (settings->soft_limit > 0)
+        seconds = TPV_MIN(seconds, settings->soft_limit / 2);
+    if (caller->container)
+        caller->container(caller->container_arg, 0);
+    settings->in_container = true;
+    tpv_container_open(container, &session->start, !session->launcher, began + seconds);
+    if (caller->container)
+        caller->container(caller->container_arg, 1);
+
+    const double taken = TPV_MIN(tpv_now() - began, seconds);
+    settings->cut_off -= settings->cut_off > 0 ? taken : 0;
+    settings->soft_limit -= settings->soft_limit > 0 ? taken : 0;
+}
+
 tpv_report *tpv_validate(tpv_config *config)
 {
     struct tpv_session *session = calloc(1, sizeof *session);
+    struct tpv_container container = { .connection = -1 };
     struct tpv_report *report = NULL;
     struct tpv_error err;
 
@@ -126,11 +153,13 @@ tpv_report *tpv_validate(tpv_config *config)
         tpv_config_refuse(config, &err);
     } else if (tpv_config_settle(config, &session->start.settings) == 0) {
         tpv_clock_skip_pauses();
-        session->start.started = tpv_now();
         session->launcher = session->start.settings.prolog ? NULL : launcher_of(config);
         session->progress = tpv_config_progress(config);
         tpv_node_own_name(session->start.node, sizeof session->start.node);
         tpv_text_clean(session->start.node);
+        if (tpv_container_wanted(&session->start.settings))
+            enter_container(session, &container);
+        session->start.started = tpv_now();
         if (take_part(session, &err) == 0) {
             report = session->report;
         } else {
@@ -139,6 +168,7 @@ tpv_report *tpv_validate(tpv_config *config)
             tpv_config_refuse(config, &err);
             tpv_report_free(session->report);
         }
+        tpv_container_close(&container);
         tpv_pool_free(&session->baseline.pool);
         tpv_clock_count_pauses();
     }

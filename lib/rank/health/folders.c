@@ -49,13 +49,15 @@ static bool follow(const char *link, char out[PATH_MAX])
     return length > 0;
 }
 
-static void find(struct tpv_folders *folders, const char *node)
+static void find(struct tpv_folders *folders, const char *node, bool in_container)
 {
     const char *batch = getenv(TPV_ENV_OUTPUT);
     const size_t length = strlen(node);
     char path[PATH_MAX];
 
-    add(folders, follow("/proc/self/cwd", path) ? path : ".", false);
+    /* There it is often the image's own root, to which nobody means to write. */
+    if (!in_container)
+        add(folders, follow("/proc/self/cwd", path) ? path : ".", false);
     if (batch && strncmp(batch, node, length) == 0 && batch[length] == ' ') {
         tpv_text_copy(path, sizeof path, batch + length + 1);
         add_folder_of(folders, path);
@@ -98,11 +100,11 @@ static _Noreturn void serve(const struct tpv_folders *folders, int fd)
     _exit(0);
 }
 
-void tpv_folders_ask(struct tpv_folders *folders, const char *node)
+void tpv_folders_ask(struct tpv_folders *folders, const char *node, bool in_container)
 {
     int ends[2];
 
-    find(folders, node);
+    find(folders, node, in_container);
     if (pipe2(ends, O_CLOEXEC) < 0)
         return;
     folders->began = tpv_now();

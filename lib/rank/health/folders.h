@@ -31,7 +31,7 @@ struct tpv_folders {
 };
 
 /* Finds the folders and starts to ask them, without waiting. */
-void tpv_folders_ask(struct tpv_folders *folders, const char *node);
+void tpv_folders_ask(struct tpv_folders *folders, const char *node, bool in_container);
 
 /* Takes the answers that come within that time of the question, and by the deadline. */
 void tpv_folders_await(struct tpv_folders *folders, double seconds, double deadline);

@@ -22,8 +22,7 @@ static void take(struct tpv_pool *pool, struct tpv_nccl_settings *settings, cons
 {
     char name[MAX_LINE];
 
-    if (!starts_with(assignment, "NCCL_") || starts_with(assignment, "NCCL_DEBUG") ||
-        starts_with(assignment, "NCCL_VERSION=") || starts_with(assignment, "NCCL_COMM_BLOCKING="))
+    if (!starts_with(assignment, "NCCL_"))
         return;
     tpv_text_copy(name, sizeof name, assignment);
 
@@ -52,7 +51,13 @@ static void read_file(struct tpv_pool *pool, struct tpv_nccl_settings *settings,
         fclose(file);
 }
 
-struct tpv_nccl_settings tpv_nccl_settings_read(struct tpv_pool *pool, const char *sysroot)
+static bool is_remark(const char *name)
+{
+    return starts_with(name, "NCCL_DEBUG") ||
+           tpv_text_lists("NCCL_VERSION,NCCL_COMM_BLOCKING", name);
+}
+
+static struct tpv_nccl_settings read_kind(struct tpv_pool *pool, const char *sysroot, bool remarks)
 {
     const char *named = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
     struct tpv_nccl_settings settings = { 0 };
@@ -66,5 +71,21 @@ struct tpv_nccl_settings tpv_nccl_settings_read(struct tpv_pool *pool, const cha
     else if (home)
         read_file(pool, &settings, home, "/.nccl.conf");
     read_file(pool, &settings, sysroot, "/etc/nccl.conf");
+
+    int kept = 0;
+    TPV_FOR (setting, settings)
+        if (is_remark(setting->name) == remarks)
+            settings.at[kept++] = *setting;
+    settings.count = kept;
     return settings;
+}
+
+struct tpv_nccl_settings tpv_nccl_settings_read(struct tpv_pool *pool, const char *sysroot)
+{
+    return read_kind(pool, sysroot, false);
+}
+
+struct tpv_nccl_settings tpv_nccl_remarks_read(struct tpv_pool *pool, const char *sysroot)
+{
+    return read_kind(pool, sysroot, true);
 }

@@ -9,4 +9,7 @@
  * steers NCCL's log, and what the rank itself always sets. */
 struct tpv_nccl_settings tpv_nccl_settings_read(struct tpv_pool *pool, const char *sysroot);
 
+/* Those that it leaves out. */
+struct tpv_nccl_settings tpv_nccl_remarks_read(struct tpv_pool *pool, const char *sysroot);
+
 #endif

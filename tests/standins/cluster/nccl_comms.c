@@ -1,5 +1,6 @@
 #include "tests/standins/cluster/nccl_comm.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -94,7 +95,19 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 
 ncclResult_t ncclGetVersion(int *version)
 {
-    *version = standin_number("FAKE_NCCL_VERSION", 22705);
+    char text[4096] = "22705";
+    Dl_info self;
+
+    if (dladdr(last_warning, &self)) {
+        char path[4096];
+
+        snprintf(path, sizeof path, "%s.version", self.dli_fname);
+
+        FILE *file = fopen(path, "r");
+        if (file && (!fgets(text, sizeof text, file) || fclose(file) != 0))
+            abort();
+    }
+    *version = standin_number("FAKE_NCCL_VERSION", (int)strtol(text, NULL, 10));
     return ncclSuccess;
 }
 

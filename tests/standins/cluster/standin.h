@@ -1,9 +1,9 @@
 /* Stand-ins for CUDA and NCCL that take `collectives` and `pairs` to their end, on CPUs and under a
  * made-up clock. They show what tp-validate makes of a symptom, not that real NCCL gives it.
  *
- *   FAKE_GPUS, FAKE_NODE  how many GPUs the node has, and its number
+ *   FAKE_GPUS, FAKE_NODE  how many GPUs the node has, and its number (K for Slurm's node nK)
  *   FAKE_MAIL             a folder through which the ranks' messages go
- *   FAKE_NCCL_VERSION     22705 unless given
+ *   FAKE_NCCL_VERSION     unless given, what the file LIBRARY.version says, or 22705
  *   FAKE_NETWORK          what NCCL chooses, unless a setting asks for sockets
  *   FAKE_PLUGIN           a setting without which it falls back to sockets
  *   FAKE_LOG              a file of lines for NCCL's log
@@ -17,6 +17,7 @@
 #define TPV_TESTS_STANDINS_CLUSTER_STANDIN_H
 
 #include <stdlib.h>
+#include <string.h>
 
 /* libcuda's. Events read the clock, and each change to memory counts as a write. */
 extern double standin_clock;
@@ -24,8 +25,10 @@ extern long standin_writes;
 
 static inline int standin_number(const char *name, int otherwise)
 {
-    const char *value = getenv(name);
+    const char *value = getenv(name), *node = getenv("SLURMD_NODENAME");
 
+    if (!value && node && strcmp(name, "FAKE_NODE") == 0)
+        value = node + 1;
     return value ? (int)strtol(value, NULL, 10) : otherwise;
 }
 

@@ -134,7 +134,7 @@ START_TEST(an_options_text_is_not_an_option)
         &line,
         "srun -J --export=NONE --comm : -lJ -Dthere -o --jobid=4 --job-name --container "
         "--tp-validate --network x app",
-        &err);
+        "the line", &err);
     tpv_srun_line_read(&line, 1, &subject);
     ck_assert(!subject.export && !subject.chdir && !subject.container);
     ck_assert(!tpv_srun_line_is_heterogeneous(&line) && !tpv_srun_line_joins(&line, 1));
@@ -197,13 +197,14 @@ START_TEST(arguments_split_as_in_a_shell_without_expansion)
     struct tpv_strings words = { 0 };
     struct tpv_error err;
 
-    ck_assert_int_eq(
-        tpv_strings_split(&words, " --report='a b'\t\"it's\"\n$HOME* c\\ d \"\\\"\\n\" '' ", &err),
-        0);
+    ck_assert_int_eq(tpv_strings_split(&words,
+                                       " --report='a b'\t\"it's\"\n$HOME* c\\ d \"\\\"\\n\" '' ",
+                                       "the line", &err),
+                     0);
     ck_assert_int_eq(words.count, TPV_COUNT(expected));
     for (int i = 0; i < words.count; i++)
         ck_assert_str_eq(words.list[i], expected[i]);
-    ck_assert_int_eq(tpv_strings_split(&words, "'open", &err), -1);
+    ck_assert_int_eq(tpv_strings_split(&words, "'open", "the line", &err), -1);
     tpv_strings_clear(&words);
 }
 END_TEST
@@ -215,7 +216,7 @@ START_TEST(the_programs_own_options_are_not_sruns)
     struct tpv_error err;
 
     tpv_strings_split(&line, "srun --expo NONE -Dthere --propagate app --chdir=x --container",
-                      &err);
+                      "the line", &err);
     tpv_srun_line_read(&line, 3, &subject);
     ck_assert_str_eq(subject.export, "NONE");
     ck_assert_str_eq(subject.chdir, "there");

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "rank/checks/device/speed.h"
+#include "rank/software/libraries.h"
 #include "rank/vendor/cublas.h"
 
 #define BATCH 32
@@ -83,7 +84,8 @@ int tpv_product_open(struct tpv_product *product, struct tpv_run *run, struct tp
         p->side, p->depth, p->type, p->a, p->b, p->c, parts[PART_WORKSPACE], run->dev->stream
     };
 
-    return !run->dev->stream || tpv_cublas_open(&wanted, &product->cublas, err) == 0;
+    return !run->dev->stream || tpv_cublas_open(tpv_job_libraries(run->settings)->cublas, &wanted,
+                                                &product->cublas, err) == 0;
 }
 
 void tpv_product_close(struct tpv_product *product)

@@ -85,7 +85,7 @@ int tpv_host_faults_begin(struct tpv_run *run, const struct tpv_gpu *held, bool 
     /* A slow file server answers while the other checks run. */
     if (is_the_jobs_own(run->settings) && !run->retest &&
         !tpv_is_waived(&run->settings->waivers, TPV_ID_FOLDER))
-        tpv_folders_ask(&watch->folders, run->node);
+        tpv_folders_ask(&watch->folders, run->node, run->settings->in_container);
     add_gpus(run, held, &watch->bridges);
     add_adapters(run, watch);
     if (is_virtual)

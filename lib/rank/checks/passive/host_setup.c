@@ -4,6 +4,7 @@
 #include "rank/comm/nccl_setup.h"
 #include "rank/health/host.h"
 #include "rank/health/peer_path.h"
+#include "rank/software/libraries.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -73,7 +74,7 @@ static int nccl_version(const struct tpv_settings *settings)
     char *rest;
 
     if (!(settings->checks & tpv_catalog_of_kind(TPV_COLLECTIVE)) ||
-        tpv_nccl_load(settings->nccl_library, &nccl, &ignored) < 0)
+        tpv_nccl_load(tpv_job_libraries(settings)->nccl, &nccl, &ignored) < 0)
         return 0;
 
     const long major = strtol(nccl.version, &rest, 10);

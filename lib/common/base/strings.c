@@ -1,5 +1,6 @@
-#include "plugin/strings.h"
+#include "common/base/strings.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,27 +47,48 @@ static const char *take_word(const char *text, char *word)
     return quote ? NULL : text;
 }
 
-int tpv_strings_split(struct tpv_strings *words, const char *text, struct tpv_error *err)
+int tpv_strings_split(struct tpv_strings *words, const char *text, const char *name,
+                      struct tpv_error *err)
 {
-    char word[TPV_MAX_ARGS_BYTES + 1];
+    char *word = malloc(strlen(text) + 1);
 
-    if (strlen(text) > TPV_MAX_ARGS_BYTES)
-        return tpv_fail_with(err, TPV_ID_BAD_OPTION,
-                             "Put the options in a file, and name it with --config.",
-                             "--tp-validate-args is longer than %d bytes", TPV_MAX_ARGS_BYTES);
-    while (*(text += strspn(text, BLANKS))) {
-        text = take_word(text, word);
-        if (!text)
-            return tpv_fail_with(err, TPV_ID_BAD_OPTION, "Close it, or put a backslash before it.",
-                                 "--tp-validate-args has an open quote");
-        tpv_strings_add(words, "%s", word);
-    }
-    return 0;
+    if (!word)
+        return tpv_fail_memory(err);
+    while (text && *(text += strspn(text, BLANKS)))
+        if ((text = take_word(text, word)))
+            tpv_strings_add(words, "%s", word);
+    free(word);
+    return text ? 0
+                : tpv_fail_with(err, TPV_ID_BAD_OPTION, "Close it, or put a backslash before it.",
+                                "%s has an open quote", name);
 }
 
-void tpv_strings_of_process(struct tpv_strings *words)
+void tpv_strings_add_quoted(struct tpv_strings *to, const char *start,
+                            const struct tpv_strings *words)
 {
-    FILE *file = fopen("/proc/self/cmdline", "re");
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    to->incomplete |= !out || words->incomplete;
+    if (!out)
+        return;
+    for (int i = 0; i < words->count; i++) {
+        fputs(i ? " " : "", out);
+        fputs(words->list[i][0] ? "" : "''", out);
+        for (const char *c = words->list[i]; *c; c++)
+            fprintf(out, strchr(BLANKS "'\"\\", *c) ? "\\%c" : "%c", *c);
+    }
+    if (fclose(out) == 0)
+        tpv_strings_add(to, "%s%s", start, text);
+    else
+        to->incomplete = true;
+    free(text);
+}
+
+void tpv_strings_read(struct tpv_strings *words, int fd)
+{
+    FILE *file = fdopen(fd, "r");
     char *word = NULL;
     size_t size = 0;
 
@@ -78,6 +100,11 @@ void tpv_strings_of_process(struct tpv_strings *words)
         tpv_strings_add(words, "%s", word);
     free(word);
     fclose(file);
+}
+
+void tpv_strings_of_process(struct tpv_strings *words)
+{
+    tpv_strings_read(words, open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
 }
 
 void tpv_strings_clear(struct tpv_strings *words)
