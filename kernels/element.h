@@ -9,6 +9,7 @@
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 #define TPV_FN static __device__ __forceinline__
 
 /* Defines the kernel that calls name_at(&args, i) for each i below args.count. The host back end
@@ -25,7 +26,7 @@
 #define TPV_FN static inline
 #endif
 
-enum tpv_dtype { TPV_F32, TPV_F16, TPV_BF16, TPV_I32, TPV_I64, TPV_U8 };
+enum tpv_dtype { TPV_F32, TPV_F16, TPV_BF16, TPV_I32, TPV_I64, TPV_U8, TPV_E4M3, TPV_E5M2 };
 enum tpv_reduction { TPV_SUM, TPV_PROD, TPV_MINIMUM, TPV_MAXIMUM };
 
 /* These switches have no default, so that a new type fails to compile until each knows it. */
@@ -33,6 +34,8 @@ TPV_FN size_t tpv_dtype_size(enum tpv_dtype type)
 {
     switch (type) {
     case TPV_U8:
+    case TPV_E4M3:
+    case TPV_E5M2:
         return 1;
     case TPV_F16:
     case TPV_BF16:
@@ -52,6 +55,8 @@ TPV_FN int tpv_dtype_is_float(enum tpv_dtype type)
     case TPV_F32:
     case TPV_F16:
     case TPV_BF16:
+    case TPV_E4M3:
+    case TPV_E5M2:
         return 1;
     case TPV_I32:
     case TPV_I64:
@@ -103,6 +108,11 @@ TPV_FN float tpv_f16_value(uint16_t bits)
 {
     return __half2float(__ushort_as_half(bits));
 }
+
+TPV_FN uint8_t tpv_fp8_bits(enum tpv_dtype type, float value)
+{
+    return __nv_cvt_float_to_fp8(value, __NV_SATFINITE, type == TPV_E4M3 ? __NV_E4M3 : __NV_E5M2);
+}
 #else
 TPV_FN uint16_t tpv_bf16_bits(float value)
 {
@@ -138,7 +148,34 @@ TPV_FN float tpv_f16_value(uint16_t bits)
         return tpv_f32_value(sign | tpv_f32_bits((float)size * 0x1p-24F));
     return tpv_f32_value(sign | ((size << 13) + 0x38000000));
 }
+
+/* What is too large, an infinity too, becomes the largest finite value. */
+TPV_FN uint8_t tpv_fp8_bits(enum tpv_dtype type, float value)
+{
+    const uint32_t digits = type == TPV_E4M3 ? 3 : 2, bias = type == TPV_E4M3 ? 7 : 15;
+    const uint32_t largest = type == TPV_E4M3 ? 0x7e : 0x7b, lost = 23 - digits;
+    const uint32_t sign = tpv_f32_bits(value) >> 24 & 0x80, size = tpv_f32_bits(value) & 0x7fffffff;
+    const uint32_t spaced = (128 - bias + lost) << 23; /* floats near it, as the subnormals are */
+
+    if (size > 0x7f800000)
+        return 0x7f;
+    if (size < (128 - bias) << 23)
+        return (uint8_t)(sign |
+                         (tpv_f32_bits(tpv_f32_value(size) + tpv_f32_value(spaced)) - spaced));
+
+    const uint32_t rounded =
+        (size - ((127 - bias) << 23) + (1U << (lost - 1)) - 1 + (size >> lost & 1)) >> lost;
+    return (uint8_t)(sign | (rounded < largest ? rounded : largest));
+}
 #endif
+
+/* e5m2 is the upper half of fp16. e4m3 fits into it too, with a bias that is less by 8. */
+TPV_FN float tpv_fp8_value(enum tpv_dtype type, uint8_t bits)
+{
+    if (type == TPV_E5M2 || (bits & 0x7f) == 0x7f)
+        return tpv_f16_value((uint16_t)(bits << 8));
+    return 256 * tpv_f16_value((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7));
+}
 
 /* The bits of a floating-point type for a value, and back. */
 TPV_FN uint64_t tpv_encode(enum tpv_dtype type, float value)
@@ -150,6 +187,9 @@ TPV_FN uint64_t tpv_encode(enum tpv_dtype type, float value)
         return tpv_f16_bits(value);
     case TPV_BF16:
         return tpv_bf16_bits(value);
+    case TPV_E4M3:
+    case TPV_E5M2:
+        return tpv_fp8_bits(type, value);
     case TPV_I32:
     case TPV_I64:
     case TPV_U8:
@@ -167,6 +207,9 @@ TPV_FN float tpv_decode(enum tpv_dtype type, uint64_t bits)
         return tpv_f16_value((uint16_t)bits);
     case TPV_BF16:
         return tpv_f32_value((uint32_t)(bits << 16));
+    case TPV_E4M3:
+    case TPV_E5M2:
+        return tpv_fp8_value(type, (uint8_t)bits);
     case TPV_I32:
     case TPV_I64:
     case TPV_U8:

@@ -1,4 +1,5 @@
 #include "kernels/embedding.h"
+#include "kernels/exchange.h"
 #include "kernels/join.h"
 #include "kernels/layer.h"
 #include "kernels/router.h"
@@ -21,3 +22,7 @@ TPV_EACH(tpv_router_combine, struct tpv_router)
 TPV_EACH(tpv_router_spread, struct tpv_router)
 TPV_EACH(tpv_router_dlogits, struct tpv_router)
 TPV_EACH(tpv_router_collect, struct tpv_router)
+
+TPV_EACH(tpv_exchange_send, struct tpv_exchange_args)
+TPV_EACH(tpv_exchange_expert, struct tpv_exchange_args)
+TPV_EACH(tpv_exchange_match, struct tpv_exchange_args)

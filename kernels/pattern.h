@@ -49,9 +49,15 @@ TPV_FN uint64_t tpv_pattern_mask(enum tpv_dtype type)
         return (1U << 27) - 1;
     case TPV_I64:
         return (1ULL << 59) - 1;
-    default:
-        return 15;
+    case TPV_E4M3:
+        return 1;
+    case TPV_E5M2:
+        return 0;
+    case TPV_BF16:
+    case TPV_U8:
+        break;
     }
+    return 15;
 }
 
 TPV_FN int64_t tpv_pattern_term(const struct tpv_pattern *p, uint64_t hash, unsigned place)

@@ -62,6 +62,9 @@ AC_DEFUN([TPV_CUDA], [
       ], [AS_IF([test -n "$with_cuda_arch"], [AC_MSG_ERROR([$NVCC cannot build sm_$tpv_arch])])])
     done
     CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$tpv_newest,code=compute_$tpv_newest"
+    # The arithmetic test also needs Hopper's warp-group products, and Ada's FP8.
+    STRESS_GENCODE=`echo "$CUDA_GENCODE" | sed -e 's/compute_90,code=sm_90/compute_90a,code=sm_90a/' \
+      -e '/sm_89/!s/code=sm_80/& -gencode=arch=compute_89,code=sm_89/'`
     AS_IF([test "$tpv_cuda_include" != /usr/include], [VENDOR_CPPFLAGS="-isystem $tpv_cuda_include"])
     tpv_cuda_summary="yes ($NVCC;$tpv_arches, and PTX for newer cards)"
   ], [test "$with_cuda" != check && test "$with_cuda" != no],
@@ -78,6 +81,7 @@ AC_DEFUN([TPV_CUDA], [
   AS_IF([test -z "$tpv_cuda_include"], [tpv_nccl_include= tpv_nccl_summary="no: it needs CUDA"])
 
   AC_SUBST([CUDA_GENCODE])
+  AC_SUBST([STRESS_GENCODE])
   AC_SUBST([VENDOR_CPPFLAGS])
   AM_CONDITIONAL([HAVE_CUDA], [test -n "$tpv_cuda_include"])
   AM_CONDITIONAL([HAVE_CUBLAS], [test -f "$tpv_cuda_include/cublasLt.h"])

@@ -36,7 +36,7 @@ static int number_in_rank(int order_fd)
 
 /* A library that is preloaded stands for its name, and the image's own search path stays as it is.
  * The image's preloads come first, since they are meant to come before libc. */
-static int start(const struct tpv_order_fds *order, struct tpv_strings *changes, bool hosts_glibc,
+static int start(const struct tpv_fds *order, struct tpv_strings *changes, bool hosts_glibc,
                  bool probe, struct tpv_process *out)
 {
     const char *preloaded = getenv("LD_PRELOAD");
@@ -71,7 +71,7 @@ static int start(const struct tpv_order_fds *order, struct tpv_strings *changes,
 
 /* The rank loads the image's NCCL, so it needs a glibc that is new enough for both. That is the
  * image's if the rank can start on it. If not, the host's is the newer one. */
-static bool needs_hosts_glibc(const struct tpv_order_fds *order)
+static bool needs_hosts_glibc(const struct tpv_fds *order)
 {
     static int answer = -1;
     struct tpv_strings changes = { 0 };
@@ -121,7 +121,7 @@ static void hang_up(int connection)
 static void hear(int connection)
 {
     struct tpv_strings changes = { 0 };
-    struct tpv_order_fds order = { .count = 0 };
+    struct tpv_fds order = { .count = 0 };
     struct tpv_process rank = { 0 };
 
     /* The agent waits to hear of the rank's end, so the connection stays until then. */
@@ -132,7 +132,8 @@ static void hear(int connection)
             hang_up(connection);
         return;
     }
-    if (tpv_order_receive(watched[connection].fd, &order)) {
+    tpv_fds_receive(watched[connection].fd, &order);
+    if (order.count > TPV_ORDER_LIBC) {
         read_changes(&changes, order.at[TPV_ORDER_CHANGES]);
 
         const int problem = start(&order, &changes, needs_hosts_glibc(&order), false, &rank);

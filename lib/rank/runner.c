@@ -52,7 +52,7 @@ static int adopt_device(struct runner *r, struct tpv_error *err)
     if (tpv_team_barrier(&run->team, err) < 0 || tpv_background_join(&r->opening, err) < 0)
         return -1;
     run->dev = r->opened;
-    run->dev->weak_bit = tpv_faults_weak_bit(run->faults, run->team.seats[run->rank]);
+    tpv_faults_weaken(run->faults, run->team.seats[run->rank], run->dev);
     return tpv_device_bind(run->dev, err);
 }
 

@@ -1,7 +1,8 @@
 /* Any JSON, as a baseline and in every format. */
-/* sources: lib/common/base/{map,pool}.c lib/common/model/{finding,names,report,result}.c */
+/* sources: lib/common/base/{map,pool}.c
+ * lib/common/model/{finding,names,nccl_origin,report,result}.c */
 /* sources: lib/common/model/{,facts_,report_,result_}json.c */
-/* sources: lib/leader/report/{baseline,junit,log,page,prometheus,public,summary,tables}.c */
+/* sources: lib/leader/report/{baseline,junit,log,notes,page,prometheus,public,summary,tables}.c */
 #include "common/model/json.h"
 #include "leader/report/files.h"
 #include "tests/fuzz/fuzz.h"

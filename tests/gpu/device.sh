@@ -33,6 +33,26 @@ test_memory_drill_is_caught() {
     expect_json '.findings[0].message | test("first bad address 0x")'
 }
 
+test_the_drill_of_each_unit_that_the_gpu_has_is_caught() {
+    need_gpu
+    validate --ranks=1 --checks=gpu-compute --inject=compute,rank=0,sm=5,unit=all
+    jq -c '.findings[].message' out
+    expect_status 3
+    expect_json '(.findings | length) == 1 and (.findings[0].message | test("SM 5 computes"))'
+    expect_json '(.findings[0].message | split(", ") | length) == .checks[0].cases'
+}
+
+test_newer_memory_and_fp8_pass_with_one_rank_and_with_two() {
+    need_gpu
+    for ranks in 1 2; do
+        validate --ranks=$ranks --checks=custom-ar-vmm,moe-exchange,nccl-buffers,multicast
+        jq -c '.checks[] | [.name, .status, .cases, .seconds, .detail]' out
+        expect_clean
+        expect_check moe-exchange '.status == "pass"'
+    done
+    expect_check custom-ar-vmm '.status == "pass"'
+}
+
 test_rates_are_measured_with_two_ranks() {
     need_gpu
     validate --ranks=2 --checks=gpu-memory,compute-rate,host-copy,peer-copy

@@ -53,4 +53,21 @@ test_7_a_slow_gpu() {
     expect_culprits hardware '[[2]]'
 }
 
+test_8_newer_memory_and_fp8_pass_and_their_drills_are_caught() {
+    local checks=custom-ar-vmm,moe-exchange,nccl-buffers
+    on_node 4 --checks=$checks
+    jq -c '.checks[] | [.name, .status, .cases, .seconds, .detail]' out
+    expect_pass
+    expect_json '[.checks[].cases] == [4, 1, 8]'
+    VIRTUAL_GPUS=4 validate --checks=$checks --inject=corrupt,rank=1,once
+    expect_json '[.checks[].status] == ["fail", "fail", "fail"]'
+}
+
+test_9_the_sweep_has_fp8() {
+    on_node 2 --level=standard --checks=collectives
+    jq -c '.checks[] | [.cases, .seconds, .detail]' out
+    expect_status 0
+    expect_json '.checks[0] | .detail == "" and .cases == 135'
+}
+
 run_tests

@@ -79,7 +79,7 @@ efa() {
     on "$1" FAKE_NETWORK=Libfabric
 }
 
-# launch OPTION...: a task for each GPU. $through starts each.
+# launch OPTION...: a task for each GPU. $through starts each, and $checks replaces collectives.
 launch() {
     local node gpu rank=0 size=$(($(wc -w <<<"$all") * gpus))
     rm -rf mail address
@@ -92,7 +92,7 @@ launch() {
                 # shellcheck disable=SC2086 # $through is several words, or none
                 FAKE_MAIL=$PWD/mail HOME=$PWD LD_LIBRARY_PATH=$STANDINS/cluster/.libs:$STANDINS/nvml/.libs \
                     exec timeout 200 ${through:-} "$TPV_BUILD/tests/ranks/caller" $size $rank --level=quick \
-                    --checks=collectives "$@" >"out.$rank" 2>"err.$rank"
+                    --checks="${checks:-collectives}" "$@" >"out.$rank" 2>"err.$rank"
             ) &
         done
     done
@@ -294,6 +294,63 @@ full_a_slow_collective_is_traced_to_its_setting_or_path() {
     on n1 FAKE_SLOW_UNLESS=NCCL_NVLS_ENABLE=0
     launch --level=standard
     expect warn slow-path '' 'Run the job with NCCL_NVLS_ENABLE=0\.$'
+}
+
+# expect_check NAME STATUS [REGEX of its detail]
+expect_check() {
+    expect_json ".checks[] | select(.name == \"$1\") | .status == \"$2\" and (.detail | test(\"${3:-}\"))"
+}
+
+test_multicast_that_is_absent_is_skipped_and_a_late_fabric_is_awaited() {
+    cluster 1 3
+    checks=multicast launch
+    expect_check multicast skip 'offers no multicast'
+    FAKE_MULTICAST=unsupported checks=multicast launch
+    expect_check multicast skip 'cannot be tried'
+    FAKE_MULTICAST=hang NCCL_NVLS_ENABLE=0 checks=multicast launch
+    expect_check multicast skip settings
+    FAKE_MULTICAST=late checks=multicast launch
+    expect pass
+    expect_check multicast pass
+}
+
+test_broken_multicast_is_its_nodes_setup_and_never_hardware() {
+    local case
+    cluster 2 2
+    on n1 FAKE_MULTICAST=works
+    for case in unbound:cuMulticastBindMem store:stores sum:sums kernel:cuLaunchKernel crash:crashed; do
+        on n2 "FAKE_MULTICAST=${case%:*}"
+        checks=multicast launch
+        expect setup nvls n2 "${case#*:}.*Fabric Manager"
+    done
+    on n2 FAKE_MULTICAST=unbound
+    checks=collectives,multicast launch
+    expect warn nvls n2
+}
+
+full_multicast_that_hangs_is_setup() {
+    cluster 2 2
+    on n2 FAKE_MULTICAST=hang
+    checks=multicast launch
+    expect setup nvls n2 'hung .*cuMulticastBindMem'
+}
+
+test_windows_are_tested_where_nccl_makes_them() {
+    cluster 1 1
+    checks=nccl-buffers launch
+    expect_json '.verdict == "pass" and .checks[0].cases == 8'
+    FAKE_WINDOWS=none checks=nccl-buffers launch
+    expect_json '.verdict == "pass" and .checks[0].cases == 4'
+    expect_check nccl-buffers pass 'symmetric window: NCCL does not offer'
+    FAKE_WINDOWS=fails checks=nccl-buffers launch
+    expect warn nccl-buffers n1 ncclCommWindowRegister
+}
+
+full_fp8_is_left_out_with_the_reason_for_an_old_nccl() {
+    cluster 1 1
+    FAKE_NCCL_VERSION=22304 launch --level=standard
+    expect pass
+    expect_check collectives pass 'FP8 needs NCCL 2.24'
 }
 
 run_tests

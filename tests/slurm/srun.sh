@@ -21,7 +21,7 @@ test_without_the_option_nothing_happens() {
 
 test_a_pass_starts_the_program_and_is_logged_on_each_node() {
     begin
-    user srun -N2 -n4 --tp-validate sh -c 'echo ran; env | grep TP_VALIDATE; exit 7'
+    user srun -N2 -n4 --tp-validate sh -c 'echo ran; env | grep SLURM_TP_VALIDATE; exit 7'
     expect_status 7
     expect_equal "$(xargs <out)" "ran ran ran ran"
     expect_summary err 'verdict=pass level=standard backend=host ranks=4 seconds='

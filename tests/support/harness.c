@@ -24,7 +24,7 @@ static int run_check(const struct job *job, struct tpv_run *run, struct tpv_erro
     const struct tpv_check *check = job->check;
 
     run->gpu_index = run->node_team.rank;
-    run->dev->weak_bit = tpv_faults_weak_bit(&job->faults, run->team.seats[run->rank]);
+    tpv_faults_weaken(&job->faults, run->team.seats[run->rank], run->dev);
     if (job->harness->prepare)
         job->harness->prepare(run, job->harness->arg);
     if (check->scratch && tpv_run_reserve(run, check->scratch(run), err) < 0 &&

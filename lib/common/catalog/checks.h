@@ -22,6 +22,7 @@ enum tpv_check_role {
     TPV_TIMES_LINKS,
     TPV_USES_LAYOUT, /* of --tp and --pp */
     TPV_USES_DURATION,
+    TPV_PROBES_MULTICAST, /* a hang or a crash in it is the node's set-up */
 };
 
 enum {

@@ -9,11 +9,24 @@
 
 #define DEFAULT_DELAY 0.02
 
-enum parameter { RANK, NODE, ONCE, UNLESS, PEER, MIN_BYTES, COLLECTIVE, OPERATOR, ACROSS, DELAY };
+enum parameter {
+    RANK,
+    NODE,
+    ONCE,
+    UNLESS,
+    PEER,
+    MIN_BYTES,
+    COLLECTIVE,
+    OPERATOR,
+    ACROSS,
+    DELAY,
+    SM_UNIT,
+    SM
+};
 
 TPV_VOCABULARY(parameters, "rank", "node", "once", "unless", "peer", "min-bytes", "collective",
-               "operator", "across-nodes", "delay")
-TPV_VOCABULARY(kinds, "corrupt", "memory", "hang", "crash", "slow")
+               "operator", "across-nodes", "delay", "unit", "sm")
+TPV_VOCABULARY(kinds, "corrupt", "memory", "hang", "crash", "slow", "compute")
 TPV_VOCABULARY(collectives, "allreduce", "allgather", "reducescatter", "broadcast", "alltoall",
                "sendrecv")
 TPV_VOCABULARY(operators, "sum", "prod", "min", "max")
@@ -21,6 +34,18 @@ TPV_VOCABULARY(operators, "sum", "prod", "min", "max")
 const char *tpv_drill_word(size_t index)
 {
     return kinds(index);
+}
+
+const char *tpv_unit_word(size_t unit)
+{
+    static const char *const words[] = {
+#define UNIT(symbol, name, gives) name,
+#include "common/catalog/units.def"
+#undef UNIT
+        "all"
+    };
+
+    return unit < TPV_COUNT(words) ? words[unit] : NULL;
 }
 
 static int parse_rank(const char *text, int *rank, struct tpv_refusal *why)
@@ -75,6 +100,11 @@ static int store(struct tpv_drill *drill, enum parameter which, const char *valu
                           why);
     case DELAY:
         return tpv_parse_duration(value, &drill->delay, why);
+    case SM_UNIT:
+        drill->unit = tpv_word_choose(tpv_unit_word, "unit", value, why);
+        return TPV_MIN(drill->unit, 0);
+    case SM:
+        return parse_rank(value, &drill->sm, why);
     case ONCE:
         drill->once = true;
         break;
@@ -89,7 +119,11 @@ static bool applies(enum parameter which, enum tpv_drill_kind kind)
 {
     if (which == DELAY)
         return kind == TPV_DRILL_SLOW;
-    return kind != TPV_DRILL_MEMORY || which < PEER; /* the rest select messages */
+    if (which == SM_UNIT || which == SM)
+        return kind == TPV_DRILL_COMPUTE;
+
+    /* From PEER on they select messages. */
+    return (kind != TPV_DRILL_MEMORY && kind != TPV_DRILL_COMPUTE) || which < PEER;
 }
 
 static int parse_parameter(struct tpv_drill *drill, char *item, unsigned *seen,
@@ -160,6 +194,8 @@ void tpv_drill_show(const struct tpv_drill *drill, char *out, size_t size)
         tpv_text_append(out, size, ",once");
     if (*drill->unless)
         tpv_text_append(out, size, ",unless=%s", drill->unless);
+    if (drill->kind == TPV_DRILL_COMPUTE)
+        tpv_text_append(out, size, ",unit=%s,sm=%d", tpv_unit_word((size_t)drill->unit), drill->sm);
     if (drill->kind == TPV_DRILL_SLOW)
         tpv_text_append(out, size, ",delay=%s", TPV_DECIMAL(drill->delay));
 }

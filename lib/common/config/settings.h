@@ -44,7 +44,16 @@ enum tpv_drill_kind {
     TPV_DRILL_HANG,
     TPV_DRILL_CRASH,
     TPV_DRILL_SLOW,
+    TPV_DRILL_COMPUTE,
 };
+
+enum {
+#define UNIT(symbol, name, gives) tpv_unit_index_##symbol,
+#include "common/catalog/units.def"
+#undef UNIT
+    TPV_DRILL_UNITS /* and in a drill, all of them */
+};
+const char *tpv_unit_word(size_t unit); /* a tpv_vocabulary, which ends with "all" */
 
 #define TPV_DRILL_ALL (-1)  /* rank=all */
 #define TPV_DRILL_NONE (-2) /* no rank= or peer= was given */
@@ -63,6 +72,7 @@ struct tpv_drill {
     bool once;                 /* once: gone in every retest */
     char unless[TPV_MAX_NAME]; /* gone where this variable is set */
     double delay;              /* slow: seconds added to each message (0.02) */
+    int unit, sm;              /* compute: where a bit flips (fp32 on SM 0) */
 };
 
 /* Both are in the order given. */

@@ -8,8 +8,10 @@
 #ifndef TPV_HANDOFF_CONTAINER_H
 #define TPV_HANDOFF_CONTAINER_H
 
-#include "common/base/process.h"
+#include "common/base/local_socket.h"
 
+#include <stdio.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 
 #define TPV_ENTER_PROGRAM "tpv-enter"
@@ -44,19 +46,13 @@ enum tpv_order_fd {
     TPV_ORDER_LIBC,
 };
 
-struct tpv_order_fds {
-    int at[TPV_MAX_CHILD_FDS], count;
-};
-
-bool tpv_order_send(int connection, const struct tpv_order_fds *order);
-
-/* False at the end of the connection, and for anything but an order. */
-bool tpv_order_receive(int connection, struct tpv_order_fds *order);
-
 /* Whoever connects there learns from the kernel which process stands in the user's container. */
-struct sockaddr_un tpv_offer_address(const char *key, const char *node);
+static inline struct sockaddr_un tpv_offer_address(const char *key, const char *node)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-/* The process at the other end of a local socket, or 0 where it is another user's. */
-pid_t tpv_peer_of_own_user(int connection);
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "tpv-offer-%s-%s", key, node);
+    return address;
+}
 
 #endif

@@ -1,10 +1,10 @@
 #include "common/handoff/hold.h"
 
 #include "common/base/clock.h"
+#include "common/base/local_socket.h"
 #include "common/base/notices.h"
 #include "common/base/text.h"
 #include "common/catalog/verdict.h"
-#include "common/handoff/container.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -60,23 +60,6 @@ static void choose_name(struct tpv_start *start, bool alone)
              (unsigned)geteuid(), hash);
 }
 
-/* Returns a socket that listens under the container's name, or has called it; or -1. */
-static int open_socket(const struct tpv_start *start, bool listens)
-{
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-    const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-    tpv_text_copy(address.sun_path + 1, sizeof address.sun_path - 1, start->container);
-    if (listens ? bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-                      listen(fd, SOMAXCONN) == 0
-                : connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-                      tpv_peer_of_own_user(fd))
-        return fd;
-    if (fd >= 0)
-        close(fd);
-    return -1;
-}
-
 /* 1 with the next number, 0 if none has come by the deadline, and -1 at the connection's end. */
 static int receive(int connection, int *number, double deadline)
 {
@@ -183,9 +166,9 @@ void tpv_container_open(struct tpv_container *container, struct tpv_start *start
     *container = (struct tpv_container){ .connection = -1 };
     choose_name(start, alone);
     while (rc == 0) {
-        const int listener = open_socket(start, true);
+        const int listener = tpv_local_listen(start->container);
 
-        container->connection = open_socket(start, false);
+        container->connection = tpv_local_call(start->container);
         if (listener >= 0) {
             rc = launch(container, &start->settings, listener, output, &start->no_container);
             close(listener);
@@ -240,17 +223,16 @@ int tpv_container_start_rank(const struct tpv_start *start, const int fds[static
         return -1;
     }
 
-    struct tpv_order_fds order = { { fds[0], fds[1], fds[2],
-                                     fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0),
-                                     write_changes(changes) },
-                                   TPV_ORDER_RANK };
-    const int connection = open_socket(start, false);
+    struct tpv_fds order = { { fds[0], fds[1], fds[2], fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0),
+                               write_changes(changes) },
+                             TPV_ORDER_RANK };
+    const int connection = tpv_local_call(start->container);
     int greeting, rc = tpv_own_files_open(&order, err);
 
     if (order.at[TPV_ORDER_OUTPUT] < 0)
         order.at[TPV_ORDER_OUTPUT] = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (rc == 0 && (connection < 0 || receive(connection, &greeting, start->deadline) <= 0 ||
-                    !tpv_order_send(connection, &order)))
+                    !tpv_fds_send(connection, &order)))
         rc = tpv_fail(err, TPV_ID_LAUNCHER, "the container has ended, or starts no more ranks");
     while (order.count > TPV_ORDER_OUTPUT)
         close(order.at[--order.count]);

@@ -47,7 +47,7 @@ static const char *loaded_from(const char *soname)
     return map ? map->l_name : soname;
 }
 
-static bool add(struct tpv_order_fds *order, const char *path)
+static bool add(struct tpv_fds *order, const char *path)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
 
@@ -56,7 +56,7 @@ static bool add(struct tpv_order_fds *order, const char *path)
     return fd >= 0;
 }
 
-int tpv_own_files_open(struct tpv_order_fds *order, struct tpv_error *err)
+int tpv_own_files_open(struct tpv_fds *order, struct tpv_error *err)
 {
     /* These work only with the libc of their own release. */
     static const char *const with_libc[] = { LIBM_SO,       LIBPTHREAD_SO,  LIBDL_SO,

@@ -13,6 +13,6 @@ int tpv_own_program(const char *name, char path[static PATH_MAX], struct tpv_err
 
 /* Adds to an order its files from TPV_ORDER_RANK on, which the caller closes, also after a failure.
  */
-int tpv_own_files_open(struct tpv_order_fds *order, struct tpv_error *err);
+int tpv_own_files_open(struct tpv_fds *order, struct tpv_error *err);
 
 #endif

@@ -71,6 +71,31 @@ static bool report_stuck_calls(struct tpv_job *job, const struct tpv_trial *firs
     return count > 0;
 }
 
+/* A rank that waits in a meeting only waits for the others. */
+static bool report_broken_multicast(const struct tpv_trial *first, const struct tpv_symptom *ending,
+                                    struct tpv_report *report)
+{
+    const int check = tpv_catalog_with_role(TPV_PROBES_MULTICAST);
+    const bool hung = ending->kind == TPV_SYMPTOM_HUNG;
+    struct tpv_merger merger = { report };
+    bool any = false;
+
+    for (int i = 0; i < first->size; i++) {
+        const struct tpv_outcome *outcome = &first->outcomes[i];
+
+        if (outcome->check != check || outcome->meeting || outcome->from_outside ||
+            outcome->state != (hung ? TPV_RANK_RUNNING : TPV_RANK_DIED))
+            continue;
+        tpv_merger_add(
+            &merger, first->ranks[i],
+            TPV_FINDING(TPV_ID_NVLS, .check = tpv_catalog_name(check), .scope = TPV_SCOPE_NODE),
+            "a rank %s %s", hung ? "hung" : "crashed", tpv_whereabouts(outcome).text);
+        any = true;
+    }
+    tpv_merger_finish(&merger);
+    return any;
+}
+
 static void report_timeout(const struct tpv_job *job, const struct tpv_trial *first,
                            struct tpv_report *report)
 {
@@ -104,6 +129,8 @@ void tpv_diagnose(struct tpv_job *job, const struct tpv_trial *first, struct tpv
     struct tpv_symptom ending = tpv_symptom_of_ending(first);
 
     if (report_known_errors(job, first, report) && ending.kind == TPV_SYMPTOM_ERROR)
+        ending.kind = TPV_SYMPTOM_NONE;
+    if (report_broken_multicast(first, &ending, report))
         ending.kind = TPV_SYMPTOM_NONE;
     if (ending.kind == TPV_SYMPTOM_HUNG && report_stuck_calls(job, first, report))
         ending.kind = TPV_SYMPTOM_NONE;

@@ -25,7 +25,8 @@ const char *tpv_op_key(enum tpv_op_kind kind)
 
 const char *tpv_dtype_name(enum tpv_dtype type)
 {
-    static const char *const names[] = { "fp32", "fp16", "bf16", "int32", "int64", "uint8" };
+    static const char *const names[] = { "fp32",  "fp16",  "bf16", "int32",
+                                         "int64", "uint8", "e4m3", "e5m2" };
 
     return names[type];
 }
@@ -139,6 +140,27 @@ void tpv_comm_close(struct tpv_comm *comm)
     tpv_team_close(&comm->team);
     free(comm->state);
     free(comm);
+}
+
+int tpv_comm_offers(struct tpv_comm *comm, enum tpv_feature feature, const char **why_not,
+                    struct tpv_error *err)
+{
+    if (tpv_comm_connect(comm, err) < 0)
+        return -1;
+    *why_not = comm->transport->lacks ? comm->transport->lacks(comm, feature) : NULL;
+
+    const int any_lacks = tpv_team_any(&comm->team, *why_not != NULL, err);
+    if (any_lacks > 0 && !*why_not)
+        *why_not = "another rank's NCCL or GPU is too old";
+    return any_lacks < 0 ? -1 : !any_lacks;
+}
+
+int tpv_comm_buffer(struct tpv_comm *comm, enum tpv_feature kind, size_t bytes, void **out,
+                    struct tpv_error *err)
+{
+    if (comm->transport->adopt)
+        return comm->transport->adopt(comm, kind, bytes, out, err);
+    return tpv_device_alloc(comm->dev, bytes, out, err) < 0 ? -1 : 1;
 }
 
 int tpv_comm_submit(struct tpv_comm *comm, const struct tpv_op *ops, size_t count,

@@ -31,6 +31,13 @@ struct tpv_op {
 struct tpv_comm;
 struct tpv_faults;
 
+/* What only newer libraries and GPUs can do. */
+enum tpv_feature {
+    TPV_FEATURE_FP8,
+    TPV_FEATURE_REGISTERED, /* buffers that peers and adapters use where they lie */
+    TPV_FEATURE_WINDOWS,    /* the same, at addresses that all ranks know */
+};
+
 struct tpv_transport {
     const char *name;
     bool picks_interface; /* by itself, as NCCL does; others use the job's address */
@@ -45,6 +52,11 @@ struct tpv_transport {
 
     int (*submit)(struct tpv_comm *comm, const struct tpv_op *ops, size_t count,
                   struct tpv_error *err);
+
+    /* Both are optional: without them all is possible, and a buffer is plain memory. */
+    const char *(*lacks)(const struct tpv_comm *comm, enum tpv_feature feature);
+    int (*adopt)(struct tpv_comm *comm, enum tpv_feature kind, size_t bytes, void **out,
+                 struct tpv_error *err);
 
     /* Accepts a communicator at any stage. */
     void (*close)(struct tpv_comm *comm);
@@ -79,6 +91,16 @@ int tpv_comm_split(struct tpv_comm *parent, const int *members, int size, struct
 
 /* Closing a connected NCCL communicator takes most of a second: see tpv_run_defer. */
 void tpv_comm_close(struct tpv_comm *comm);
+
+/* Collective. 1 if every rank has the feature; 0 with the reason if any lacks it; or -1. */
+int tpv_comm_offers(struct tpv_comm *comm, enum tpv_feature feature, const char **why_not,
+                    struct tpv_error *err);
+
+/* Collective. Memory that is registered or a window, and lasts as long as the device. Returns 1; or
+ * 0 in all ranks where any could not have it, with err saying why in those and without an id in the
+ * rest; or -1. */
+int tpv_comm_buffer(struct tpv_comm *comm, enum tpv_feature kind, size_t bytes, void **out,
+                    struct tpv_error *err);
 
 /* Enqueues independent operations as one NCCL group, which ranks that share a GPU pay for once.
  * Sends and receives between two ranks match in order. */

@@ -40,12 +40,19 @@ static bool sits_in(const struct tpv_fault *fault, struct tpv_seat seat)
     return fault->drill.rank == TPV_DRILL_ALL || fault->drill.rank == seat.job_rank;
 }
 
-bool tpv_faults_weak_bit(const struct tpv_faults *faults, struct tpv_seat seat)
+void tpv_faults_weaken(const struct tpv_faults *faults, struct tpv_seat seat,
+                       struct tpv_device *dev)
 {
-    for (int i = 0; i < faults->count; i++)
-        if (faults->planted[i].drill.kind == TPV_DRILL_MEMORY && sits_in(&faults->planted[i], seat))
-            return true;
-    return false;
+    for (int i = 0; i < faults->count; i++) {
+        const struct tpv_drill *drill = &faults->planted[i].drill;
+
+        if (!sits_in(&faults->planted[i], seat))
+            continue;
+        dev->weak_bit |= drill->kind == TPV_DRILL_MEMORY;
+        for (int unit = 0; drill->kind == TPV_DRILL_COMPUTE && unit < TPV_DRILL_UNITS; unit++)
+            if (drill->unit == unit || drill->unit == TPV_DRILL_UNITS)
+                dev->weak_sms[unit] = (uint16_t)(drill->sm % TPV_MAX(dev->sm_count, 1) + 1);
+    }
 }
 
 static bool is_pairwise(const struct tpv_op *op)

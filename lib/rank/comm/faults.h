@@ -16,7 +16,9 @@ struct tpv_faults {
 void tpv_faults_plant(struct tpv_faults *faults, const struct tpv_settings *settings,
                       const int *nodes, bool retest);
 
-bool tpv_faults_weak_bit(const struct tpv_faults *faults, struct tpv_seat seat);
+/* Plants those of them that are in the device itself. */
+void tpv_faults_weaken(const struct tpv_faults *faults, struct tpv_seat seat,
+                       struct tpv_device *dev);
 
 /* Round the submission of operations. The first may not return. */
 int tpv_faults_before(struct tpv_comm *comm, const struct tpv_op *ops, size_t count,

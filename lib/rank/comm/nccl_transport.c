@@ -12,6 +12,9 @@
 #define RANKS_PER_ROOT 128
 #endif
 #define MOST_ROOTS 32
+#define FIRST_WITH_FP8 22400
+#define WINDOW_FOR_COLLECTIVES 1 /* NCCL_WIN_COLL_SYMMETRIC */
+
 #define ID_WORDS (sizeof(ncclUniqueId) / sizeof(int64_t))
 
 struct nccl {
@@ -25,9 +28,15 @@ struct nccl {
 };
 
 static const ncclDataType_t types[] = {
-    [TPV_F32] = ncclFloat32, [TPV_F16] = ncclFloat16, [TPV_I32] = ncclInt32,
-    [TPV_I64] = ncclInt64,   [TPV_U8] = ncclUint8,    [TPV_BF16] = (ncclDataType_t)9,
-}; /* some releases of nccl.h show ncclBfloat16 only to C++ */
+    [TPV_F32] = ncclFloat32,
+    [TPV_F16] = ncclFloat16,
+    [TPV_I32] = ncclInt32,
+    [TPV_I64] = ncclInt64,
+    [TPV_U8] = ncclUint8,
+    [TPV_BF16] = (ncclDataType_t)9,
+    [TPV_E4M3] = (ncclDataType_t)10,
+    [TPV_E5M2] = (ncclDataType_t)11,
+}; /* some releases of nccl.h lack these, or show them only to C++ */
 
 static const ncclRedOp_t reductions[] = {
     [TPV_SUM] = ncclSum, [TPV_PROD] = ncclProd, [TPV_MINIMUM] = ncclMin, [TPV_MAXIMUM] = ncclMax
@@ -195,6 +204,55 @@ static int nccl_submit(struct tpv_comm *comm, const struct tpv_op *ops, size_t c
     return rc;
 }
 
+static const char *nccl_lacks(const struct tpv_comm *comm, enum tpv_feature feature)
+{
+    int release = 0;
+
+    tpv_nccl.GetVersion(&release);
+    if (feature == TPV_FEATURE_FP8 && release >= FIRST_WITH_FP8)
+        return comm->dev->capability < 90 ? "NCCL's FP8 needs compute capability 9.0" : NULL;
+    if (feature == TPV_FEATURE_FP8)
+        return "FP8 needs NCCL 2.24";
+    if (feature == TPV_FEATURE_WINDOWS)
+        return tpv_nccl.MemAlloc && tpv_nccl.CommWindowRegister ? NULL : "windows need NCCL 2.27";
+    return tpv_nccl.MemAlloc && tpv_nccl.CommRegister ? NULL : "registered buffers need NCCL 2.19";
+}
+
+/* Returns 1 where no rank has failed, 0 where one has, or -1. */
+static int agree(struct tpv_comm *comm, bool failed, struct tpv_error *err)
+{
+    const int any_failed = tpv_team_any(&comm->team, failed, err);
+
+    if (any_failed > 0 && !failed)
+        *err = (struct tpv_error){ TPV_ID_NONE };
+    return any_failed < 0 ? -1 : !any_failed;
+}
+
+/* Registering a window is collective, so all ranks must have their memory first. The memory and its
+ * registration are left to the process's exit. */
+static int nccl_adopt(struct tpv_comm *comm, enum tpv_feature kind, size_t bytes, void **out,
+                      struct tpv_error *err)
+{
+    ncclComm_t handle = ((const struct nccl *)comm->state)->handle;
+    void *registration = NULL;
+
+    if (tpv_device_wait(comm->dev, err) < 0)
+        return -1;
+
+    int rc = agree(comm, TPV_NCCL(err, MemAlloc, out, bytes) < 0, err);
+    if (rc <= 0)
+        return rc;
+    tpv_trace_starting(1);
+    rc = kind == TPV_FEATURE_WINDOWS
+             ? TPV_NCCL(err, CommWindowRegister, handle, *out, bytes, &registration,
+                        WINDOW_FOR_COLLECTIVES)
+             : TPV_NCCL(err, CommRegister, handle, *out, bytes, &registration);
+    tpv_trace_starting(-1);
+    if (rc == 0 && !registration)
+        rc = tpv_fail(err, TPV_ID_UNSUPPORTED, "NCCL does not offer it here");
+    return agree(comm, rc < 0, err);
+}
+
 static void nccl_close(struct tpv_comm *comm)
 {
     struct nccl *nccl = comm->state;
@@ -213,5 +271,7 @@ const struct tpv_transport tpv_transport_nccl = {
     .finish = nccl_finish,
     .split = nccl_split,
     .submit = nccl_submit,
+    .lacks = nccl_lacks,
+    .adopt = nccl_adopt,
     .close = nccl_close,
 };

@@ -4,6 +4,7 @@
 
 #include "rank/device/cuda_list.h"
 #include "rank/device/cuda_module.h"
+#include "rank/device/cuda_vmm.h"
 
 #include <stdlib.h>
 
@@ -293,6 +294,9 @@ static const struct tpv_device_ops cuda_ops = {
     .map = cuda_map,
     .unmap = cuda_unmap,
     .reach = cuda_reach,
+    .vmm_create = tpv_cuda_vmm_create,
+    .vmm_map = tpv_cuda_vmm_map,
+    .vmm_unmap = tpv_cuda_vmm_unmap,
 };
 
 static int start(struct cuda *cuda, int ordinal, struct tpv_error *err)

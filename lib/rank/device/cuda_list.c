@@ -79,6 +79,11 @@ int tpv_cuda_describe(CUdevice device, struct tpv_device *dev, struct tpv_error 
                       attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     dev->memory_gbps = 2 * memory_khz * 1e3 * bus_bits / 8 / 1e9;
     dev->dma_buf = attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
+    dev->vmm = attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) &&
+               attribute(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+#if CUDA_VERSION >= TPV_CUDA_MULTICAST
+    dev->multicast = dev->vmm && attribute(device, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+#endif
     dev->integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED);
     return identify(device, &dev->gpu, err);
 }

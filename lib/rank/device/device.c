@@ -43,7 +43,10 @@ static void drop_mapping(struct tpv_device *dev, struct tpv_mapping **link)
     struct tpv_mapping *mapping = *link;
 
     *link = mapping->next;
-    dev->ops->unmap(dev, &mapping->handle, mapping->base);
+    if (mapping->handle.vmm)
+        dev->ops->vmm_unmap(dev, mapping->base, mapping->handle.bytes);
+    else
+        dev->ops->unmap(dev, &mapping->handle, mapping->base);
     free(mapping);
 }
 
@@ -55,6 +58,7 @@ void tpv_device_close(struct tpv_device *dev)
         drop_mapping(dev, &dev->mappings);
     while (dev->watchers)
         tpv_device_unwatch(dev, dev->watchers->arg);
+    tpv_vmm_free_all(dev);
     dev->ops->close(dev);
 }
 
@@ -75,7 +79,7 @@ int tpv_device_alloc(struct tpv_device *dev, size_t bytes, void **out, struct tp
 
 void tpv_device_free(struct tpv_device *dev, void *memory)
 {
-    if (memory)
+    if (memory && !tpv_vmm_free(dev, memory))
         dev->ops->free(dev, memory);
 }
 
@@ -272,7 +276,7 @@ int tpv_device_export(struct tpv_device *dev, const void *memory, struct tpv_ipc
                       struct tpv_error *err)
 {
     *out = (struct tpv_ipc_handle){ .process = this_process() };
-    if (dev->ops->describe(dev, memory, out, err) < 0)
+    if (!tpv_vmm_describe(dev, memory, out) && dev->ops->describe(dev, memory, out, err) < 0)
         return -1;
     out->offset = (uintptr_t)memory - out->base;
     return 0;
@@ -302,7 +306,7 @@ int tpv_device_import(struct tpv_device *dev, const struct tpv_ipc_handle *handl
 
         if (!mapping)
             return tpv_fail_memory(err);
-        if (dev->ops->map(dev, handle, &mapping->base, err) < 0) {
+        if ((handle->vmm ? tpv_vmm_import : dev->ops->map)(dev, handle, &mapping->base, err) < 0) {
             free(mapping);
             return -1;
         }

@@ -10,6 +10,7 @@
 struct tpv_device_ops;
 struct tpv_graph;
 struct tpv_mapping;
+struct tpv_vmm_block;
 struct tpv_watcher;
 
 struct tpv_device {
@@ -19,6 +20,8 @@ struct tpv_device {
     int capability;     /* 90 for sm_90; 0 on the host */
     double memory_gbps; /* from the peak memory clock and the bus width; 0 if unknown */
     bool dma_buf;
+    bool vmm;              /* it has virtual memory that processes can share by descriptor */
+    bool multicast;        /* the driver offers it */
     bool integrated;       /* its memory is the host's */
     bool small_work;       /* a GPU's workloads would take it far too long */
     size_t testable_bytes; /* its memory as a test should see it; 0 to ask tpv_device_memory */
@@ -29,9 +32,13 @@ struct tpv_device {
     /* The memory drill: a bit of the large allocations will not hold its value. */
     bool weak_bit;
 
+    /* The compute drill: for each unit, 1 more than the SM on which a bit flips; or 0. */
+    uint16_t weak_sms[TPV_DRILL_UNITS];
+
     bool capturing;
     struct tpv_watcher *watchers;
     struct tpv_mapping *mappings;
+    struct tpv_vmm_block *vmm_blocks;
 };
 
 /* What the driver sees, without creating a context. ordinal wraps round the count. */
@@ -52,6 +59,11 @@ void tpv_device_close(struct tpv_device *dev);
 
 /* Aligned to 256 bytes. Lack of memory is TPV_UNTESTED, with what was wanted and what is free. */
 int tpv_device_alloc(struct tpv_device *dev, size_t bytes, void **out, struct tpv_error *err);
+
+/* The same through the driver's virtual memory management, as NCCL and newer serving stacks have
+ * their buffers. Peers import it by a descriptor in place of an IPC handle. */
+int tpv_device_alloc_vmm(struct tpv_device *dev, size_t bytes, void **out, struct tpv_error *err);
+
 void tpv_device_free(struct tpv_device *dev, void *memory);
 int tpv_device_memory(struct tpv_device *dev, size_t *free_bytes, size_t *total_bytes,
                       struct tpv_error *err);
@@ -140,16 +152,17 @@ void tpv_device_free_graph(struct tpv_device *dev, struct tpv_graph *graph);
 int tpv_device_host_call(struct tpv_device *dev, int (*fn)(const void *args, struct tpv_error *err),
                          const void *args, size_t args_size, struct tpv_error *err);
 
-/* Names memory of tpv_device_alloc, at any offset, for another rank of the node. Plain data. */
+/* Names memory of this device, at any offset, for another rank of the node. Plain data. */
 struct tpv_ipc_handle {
     unsigned char vendor[64];
     uint64_t process; /* a rank in the same process gets the pointer itself */
     uint64_t base, bytes, offset;
+    uint64_t vmm; /* vendor is then the name of a loan */
 };
 
-/* Export fails for memory that cannot be shared this way (VMM), and import where there is no peer
- * access; both leave the device usable. An allocation is mapped once however often it is imported,
- * until the last release. Importers release before the owner frees. */
+/* Export fails for memory that somebody else has allocated by VMM, and import where there is no
+ * peer access; both leave the device usable. An allocation is mapped once however often it is
+ * imported, until the last release. Importers release before the owner frees. */
 int tpv_device_export(struct tpv_device *dev, const void *memory, struct tpv_ipc_handle *out,
                       struct tpv_error *err);
 int tpv_device_import(struct tpv_device *dev, const struct tpv_ipc_handle *handle, void **out,

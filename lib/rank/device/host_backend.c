@@ -314,6 +314,36 @@ static enum tpv_reach host_reach(struct tpv_device *dev, const struct tpv_gpu *p
     return TPV_REACH_YES;
 }
 
+static int host_vmm_create(struct tpv_device *dev, size_t *bytes, struct tpv_error *err)
+{
+    const int fd = memfd_create("tpv-device", MFD_CLOEXEC);
+
+    (void)dev;
+    *bytes = tpv_round_up(*bytes, (size_t)getpagesize());
+    if (fd >= 0 && ftruncate(fd, (off_t)*bytes) == 0)
+        return fd;
+    tpv_error_set(err, TPV_ID_HOST_MEMORY, "cannot allocate shared memory: %s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static int host_vmm_map(struct tpv_device *dev, int fd, size_t bytes, void **out,
+                        struct tpv_error *err)
+{
+    (void)dev;
+    *out = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return *out == MAP_FAILED
+               ? tpv_fail(err, TPV_ID_HOST_MEMORY, "cannot map shared memory: %s", strerror(errno))
+               : 0;
+}
+
+static void host_vmm_unmap(struct tpv_device *dev, void *base, size_t bytes)
+{
+    (void)dev;
+    munmap(base, bytes);
+}
+
 static void host_close(struct tpv_device *dev)
 {
     struct host_device *host = host_of(dev);
@@ -348,6 +378,9 @@ static const struct tpv_device_ops host_ops = {
     .map = host_map,
     .unmap = host_unmap,
     .reach = host_reach,
+    .vmm_create = host_vmm_create,
+    .vmm_map = host_vmm_map,
+    .vmm_unmap = host_vmm_unmap,
 };
 
 int tpv_host_open(struct tpv_device **out, struct tpv_error *err)
@@ -360,6 +393,7 @@ int tpv_host_open(struct tpv_device **out, struct tpv_error *err)
     host->dev.sm_count = HOST_SM_COUNT;
     host->dev.small_work = true;
     host->dev.any_peers = true;
+    host->dev.vmm = true;
     host->dev.testable_bytes = 4 * TPV_MIB;
     *out = &host->dev;
     return 0;

@@ -1,4 +1,5 @@
 /* The CUDA back end of a build without a toolkit. */
+#include "rank/device/multicast.h"
 #include "rank/device/ops.h"
 
 static int absent(struct tpv_error *err)
@@ -20,4 +21,11 @@ int tpv_cuda_open(int ordinal, struct tpv_device **out, struct tpv_error *err)
 {
     (void)ordinal, (void)out;
     return absent(err);
+}
+
+int tpv_multicast_take(struct tpv_device *dev, struct tpv_multicast *m,
+                       enum tpv_multicast_step step, struct tpv_error *err)
+{
+    (void)dev, (void)m, (void)step;
+    return tpv_fail(err, TPV_ID_UNSUPPORTED, "multicast needs a build with CUDA");
 }

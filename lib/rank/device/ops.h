@@ -43,7 +43,19 @@ struct tpv_device_ops {
                struct tpv_error *err);
     void (*unmap)(struct tpv_device *dev, const struct tpv_ipc_handle *handle, void *base);
     enum tpv_reach (*reach)(struct tpv_device *dev, const struct tpv_gpu *peer);
+
+    /* vmm_create rounds bytes up, and returns a descriptor or -1. vmm_map leaves that open. */
+    int (*vmm_create)(struct tpv_device *dev, size_t *bytes, struct tpv_error *err);
+    int (*vmm_map)(struct tpv_device *dev, int fd, size_t bytes, void **out, struct tpv_error *err);
+    void (*vmm_unmap)(struct tpv_device *dev, void *base, size_t bytes);
 };
+
+/* vmm.c. The first two return false for memory that is not of tpv_device_alloc_vmm. */
+bool tpv_vmm_free(struct tpv_device *dev, void *memory);
+bool tpv_vmm_describe(struct tpv_device *dev, const void *memory, struct tpv_ipc_handle *out);
+int tpv_vmm_import(struct tpv_device *dev, const struct tpv_ipc_handle *handle, void **out,
+                   struct tpv_error *err);
+void tpv_vmm_free_all(struct tpv_device *dev);
 
 bool tpv_ipc_is_local(const struct tpv_ipc_handle *handle);
 

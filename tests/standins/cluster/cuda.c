@@ -8,12 +8,14 @@
 
 enum { OUT_OF_MEMORY = 2, NOT_SUPPORTED = 801 };
 enum { ATTRIBUTE_PCI_BUS = 33, ATTRIBUTE_MAJOR = 75 };
+enum { ATTRIBUTE_VMM = 102, ATTRIBUTE_DESCRIPTORS = 103, ATTRIBUTE_MULTICAST = 132 };
 
 int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long long flags,
                         void *status);
 
 double standin_clock;
 long standin_writes;
+int standin_device;
 
 static int succeed(void)
 {
@@ -67,6 +69,8 @@ static int uuid_of(char *out, int device)
 static int attribute(int *out, int which, int device)
 {
     *out = which == ATTRIBUTE_PCI_BUS ? 0x1a + 0x10 * device : which == ATTRIBUTE_MAJOR ? 9 : 0;
+    if (which == ATTRIBUTE_VMM || which == ATTRIBUTE_DESCRIPTORS || which == ATTRIBUTE_MULTICAST)
+        *out = getenv("FAKE_MULTICAST") != NULL;
     return 0;
 }
 
@@ -74,6 +78,12 @@ static int handle(double **out)
 {
     *out = calloc(1, sizeof **out);
     return *out ? 0 : OUT_OF_MEMORY;
+}
+
+static int context(double **out, int device)
+{
+    standin_device = device;
+    return handle(out);
 }
 
 static int record(double *event)
@@ -144,7 +154,7 @@ static int launch(const char *name, int blocks, int gy, int gz, int threads, int
     RUN_IF_IT_IS(tpv_match)
     RUN_IF_IT_IS(tpv_guard)
     RUN_IF_IT_IS(tpv_flip)
-    return NOT_SUPPORTED;
+    return standin_multicast_launch(name, *parameters);
 }
 
 int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long long flags,
@@ -163,7 +173,7 @@ int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long
         { "cuDeviceGetName", (void *)name_of },
         { "cuDeviceGetUuid", (void *)uuid_of },
         { "cuDeviceGetAttribute", (void *)attribute },
-        { "cuDevicePrimaryCtxRetain", (void *)handle },
+        { "cuDevicePrimaryCtxRetain", (void *)context },
         { "cuCtxSetCurrent", (void *)succeed },
         { "cuStreamCreate", (void *)handle },
         { "cuStreamQuery", (void *)succeed },
@@ -180,7 +190,7 @@ int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long
         { "cuModuleLoadData", (void *)handle },
         { "cuModuleGetFunction", (void *)function },
         { "cuLaunchKernel", (void *)launch },
-        { name, (void *)refuse },
+        { name, standin_multicast_call(name) ? standin_multicast_call(name) : (void *)refuse },
     };
     size_t i = 0;
 

@@ -115,7 +115,8 @@ static enum tpv_dtype type_of(ncclDataType_t type)
 {
     static const enum tpv_dtype types[] = {
         [ncclUint8] = TPV_U8,    [ncclInt32] = TPV_I32,   [ncclInt64] = TPV_I64,
-        [ncclFloat16] = TPV_F16, [ncclFloat32] = TPV_F32, [9] = TPV_BF16
+        [ncclFloat16] = TPV_F16, [ncclFloat32] = TPV_F32, [9] = TPV_BF16,
+        [10] = TPV_E4M3,         [11] = TPV_E5M2
     };
 
     return types[type];

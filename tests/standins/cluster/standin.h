@@ -11,6 +11,9 @@
  *   FAKE_ERROR            ...the start fails with this warning; without one, collectives hang
  *   FAKE_IF, FAKE_UNLESS  a setting that the fault needs, and one that removes it
  *   FAKE_SLOW_IF, FAKE_SLOW_UNLESS  the same for a thirtieth of the speed
+ *   FAKE_MULTICAST        the driver offers it. It "works", is "late", "unsupported" or "unbound",
+ *                         has a "hang" or a "crash", or fails in a "kernel", a "store" or a "sum"
+ *   FAKE_WINDOWS          NCCL makes "none", or "fails" to
  *
  * A setting is NAME=VALUE, in the environment or else in etc/nccl.conf of TP_VALIDATE_SYSROOT. */
 #ifndef TPV_TESTS_STANDINS_CLUSTER_STANDIN_H
@@ -22,6 +25,10 @@
 /* libcuda's. Events read the clock, and each change to memory counts as a write. */
 extern double standin_clock;
 extern long standin_writes;
+extern int standin_device; /* of the context */
+
+int standin_multicast_launch(const char *name, const void *args);
+void *standin_multicast_call(const char *name); /* or NULL */
 
 static inline int standin_number(const char *name, int otherwise)
 {

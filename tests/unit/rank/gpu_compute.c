@@ -26,6 +26,9 @@ static const struct sm_fault {
     { 0x1, TPV_SM_FP16, TPV_HARDWARE, "SM 0 computes a wrong fp16 tensor-core product" },
     { 0xa, TPV_SM_BF16, TPV_HARDWARE, "SMs 1, 3 compute a wrong bf16 tensor-core product" },
     { 0xf, TPV_SM_BF16, TPV_FAIL, "every SM gives the same wrong bf16" },
+    { 0xf, TPV_SM_ATOMICS, TPV_FAIL, "every SM gives the same wrong atomic" },
+    { 0x1, TPV_SM_TF32, TPV_HARDWARE, "SM 0 computes a wrong TF32" },
+    { 0x6, TPV_SM_SPECIAL, TPV_FAIL, "no majority of the SMs agrees on a special function" },
 };
 
 static const struct sm_fault *sm_fault;

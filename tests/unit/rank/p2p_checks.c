@@ -33,6 +33,7 @@ static void prepare(struct tpv_run *run, void *unused)
     ops.map = faulty.map ? faulty.map : ops.map;
     ops.unmap = faulty.unmap ? faulty.unmap : ops.unmap;
     ops.alloc = faulty.alloc ? faulty.alloc : ops.alloc;
+    ops.vmm_create = faulty.vmm_create ? faulty.vmm_create : ops.vmm_create;
     ops.launch = faulty.launch ? faulty.launch : ops.launch;
     run->dev->ops = &ops;
 }
@@ -362,8 +363,30 @@ START_TEST(a_wrong_custom_kernel_is_caught_although_the_library_is_right)
 }
 END_TEST
 
+static int vmm_allocations_left;
+
+static int refuse_vmm(struct tpv_device *dev, size_t *bytes, struct tpv_error *err)
+{
+    if (my_rank == 1 && vmm_allocations_left-- == 0)
+        return tpv_fail(err, TPV_ID_ERROR, "cuMemCreate failed");
+    return real->vmm_create(dev, bytes, err);
+}
+
+START_TEST(vmm_memory_that_one_rank_cannot_have_only_warns)
+{
+    vmm_allocations_left = _i;
+    faulty.vmm_create = refuse_vmm;
+    run_on(3, &tpv_check_custom_ar_vmm);
+    ck_assert_uint_eq(results[0].cases, 0);
+    ck_assert_int_eq(results[1].findings.at[0].id, TPV_ID_VMM);
+    expect_text(results[1].findings.at[0].message, "cuMemCreate failed");
+    clear_results();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, vmm_memory_that_one_rank_cannot_have_only_warns, 0, 2);
     tcase_add_checked_fixture(tests, use_the_tree, tree_teardown);
     tcase_add_checked_fixture(tests, NULL, clear_results);
     tcase_add_test(tests, a_failure_on_a_path_that_nccl_avoids_only_warns);

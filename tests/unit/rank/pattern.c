@@ -31,7 +31,7 @@ START_TEST(the_exact_pattern_reduces_exactly_in_any_world)
     const uint64_t elements = p.ranks > 1000 ? 8 : 200;
     unsigned wrong = 0;
 
-    for (p.type = TPV_F32; p.type <= TPV_U8; p.type++) {
+    for (p.type = TPV_F32; p.type <= TPV_E5M2; p.type++) {
         for (p.reduction = TPV_SUM; p.reduction <= TPV_MAXIMUM; p.reduction++) {
             for (uint64_t i = 0; i < elements; i++) {
                 p.owner = p.ranks - 1;

@@ -15,6 +15,7 @@ struct tpv_sweep_call {
     struct tpv_op op;
     struct tpv_pattern result;
     size_t result_count;
+    const char *place; /* for a message, such as " in a window"; or NULL */
 };
 
 /* The scratch that a case of that size takes, at most. */
@@ -24,6 +25,12 @@ size_t tpv_sweep_scratch(size_t bytes, int ranks);
 int tpv_sweep_prepare(struct tpv_run *run, const struct tpv_comm *comm,
                       const struct tpv_sweep_case *c, uint32_t stream, struct tpv_sweep_call *out,
                       struct tpv_error *err);
+
+/* The same in memory of the caller's, of twice tpv_sweep_room. */
+int tpv_sweep_prepare_in(struct tpv_run *run, const struct tpv_comm *comm,
+                         const struct tpv_sweep_case *c, uint32_t stream, char *memory,
+                         struct tpv_sweep_call *out, struct tpv_error *err);
+size_t tpv_sweep_room(size_t bytes, int ranks);
 
 int tpv_sweep_expect(struct tpv_run *run, const struct tpv_sweep_call *call, struct tpv_error *err);
 

@@ -226,10 +226,14 @@ static int report_bandwidth(struct sweep *s, struct tpv_error *err)
 static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
     struct sweep s = { .run = run, .res = res, .stream = FIRST_STREAM };
+    const char *no_fp8 = NULL;
 
-    tpv_sweep_plan(run, &s.grid);
-    if (open_comms(&s, err) < 0)
+    if (open_comms(&s, err) < 0 || (run->settings->level > TPV_QUICK &&
+                                    tpv_comm_offers(s.world, TPV_FEATURE_FP8, &no_fp8, err) < 0))
         return -1;
+    tpv_sweep_plan(run, !no_fp8, &s.grid);
+    if (no_fp8)
+        tpv_result_note(res, "%s", no_fp8);
     if (run->any_shared)
         tpv_result_note(res, "ranks share a GPU, so NCCL goes through sockets");
 
@@ -246,7 +250,7 @@ static size_t scratch(const struct tpv_run *run)
     struct tpv_sweep_grid grid;
     size_t mixed = 0, single = 0;
 
-    tpv_sweep_plan(run, &grid);
+    tpv_sweep_plan(run, true, &grid);
     for (int i = 0; i < grid.count; i++) {
         const size_t bytes = tpv_sweep_scratch(grid.cases[i].bytes, run->size);
 

@@ -15,9 +15,9 @@ static void add(struct tpv_sweep_grid *grid, int kind, int type, int reduction, 
                                  (enum tpv_reduction)reduction, bytes };
 }
 
-static void plan_mixed(enum tpv_level level, struct tpv_sweep_grid *grid)
+static void plan_mixed(enum tpv_level level, bool fp8, struct tpv_sweep_grid *grid)
 {
-    const int last_type = level == TPV_QUICK ? TPV_BF16 : TPV_U8;
+    const int last_type = level == TPV_QUICK ? TPV_BF16 : fp8 ? TPV_E5M2 : TPV_U8;
 
     for (int type = TPV_F32; type <= last_type; type++) {
         const size_t bytes = ODD_COUNT * tpv_dtype_size((enum tpv_dtype)type);
@@ -55,7 +55,7 @@ static size_t growth(const struct tpv_run *run)
     return run->settings->level == TPV_STANDARD && tpv_sweep_at_full_speed(run) ? 4 : 16;
 }
 
-void tpv_sweep_plan(const struct tpv_run *run, struct tpv_sweep_grid *grid)
+void tpv_sweep_plan(const struct tpv_run *run, bool fp8, struct tpv_sweep_grid *grid)
 {
     /* The largest size is in fp32, as in nccl-tests; those below it take the types in turn. */
     static const enum tpv_dtype types[] = { TPV_F32, TPV_BF16, TPV_F16 };
@@ -66,7 +66,7 @@ void tpv_sweep_plan(const struct tpv_run *run, struct tpv_sweep_grid *grid)
         add(grid, TPV_ALLREDUCE, TPV_F32, TPV_SUM, largest(run, TPV_ALLREDUCE));
         return;
     }
-    plan_mixed(run->settings->level, grid);
+    plan_mixed(run->settings->level, fp8, grid);
     grid->mixed = grid->count;
     for (int kind = TPV_ALLREDUCE; kind <= TPV_ALLTOALL; kind++) {
         size_t to_come = 0;

@@ -4,7 +4,7 @@
 
 #include "rank/checks/collectives/case.h"
 
-#define TPV_SWEEP_CASES 192
+#define TPV_SWEEP_CASES 224
 
 struct tpv_sweep_grid {
     /* The first `mixed` cases are small and cover types and operators. The rest grow in size for
@@ -13,7 +13,8 @@ struct tpv_sweep_grid {
     struct tpv_sweep_case cases[TPV_SWEEP_CASES];
 };
 
-void tpv_sweep_plan(const struct tpv_run *run, struct tpv_sweep_grid *grid);
+/* fp8 counts only beyond quick. */
+void tpv_sweep_plan(const struct tpv_run *run, bool fp8, struct tpv_sweep_grid *grid);
 
 /* Whether the ranks have GPUs to themselves, so that timings mean something and calls are cheap. */
 bool tpv_sweep_at_full_speed(const struct tpv_run *run);

@@ -2,6 +2,10 @@
  * No device attribute gives a peak, so the rate is judged against like GPUs, by the leader. */
 #include "rank/checks/check.h"
 #include "rank/checks/device/product.h"
+#include "rank/vendor/cublas.h"
+
+#include <limits.h>
+#include <stdlib.h>
 
 #define SECONDS 0.1
 
@@ -9,11 +13,14 @@ static int measure(struct tpv_product *product, struct tpv_result *res, struct t
 {
     const struct tpv_run *run = product->run;
     struct tpv_clocks clocks = { 0 };
+    char path[PATH_MAX];
     const int wrong = tpv_product_sustain(product, run->seed, SECONDS, &clocks, res, err);
 
     if (wrong < 0)
         return -1;
     res->cases++;
+    if (product->cublas && realpath(tpv_cublas_path(product->cublas), path))
+        tpv_result_note(res, "through %s", path);
     tpv_clocks_report(&clocks, run->settings, res);
     if (!wrong) {
         tpv_result_metric(res, "matmul_tflops", product->tflops, TPV_FOLD_MIN);

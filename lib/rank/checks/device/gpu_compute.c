@@ -1,4 +1,5 @@
-/* gpu-compute: every SM gets exact products right. */
+/* gpu-compute: every SM gets the work of each of its units right. */
+#include "common/base/text.h"
 #include "rank/checks/check.h"
 #include "rank/checks/device/sm_test.h"
 
@@ -8,6 +9,7 @@ static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_err
 {
     const int sms = run->dev->sm_count;
     struct tpv_sm_outcome outcome = { 0 };
+    char absent[256] = "";
 
     for (int waves = 4; waves <= TPV_SM_MOST_WAVES && outcome.reached < sms && !outcome.wrong;
          waves *= 4)
@@ -16,7 +18,14 @@ static int run_check(struct tpv_run *run, struct tpv_result *res, struct tpv_err
     if (outcome.reached == 0)
         return tpv_fail_with(err, TPV_ID_ERROR, "Reset the GPU and test it again.",
                              "a kernel ended without an error, but none of its blocks ran");
-    res->cases += (unsigned)outcome.units;
+    for (int unit = 0; unit < TPV_DRILL_UNITS; unit++)
+        if (outcome.units >> unit & 1)
+            res->cases++;
+        else
+            tpv_text_append(absent, sizeof absent, "%s%s", *absent ? ", " : "",
+                            tpv_unit_word((size_t)unit));
+    if (*absent)
+        tpv_result_note(res, "this GPU or this build has no %s", absent);
     tpv_result_metric(res, "tested_sms", outcome.reached, TPV_FOLD_MIN);
     if (outcome.reached < sms && !outcome.wrong)
         tpv_result_add(res,

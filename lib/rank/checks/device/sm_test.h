@@ -1,4 +1,4 @@
-/* Has every SM compute the same products, and compares each one's results with the host's. */
+/* Has every SM do the same work, and compares each one's results with the host's or the others'. */
 #ifndef TPV_RANK_CHECKS_DEVICE_SM_TEST_H
 #define TPV_RANK_CHECKS_DEVICE_SM_TEST_H
 
@@ -7,9 +7,9 @@
 #define TPV_SM_MOST_WAVES 64
 
 struct tpv_sm_outcome {
-    int reached; /* SMs that ran a block */
-    int units;   /* kinds of product that they computed */
-    bool wrong;  /* which is then a finding */
+    int reached;    /* SMs that ran a block */
+    unsigned units; /* a bit for each that they have */
+    bool wrong;     /* which is then a finding */
 };
 
 size_t tpv_sm_test_scratch(const struct tpv_run *run);

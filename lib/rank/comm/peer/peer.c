@@ -74,7 +74,8 @@ static int allocate(struct tpv_comm *comm, const struct layout *layout, struct t
         return -1;
     peer->status = status;
     *peer->status = (struct tpv_ar_status){ 0 };
-    if (tpv_device_alloc(comm->dev, layout->end, &area, err) < 0)
+    if ((tpv_peer_of(comm)->vmm ? tpv_device_alloc_vmm : tpv_device_alloc)(comm->dev, layout->end,
+                                                                           &area, err) < 0)
         return -1;
     peer->area = area;
     peer->staging = peer->area + layout->staging;
@@ -128,7 +129,8 @@ static int peer_start(struct tpv_comm *comm, struct tpv_error *err)
 
     const struct layout layout = lay_out(comm);
     const bool short_of_memory = allocate(comm, &layout, err) < 0;
-    if (short_of_memory ? err->verdict != TPV_UNTESTED : initialise(comm, &layout, err) < 0)
+    if (short_of_memory ? err->verdict != TPV_UNTESTED && !tpv_peer_of(comm)->vmm
+                        : initialise(comm, &layout, err) < 0)
         return -1;
 
     const int any_short = tpv_team_any(&comm->team, short_of_memory, err);
@@ -193,6 +195,11 @@ const struct tpv_transport tpv_transport_peer = {
     .submit = tpv_peer_submit,
     .close = peer_close,
 };
+
+void tpv_peer_use_vmm(struct tpv_comm *comm)
+{
+    tpv_peer_of(comm)->vmm = true;
+}
 
 void tpv_peer_set_patience(struct tpv_comm *comm, double seconds)
 {

@@ -15,6 +15,10 @@
 
 extern const struct tpv_transport tpv_transport_peer;
 
+/* Before the connection, and alike in all ranks: its mailboxes and staging are VMM memory. Any
+ * failure to allocate that then fails the connection in all ranks. */
+void tpv_peer_use_vmm(struct tpv_comm *comm);
+
 /* Collective. Lets peers use a buffer where it lies; any other is copied through staging. The
  * ranks' buffers have one size, and in each call all use the same offset into their own. Returns 1,
  * or 0 where the memory of some rank cannot be shared, which is no error. */

@@ -24,6 +24,7 @@ struct tpv_peer {
 
     /* One allocation holds all that is on the device. */
     char *area;
+    bool vmm;
     struct tpv_ar_row shared[TPV_AR_ALGORITHMS];
     char *staging;
     struct tpv_ar_control *control;
