@@ -128,7 +128,7 @@ test_completion_offers_options_and_their_values() {
     expect_completions 'quick standard deep' --level =
     expect_completions 'json junit' --format j
     expect_completions 'collectives,tp-allreduce' --checks = collectives,tp-allr
-    expect_completions 'corrupt crash' --inject = c
+    expect_completions 'corrupt crash compute' --inject = c
     expect_completions 'straggler' --waive = stra
     expect_completions 'straggler-percent' --threshold = stra
 }

@@ -166,7 +166,7 @@ full_two_nodes_validate_inside_apptainer() {
 
 full_two_nodes_validate_inside_pyxis_and_import_once() {
     local order pyxis=${PYXIS:-$(find /usr/lib /usr/lib64 /usr/local/lib -name spank_pyxis.so -print -quit)}
-    [[ -e $pyxis ]] && command -v enroot mksquashfs >/dev/null || skip "pyxis and enroot are not installed"
+    { [[ -e $pyxis ]] && hash enroot mksquashfs; } || skip "pyxis and enroot are not installed"
     need_old_glibc
     image image "$old_glibc"
     mksquashfs image image.sqsh -quiet -no-progress -all-root

@@ -52,7 +52,8 @@ image() {
 
 # Leaves in $old_glibc the folder of a real glibc 2.28.
 need_old_glibc() {
-    from_conda sysroot "sysroot_linux-$([[ $(uname -m) == x86_64 ]] && echo 64 || uname -m)=2.28" --no-deps
+    from_conda sysroot "sysroot_linux-$(uname -m | sed s/x86_64/64/)=2.28" --no-deps
+    # shellcheck disable=SC2034 # for the caller
     old_glibc=$(echo "$conda"/*/sysroot/lib64)
 }
 
