@@ -4,8 +4,10 @@
 #   slurm.sh overhead   what --tp-validate adds to a two-node srun without GPU work (at most 0.15 s)
 #   slurm.sh scaling    32 nodes against 4, on the same cores (at most 8 times the time)
 #   slurm.sh bystander  what the plugin with prolog=on adds to a job without GPUs
+#   slurm.sh after      what --after and --record add to a success (10 ms), and beyond one quick
+#                       validation to a failure (0.3 s)
 #
-# Each figure is the median of RUNS runs (15, and 5 for scaling), taken in turns after one that
+# Each figure is the median of RUNS runs (15; 5 for scaling, and 45 for after), taken in turns after one that
 # warms up. The exit status is 1 if the target is missed.
 # shellcheck source=tests/slurm/common.bash
 source "$(dirname "$0")/../tests/slurm/common.bash"
@@ -17,7 +19,7 @@ sample() {
     local began=$EPOCHREALTIME
     user "${@:2}"
     awk "BEGIN { print $EPOCHREALTIME - $began }" >>"$1"
-    ((status == 0)) || fail "$* failed: $(cat err)"
+    ((status == ${wanted:-0})) || fail "$* failed: $(cat err)"
     wait_until 30 queue_is_empty
 }
 
@@ -52,6 +54,25 @@ bystander() {
     printf 'without the plugin  %s s\nwith prolog=on      %s s\n' "$(median times)" "$(median times-with)"
 }
 
+after() {
+    local job=(-N2 --tp-validate=quick) off=--tp-validate-args='--after=off --record=off'
+    NODES=2 start_cluster
+    begin
+    site_says backend=host
+    for _ in $(seq 0 "${RUNS:-45}"); do
+        sample without salloc "${job[@]}" "$off" srun true
+        sample with salloc "${job[@]}" srun true
+        wanted=1 sample failed salloc "${job[@]}" srun false
+        grep -Po 'seconds=\K\S+(?=.*when=after)' err >>quick
+        wanted=1 sample unexplained salloc "${job[@]}" "$off" srun false
+    done
+    awk -v without="$(median without)" -v with="$(median with)" -v quick="$(median quick)" \
+        -v failed="$(median failed)" -v unexplained="$(median unexplained)" 'BEGIN {
+        printf "a success  %.3f s, and without both %.3f s\n", with, without
+        printf "a failure  %.3f s, and without both %.3f s; its quick run takes %.3f s\n", failed, unexplained, quick
+        exit with - without > 0.01 || failed - unexplained > quick + 0.3 }'
+}
+
 scaling() {
     NODES=32 start_cluster
     begin
@@ -65,7 +86,7 @@ scaling() {
         exit many > 8 * few }'
 }
 
-[[ ${1:-} =~ ^(overhead|scaling|bystander)$ ]] || fail "usage: slurm.sh overhead|scaling|bystander"
+[[ ${1:-} =~ ^(overhead|scaling|bystander|after)$ ]] || fail "usage: slurm.sh overhead|scaling|bystander|after"
 become_root "$@"
 stage_plugin
 mkdir "$scratch/work"

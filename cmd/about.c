@@ -1,5 +1,6 @@
 #include "cmd/about.h"
 
+#include "cmd/subcommand.h"
 #include "common/config/options.h"
 #include "tpvalidate.h"
 
@@ -19,10 +20,11 @@ static void help_line(FILE *out, const char *name, const char *placeholder, cons
 
 static void help(FILE *out)
 {
-    fputs("Usage: tp-validate [OPTION]...\n"
-          "       tp-validate findings [ID]\n"
-          "Prove that a job's GPUs and collectives work, or name the culprit.\n\n",
-          out);
+    fputs("Usage: tp-validate [OPTION]...\n", out);
+    for (size_t i = 0; tpv_subcommand(i); i++)
+        fprintf(out, "       tp-validate %s %s\n", tpv_subcommand(i)->name,
+                tpv_subcommand(i)->usage);
+    fputs("Prove that a job's GPUs and collectives work, or name the culprit.\n\n", out);
     for (size_t i = 0; tpv_option(i); i++)
         help_line(out, tpv_option(i)->name, tpv_option(i)->placeholder, tpv_option(i)->help);
     help_line(out, "list", NULL, "list the checks");
@@ -59,7 +61,9 @@ static void list_choices(const char *name)
         return;
     for (size_t i = 0; tpv_option(i); i++)
         printf("--%s%s\n", tpv_option(i)->name, tpv_option(i)->placeholder ? "=" : "");
-    puts("--list\n--help\n--version\nfindings");
+    puts("--list\n--help\n--version");
+    for (size_t i = 0; tpv_subcommand(i); i++)
+        puts(tpv_subcommand(i)->name);
 }
 
 static bool has_flag(const char *const argv[], const char *flag)

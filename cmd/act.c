@@ -75,6 +75,20 @@ TPV_PRINTF(2) static void log_action(const char *action, const char *format, ...
         syslog(LOG_DAEMON | LOG_WARNING, TPV_LOG_PREFIX "action=%s - %s", action, text);
 }
 
+bool tpv_job_has_timed_out(double deadline)
+{
+    struct tpv_slurm slurm = { .deadline = TPV_MIN(deadline, tpv_now() + NOTE_SECONDS) };
+    struct tpv_running_job job;
+    struct tpv_error ignored;
+
+    if (tpv_slurm_find(&slurm, &ignored) < 0 ||
+        tpv_running_job_load(&slurm, tpv_prolog_job(TPV_WHEN_PROLOG), "", &job, &ignored) < 0 ||
+        !job.timed_out)
+        return false;
+    log_action("retest", "the job ran out of time");
+    return true;
+}
+
 static int drain_node(const struct action *a, enum tpv_drained *drained)
 {
     const struct tpv_drain drain = { a->node, a->fault->message, a->settings->max_drained,

@@ -8,10 +8,11 @@
 #include <string.h>
 
 #define JOB_FIELDS                                                                                 \
-    "--Format=JobID: ,State: ,BatchFlag: ,Requeue: ,ArrayJobID: ,ArrayTaskID: ,NodeList: "
+    "--Format=JobID: ,State: ,BatchFlag: ,Requeue: ,ArrayJobID: ,ArrayTaskID: ,NodeList: "         \
+    ",Reason: "
 #define LONGEST_COMMENT 1500
 
-enum { ID, STATE, BATCH, REQUEUE, ARRAY, TASK, NODES, FIELDS };
+enum { ID, STATE, BATCH, REQUEUE, ARRAY, TASK, NODES, REASON, FIELDS };
 
 static bool lists_node(const struct tpv_slurm *slurm, const char *list, const char *node)
 {
@@ -47,11 +48,12 @@ int tpv_running_job_load(const struct tpv_slurm *slurm, unsigned id, const char 
 
         for (int i = 0; i < FIELDS; i++)
             fields[i] = strsep(&row, " ");
-        if (!fields[NODES] || strtoul(fields[ID], NULL, 10) != id)
+        if (!fields[REASON] || strtoul(fields[ID], NULL, 10) != id)
             continue;
         job->on_node =
             tpv_text_lists("RUNNING,CONFIGURING,SUSPENDED,STOPPED,SIGNALING", fields[STATE]) &&
             lists_node(slurm, fields[NODES], node);
+        job->timed_out = strcmp(fields[REASON], "TimeLimit") == 0;
         job->batch = strtoul(fields[BATCH], NULL, 10) > 0;
         job->requeueable = job->batch && strtoul(fields[REQUEUE], NULL, 10) > 0;
         if (strcmp(fields[TASK], "N/A") != 0)

@@ -9,7 +9,7 @@ struct tpv_running_job {
     unsigned id;
     char name[32]; /* as commands take it: a plain id can also mean a whole array */
     bool on_node;  /* false once it has ended or been requeued, as by another node's prolog */
-    bool batch, requeueable;
+    bool batch, requeueable, timed_out;
 };
 
 int tpv_running_job_load(const struct tpv_slurm *slurm, unsigned id, const char *node,

@@ -36,6 +36,12 @@ static void say_progress(void *unused, const char *check, double done)
     tpv_say(TPV_SAY_PROGRESS, text);
 }
 
+static void say_activity(void *unused, const char *what)
+{
+    (void)unused;
+    tpv_say(TPV_SAY_ACTIVITY, what);
+}
+
 static void say_assembled(void *unused)
 {
     (void)unused;
@@ -96,18 +102,26 @@ static void write_log(int log, tpv_report *report)
 {
     const char *node = variable("SLURMD_NODENAME");
     const char *retest = blames_hardware_of(report, node) ? TPV_RELAY_RETEST "\n" : "";
-    char *lines = tpv_report_format(report, "log");
+    char *lines = tpv_report_format(report, "log"),
+         *counters = tpv_report_format(report, "counters");
 
-    if (lines && dprintf(log, "%s%s", retest, lines) > 0)
+    if (lines &&
+        dprintf(log, TPV_RELAY_SINCE "%s\n%s%s", counters ? counters : "", retest, lines) > 0)
         tpv_say(TPV_SAY_LOGGED, node);
+    free(counters);
     free(lines);
 }
 
 static void say_verdict(tpv_config *config, tpv_report *report)
 {
+    const char *format = tpv_config_get(config, "format");
+
     if (getenv(TPV_ENV_REPORT))
-        say_formatted(TPV_SAY_REPORT, report, tpv_config_get(config, "format"));
+        say_formatted(TPV_SAY_REPORT, report,
+                      getenv(TPV_ENV_COLOR) && strcmp(format, "text") == 0 ? "color" : format);
     say_formatted(TPV_SAY_LINE, report, "log");
+    if (getenv(TPV_ENV_TERMINAL) && !getenv(TPV_ENV_REPORT))
+        say_formatted(TPV_SAY_BRIEF, report, "brief");
     if (!getenv(TPV_ENV_REPORT))
         say_formatted(TPV_SAY_NOTE, report, "notes");
     for (size_t i = 0; i < tpv_report_findings(report); i++) {
@@ -163,7 +177,13 @@ int tpv_gate_task_run(tpv_config *config, int argc, const char *const argv[])
     tpv_clock_skip_pauses();
     if (getenv(TPV_ENV_NO_PMIX))
         tpv_config_set_bootstrap(config, tpv_srun_bootstrap());
-    tpv_config_set_occasion(config, "before", 0);
+    tpv_config_set_occasion(
+        config, strcmp(variable(TPV_ENV_ERRAND), TPV_ERRAND_LOOK) == 0 ? "command" : "before", 0);
+    if (getenv(TPV_ENV_AFTER))
+        tpv_config_set_aftermath(config, (int)strtol(variable(TPV_ENV_AFTER), NULL, 10),
+                                 getenv(TPV_ENV_SINCE));
+    if (getenv(TPV_ENV_TERMINAL))
+        tpv_config_on_activity(config, say_activity, NULL);
     tpv_config_on_progress(config, say_progress, NULL);
     tpv_config_on_container(config, TPV_CONTAINER_SECONDS, meet_at_container, NULL);
     tpv_config_on_assembly(config, say_assembled, NULL);

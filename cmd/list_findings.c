@@ -1,4 +1,5 @@
-#include "cmd/list_findings.h"
+/* tp-validate findings: the catalogue, and what the site has waived. */
+#include "cmd/subcommand.h"
 
 #include "common/base/text.h"
 #include "common/config/options.h"
@@ -8,8 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define USAGE "tp-validate findings [ID] [--format=text|json] [--config=FILE]"
-#define MOST_WORDS 8
 #define COLUMNS 80
 #define MARGIN 9
 
@@ -82,39 +81,12 @@ static int print(tpv_config *config, enum tpv_id only)
     return fflush(stdout) != 0;
 }
 
-static int refuse(const char *why)
+int tpv_findings_run(const struct tpv_call *call)
 {
-    fprintf(stderr, TPV_LOG_PREFIX "%s\n", why);
-    return TPV_EXIT_USAGE;
-}
-
-static bool is_option(const char *word, const char *name)
-{
-    return strcspn(word, "=") == strlen(name) && strncmp(word, name, strlen(name)) == 0;
-}
-
-int tpv_findings_run(tpv_config *config, int argc, const char *const argv[])
-{
-    const char *options[MOST_WORDS + 1] = { "--format=text" }; /* the site's is for reports */
     enum tpv_id only = TPV_ID_NONE;
     struct tpv_refusal why;
-    int count = 1;
 
-    for (int i = 0; i < argc; i++) {
-        const bool option = is_option(argv[i], "--format") || is_option(argv[i], "--config");
-
-        if (argc > MOST_WORDS || (!option && (only || argv[i][0] == '-')))
-            return refuse("usage: " USAGE);
-        if (!option && tpv_id_choose(argv[i], &only, &why) < 0)
-            return refuse(why.text);
-        if (option)
-            options[count++] = argv[i];
-        if (option && !strchr(argv[i], '=') && i + 1 < argc)
-            options[count++] = argv[++i];
-    }
-    if (tpv_config_parse(config, count, options) < 0)
-        return refuse(tpv_config_error(config));
-    if (!tpv_text_lists("text,json", tpv_config_get(config, "format")))
-        return refuse("usage: " USAGE);
-    return print(config, only);
+    if (call->operand && tpv_id_choose(call->operand, &only, &why) < 0)
+        return tpv_refuse_call("%s", why.text);
+    return print(call->config, only);
 }

@@ -1,8 +1,8 @@
 /* The tp-validate command: arguments in, exit status out. */
 #include "cmd/about.h"
 #include "cmd/gate_task.h"
-#include "cmd/list_findings.h"
 #include "cmd/node_test.h"
+#include "cmd/subcommand.h"
 #include "common/base/notices.h"
 #include "common/catalog/verdict.h"
 #include "common/config/options.h"
@@ -33,14 +33,10 @@ static bool is_prolog(tpv_config *config)
 
 static const char *choose_format(tpv_config *config)
 {
-    const char *no_color = getenv("NO_COLOR"), *term = getenv("TERM");
-    const bool color =
-        isatty(STDOUT_FILENO) && !(no_color && *no_color) && !(term && strcmp(term, "dumb") == 0);
-
     if (is_prolog(config) && getenv(TPV_ENV_CONTEXT))
         return "log";
     const char *format = tpv_config_get(config, "format");
-    return color && strcmp(format, "text") == 0 ? "color" : format;
+    return tpv_shows_color(STDOUT_FILENO) && strcmp(format, "text") == 0 ? "color" : format;
 }
 
 static void print_report(tpv_config *config, const tpv_report *report)
@@ -93,6 +89,7 @@ static int run(tpv_config *config, struct arguments args)
     if (tpv_config_parse(config, args.count, args.list) < 0)
         return refuse(config, args);
     tpv_config_on_progress(config, tpv_meter_show, &meter);
+    tpv_config_on_activity(config, tpv_meter_tell, &meter);
     if (is_prolog(config))
         return tpv_node_test_run(config, print_report);
 
@@ -124,12 +121,10 @@ int main(int argc, char **argv)
         fputs(TPV_LOG_PREFIX "out of host memory\n", stderr);
         return is_meant_for_a_node(args) ? 0 : tpv_verdict_status(TPV_UNTESTED);
     }
-    int status;
-    if (args.count > 0 && strcmp(args.list[0], "findings") == 0)
-        status = tpv_findings_run(config, args.count - 1, args.list + 1);
-    else if (getenv(TPV_ENV_ATTEMPT))
+    int status = tpv_subcommand_run(config, args.count, args.list);
+    if (status < 0 && getenv(TPV_ENV_ATTEMPT))
         status = tpv_gate_task_run(config, args.count, args.list);
-    else
+    else if (status < 0)
         status = run(config, args);
     tpv_config_free(config);
     return status;

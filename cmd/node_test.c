@@ -251,6 +251,8 @@ int tpv_node_test_run(tpv_config *config,
     signal(SIGXFSZ, SIG_IGN);
     set_deadlines();
     tpv_act_afresh(tpv_prolog_job(node.settings.when));
+    if (getenv(TPV_ENV_IF_TIMED_OUT) && !tpv_job_has_timed_out(node.test_by))
+        return 0;
     await_health_check();
 
     tpv_report *report = test(config, seconds_until_srun_leaves());

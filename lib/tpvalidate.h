@@ -43,6 +43,10 @@ const char *tpv_config_error(const tpv_config *config);
 void tpv_config_on_progress(tpv_config *config,
                             void (*fn)(void *arg, const char *check, double done), void *arg);
 
+/* Once a run has taken two seconds, has the leader call fn about once a second with a few words on
+ * what it is doing, unless the check tells its progress. */
+void tpv_config_on_activity(tpv_config *config, void (*fn)(void *arg, const char *what), void *arg);
+
 /* Has the leader call fn once all tasks have arrived. From then on none is inside PMIx. */
 void tpv_config_on_assembly(tpv_config *config, void (*fn)(void *arg), void *arg);
 
@@ -56,6 +60,10 @@ void tpv_config_on_container(tpv_config *config, double seconds, void (*fn)(void
  * seconds, unless 0, is all the time that the caller has. Unlike a shorter timeout it does not make
  * a rank count as hung any sooner. Returns 0, or -1. */
 int tpv_config_set_occasion(tpv_config *config, const char *when, double seconds);
+
+/* Makes this a run after a program has ended with that exit status, which tells what has changed
+ * meanwhile. counters is the format "counters" of this node's report from before it, or NULL. */
+void tpv_config_set_aftermath(tpv_config *config, int status, const char *counters);
 
 /* After that many seconds, unless 0, a run whose checks still make progress ends as "untested". One
  * that has failed, or has stood still for half that time, goes on to its diagnosis. */
@@ -101,10 +109,11 @@ int tpv_report_is_node_leader(const tpv_report *report);
 size_t tpv_report_findings(const tpv_report *report);
 const char *tpv_report_finding(tpv_report *report, size_t index, const char *field);
 
-/* format is "text", "color" (text for a terminal), "json", "junit", "prometheus", "log" (the
- * summary line and a line for each finding) or "notes" (sentences on what the verdict may not
- * cover). The caller frees the result. NULL for an unknown format, for no notes, or when out of
- * memory. */
+/* format is "text", "color" (text for a terminal), "brief" (its findings and verdict, without
+ * colour), "json", "junit", "prometheus", "log" (the summary line and a line for each finding),
+ * "notes" (sentences on what the verdict may not cover) or "counters" (one line, of this node). The
+ * caller frees the result. NULL for an unknown format, where there is nothing to write, or when out
+ * of memory. */
 char *tpv_report_format(const tpv_report *report, const char *format);
 
 #ifdef __cplusplus

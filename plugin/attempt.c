@@ -76,6 +76,14 @@ static int start(struct tpv_gate *gate, const struct attempt *attempt, struct tp
     tpv_strings_add(&variables, TPV_ENV_KEY "=%s", gate->key);
     if (!attempt->way.pmix)
         tpv_strings_add(&variables, TPV_ENV_NO_PMIX "=1");
+    if (gate->subject->failure)
+        tpv_strings_add(&variables, TPV_ENV_AFTER "=%d", gate->subject->failure);
+    if (gate->subject->running)
+        tpv_strings_add(&variables, TPV_ENV_ERRAND "=" TPV_ERRAND_LOOK);
+    if (tpv_shows_color(fileno(gate->listener.report)))
+        tpv_strings_add(&variables, TPV_ENV_COLOR "=1");
+    if (gate->listener.terminal)
+        tpv_strings_add(&variables, TPV_ENV_TERMINAL "=1");
     if (gate->launch)
         tpv_strings_add(&variables, TPV_ENV_HELD "=1");
     if (gate->request.wants_report || (gate->request.has_format && gate->subject->no_program))
@@ -156,6 +164,17 @@ static double follow_containers(struct tpv_gate *gate, struct attempt *attempt, 
     return attempt->started + attempt->timeout + GRACE_SECONDS;
 }
 
+/* Once the ranks have assembled, their leader tells what goes on. */
+static void show_wait(struct tpv_gate *gate, const char *what)
+{
+    static double shown;
+
+    if (tpv_now() < TPV_MAX(gate->began + TPV_QUIET_SECONDS, shown + 1))
+        return;
+    tpv_meter_tell(&gate->listener.meter, what);
+    shown = tpv_now();
+}
+
 static void follow(struct tpv_gate *gate, struct attempt *attempt)
 {
     struct tpv_listener *listener = &gate->listener;
@@ -191,6 +210,11 @@ static void follow(struct tpv_gate *gate, struct attempt *attempt)
             tell(gate, TPV_TELL_ADDRESS, listener->address);
         listener->address[0] = '\0';
         tpv_step_time_lift(gate);
+        if (!listener->assembled && !listener->has_speaker)
+            show_wait(gate, !listener->started ? "waiting for Slurm to start its step"
+                            : listener->entered < listener->entering
+                                ? "waiting for the containers to start"
+                                : "waiting for all ranks to arrive");
     }
 }
 
@@ -265,7 +289,7 @@ static bool await_nodes(struct tpv_gate *gate)
     if (tpv_shape_one_each(&shape) && tpv_sibling_start(&sibling, &srun, &ignored) == 0) {
         while (!tpv_signal_caught() && tpv_now() < deadline &&
                tpv_child_read(&srun, buffer, sizeof buffer, tpv_now() + 1) != 0)
-            continue;
+            show_wait(gate, "waiting for the nodes' prologs");
         tpv_child_stop(&srun, 1);
         ran = tpv_child_status(&srun) == 0;
     }

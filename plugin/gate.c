@@ -2,18 +2,23 @@
 
 #include "common/base/clock.h"
 #include "common/base/random.h"
+#include "common/handoff/comment.h"
 #include "common/handoff/relay.h"
 #include "plugin/attempt.h"
+#include "plugin/job_comment.h"
 #include "plugin/memory.h"
 #include "plugin/outcome.h"
 #include "plugin/requeue.h"
 #include "plugin/sibling.h"
 #include "plugin/signals.h"
 #include "plugin/software.h"
+#include "plugin/spares.h"
 #include "plugin/step_time.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 void tpv_gate_key(char key[static TPV_KEY_TEXT])
@@ -25,11 +30,17 @@ void tpv_gate_key(char key[static TPV_KEY_TEXT])
     snprintf(key, TPV_KEY_TEXT, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
 }
 
-static int survey_job(struct tpv_gate *gate, struct tpv_error *err)
+int tpv_gate_survey(struct tpv_gate *gate, struct tpv_error *err)
 {
     if (tpv_slurm_find_own(&gate->slurm, err) < 0 ||
         tpv_job_record_load(&gate->job, gate->subject->job, err) < 0)
         return -1;
+    if (gate->subject->running) {
+        static struct tpv_comment recorded;
+
+        tpv_comment_read(gate->job.info->comment, &recorded);
+        gate->subject->dropped = recorded.replaced;
+    }
     return tpv_shape_make(&gate->shape, gate->job.info, gate->subject, err);
 }
 
@@ -57,6 +68,11 @@ void tpv_gate_forestall(const struct tpv_settings *settings)
         setenv(TPV_ENV_STOP, text, 1);
 }
 
+static bool only_reads(const struct tpv_gate *gate)
+{
+    return !(gate->request.settings.checks & ~tpv_catalog_of_kind(TPV_PASSIVE));
+}
+
 static int validate(struct tpv_gate *gate, struct tpv_error *err)
 {
     if (is_heterogeneous(gate))
@@ -65,7 +81,8 @@ static int validate(struct tpv_gate *gate, struct tpv_error *err)
         return tpv_fail_with(err, TPV_ID_SLURM_SILENT,
                              "Upgrade Slurm, or run `srun --mpi=pmix tp-validate`.",
                              "before release 22.05 Slurm does not let two steps share GPUs");
-    if (tpv_steps_survey(&gate->job, gate->subject, &gate->shape, &gate->step, err) < 0 ||
+    if (tpv_steps_survey(&gate->job, gate->subject, &gate->shape, only_reads(gate), &gate->step,
+                         err) < 0 ||
         tpv_memory_check(gate, err) < 0)
         return -1;
     tpv_software_describe(gate);
@@ -81,7 +98,21 @@ static void declare_untested(struct tpv_gate *gate, const struct tpv_error *why)
     listener->verdict = TPV_UNTESTED;
     tpv_untested_lines(listener->lines, sizeof listener->lines, gate->subject->job,
                        &gate->request.settings, gate->shape.total, tpv_now() - gate->began, why);
-    fputs(listener->lines, stderr);
+    if (listener->terminal)
+        tpv_listener_say(listener, "tp-validate has tested nothing: %s. %s", why->message,
+                         why->remedy);
+    else
+        fputs(listener->lines, stderr);
+}
+
+void tpv_gate_validate(struct tpv_gate *gate)
+{
+    struct tpv_error why;
+
+    gate->step = (struct tpv_own_step){ 0 };
+    tpv_strings_clear(&gate->software);
+    if (validate(gate, &why) < 0)
+        declare_untested(gate, &why);
 }
 
 static int status_of(const struct tpv_gate *gate)
@@ -113,7 +144,7 @@ static int decide(struct tpv_gate *gate, const struct tpv_user_options *user)
 {
     struct tpv_settings *settings = &gate->request.settings;
     struct tpv_error err, why;
-    const bool surveyed = survey_job(gate, &why) == 0;
+    const bool surveyed = tpv_gate_survey(gate, &why) == 0;
 
     if (!user->level && surveyed && uses_no_gpus(gate))
         return 0;
@@ -122,13 +153,18 @@ static int decide(struct tpv_gate *gate, const struct tpv_user_options *user)
             return tpv_request_refuse(&gate->request);
         settings->on_untested = TPV_ACTION_CONTINUE;
         declare_untested(gate, &err);
-    } else if ((!surveyed && !is_heterogeneous(gate)) || validate(gate, &why) < 0) {
+    } else if (!surveyed && !is_heterogeneous(gate)) {
         declare_untested(gate, &why);
-    } else if (gate->listener.refused) {
-        return refuse(user);
-    } else if (user->level) {
-        fputs(gate->listener.notes, stderr);
+    } else if (!settings->spares || !gate->subject->takes_spares || is_heterogeneous(gate)) {
+        tpv_gate_validate(gate);
+    } else if (tpv_spares_validate(gate) < 0) {
+        return TPV_EXIT_USAGE;
     }
+    if (gate->listener.refused)
+        return refuse(user);
+    if (user->level)
+        tpv_listener_say(&gate->listener, "%.*s", (int)strcspn(gate->listener.notes, "\n"),
+                         gate->listener.notes);
     if (!user->level && gate->subject->heterogeneous)
         settings->on_untested = TPV_ACTION_CONTINUE; /* too late to stop all of it */
     if (!user->level && surveyed && !tpv_job_asks_for_gpus(gate->job.info) &&
@@ -137,57 +173,99 @@ static int decide(struct tpv_gate *gate, const struct tpv_user_options *user)
     return status_of(gate);
 }
 
-/* Returns what the subject now points into, or NULL. */
-static slurm_step_layout_t *locate_step(struct tpv_subject *subject)
+/* The subject points into the layout, which therefore lasts as long as the process. */
+static void locate_step(struct tpv_subject *subject)
 {
+    static slurm_step_layout_t *layout;
     struct tpv_error ignored; /* the shape then lacks its nodes, and says so */
-    slurm_step_layout_t *layout = subject->batch || subject->heterogeneous
-                                      ? NULL
-                                      : tpv_layout_load(subject->job, subject->step, &ignored);
 
+    if (subject->step != NO_VAL && !subject->batch && !subject->heterogeneous)
+        layout = tpv_layout_load(subject->job, subject->step, &ignored);
     if (layout) {
         subject->step_nodes = layout->node_list;
         subject->step_tasks = layout->tasks;
     }
-    return layout;
+}
+
+struct tpv_gate *tpv_gate_begin(const struct tpv_site *site, struct tpv_subject *subject,
+                                const char *key, struct tpv_passage *passage)
+{
+    static struct tpv_gate gate; /* it is large */
+
+    gate = (struct tpv_gate){
+        site, subject, NULL, key, .passage = passage, .overcommit = true, .began = tpv_now()
+    };
+    gate.slurm.cluster = tpv_sibling_cluster();
+    gate.slurm.deadline = tpv_now() + TPV_CONTROLLER_SECONDS;
+    gate.listener.report = subject->no_program ? stdout : stderr;
+    gate.listener.key = key;
+    gate.listener.terminal = subject->running || isatty(STDERR_FILENO);
+    return &gate;
+}
+
+void tpv_gate_end(struct tpv_gate *gate)
+{
+    tpv_listener_reset(&gate->listener);
+    tpv_strings_clear(&gate->software);
+    tpv_strings_clear(&gate->replaced);
+    tpv_shape_clear(&gate->shape);
+    tpv_request_clear(&gate->request);
+    tpv_job_record_clear(&gate->job);
+}
+
+/* Beside a running program, passive checks also tell of its own troubles. */
+static bool calls_for_requeue(const struct tpv_gate *gate)
+{
+    const bool beside = only_reads(gate) && !gate->subject->batch;
+
+    return gate->request.settings.on_fail == TPV_ACTION_REQUEUE && !tpv_signal_caught() &&
+           gate->listener.verdict >= (beside ? TPV_HARDWARE : TPV_FAIL);
+}
+
+/* srun would now report each task that exits in place of the program. */
+static void tell_terminal(struct tpv_gate *gate)
+{
+    const int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    if (!gate->subject->no_program)
+        tpv_listener_say(&gate->listener, "The program was not started.");
+    if (gate->launch && !(gate->job.info && gate->job.info->batch_flag))
+        dup2(nothing, STDERR_FILENO);
+    close(nothing);
 }
 
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_user_options *user,
                   struct tpv_subject *subject, const struct tpv_launch *launch, const char *key,
-                  char outcome[static TPV_OUTCOME_TEXT])
+                  struct tpv_passage *passage)
 {
-    static struct tpv_gate gate; /* large, and a process passes only one */
+    struct tpv_gate *gate = tpv_gate_begin(site, subject, key, passage);
 
-    gate = (struct tpv_gate){
-        site, subject, launch, key, .outcome = outcome, .overcommit = true, .began = tpv_now()
-    };
-    gate.slurm.cluster = tpv_sibling_cluster();
-    gate.listener.report = subject->no_program ? stdout : stderr;
-    gate.listener.key = key;
+    gate->launch = launch;
+    locate_step(subject);
 
-    slurm_step_layout_t *layout = locate_step(subject);
-    gate.slurm.deadline = tpv_now() + TPV_CONTROLLER_SECONDS;
-    int status = decide(&gate, user);
-    const bool requeue = status && gate.listener.verdict > TPV_UNTESTED &&
-                         gate.request.settings.on_fail == TPV_ACTION_REQUEUE &&
-                         !tpv_signal_caught();
+    int status = decide(gate, user);
+    const bool requeue = status && calls_for_requeue(gate);
 
-    gate.slurm.deadline = tpv_now() + TPV_CONTROLLER_SECONDS;
+    gate->slurm.deadline = tpv_now() + TPV_CONTROLLER_SECONDS;
+    subject->minutes = gate->step.minutes;
+    passage->validated = gate->listener.has_verdict;
     if (status == 0)
-        tpv_step_time_repay(&gate);
+        tpv_step_time_repay(gate);
+    if (!tpv_signal_caught() && !subject->running)
+        tpv_job_comment(gate, NULL);
     if (tpv_signal_caught())
         status = 128 + tpv_signal_caught();
+    if (status && gate->listener.terminal)
+        tell_terminal(gate);
     tpv_signals_restore_terminal();
-    tpv_outcome_deliver(&gate, status);
+    if (subject->running)
+        tpv_attempt_finish(gate, false);
+    else
+        tpv_outcome_deliver(gate, status);
+    if (status == 0 && passage->dropped[0])
+        tpv_spares_release(gate);
     if (requeue)
-        tpv_requeue(&gate);
-
-    if (layout)
-        slurm_job_step_layout_free(layout);
-    tpv_listener_reset(&gate.listener);
-    tpv_strings_clear(&gate.software);
-    tpv_shape_clear(&gate.shape);
-    tpv_request_clear(&gate.request);
-    tpv_job_record_clear(&gate.job);
+        tpv_requeue(gate);
+    tpv_gate_end(gate);
     return status;
 }

@@ -37,9 +37,20 @@ struct tpv_launch {
     void (*carry_note)(const char *lines, const char *nodes); /* on a step that is not held */
 };
 
+/* What a gate leaves for the program. Plain data, since it may cross a fork. Starts zeroed. */
+struct tpv_passage {
+    char outcome[TPV_OUTCOME_TEXT];
+    bool validated; /* the ranks have given a verdict */
+
+    char dropped[TPV_OUTCOME_TEXT]; /* spare or faulty nodes that the job must not use */
+    int gpus;                       /* of the rest */
+    bool shrunk;                    /* Slurm has taken the dropped ones back */
+    bool host_is_faulty;            /* the batch script's own node is among them */
+};
+
 struct tpv_gate {
     const struct tpv_site *site;
-    const struct tpv_subject *subject;
+    struct tpv_subject *subject;
     const struct tpv_launch *launch; /* NULL before a batch script */
     const char *key;
     struct tpv_slurm slurm;
@@ -48,7 +59,8 @@ struct tpv_gate {
     struct tpv_shape shape;
     struct tpv_own_step step;
     struct tpv_strings software; /* variables for the validating step */
-    char *outcome;               /* the caller's */
+    struct tpv_strings replaced; /* faulty nodes for which spares stand in */
+    struct tpv_passage *passage;
     struct tpv_listener listener;
     struct tpv_child validator; /* the validating step's srun; no pid where there is none */
     bool joins, held, overcommit, time_extended;
@@ -59,11 +71,17 @@ struct tpv_gate {
 void tpv_gate_key(char key[static TPV_KEY_TEXT]);
 
 /* Validates if the user or the site's default calls for it. Returns 0 to let the program start, or
- * the status to exit with. The job's variables are this process's, and signals are being caught.
- * outcome is left as it is where there is no verdict. */
+ * the status to exit with. The job's variables are this process's, and signals are being caught. */
 int tpv_gate_pass(const struct tpv_site *site, const struct tpv_user_options *user,
                   struct tpv_subject *subject, const struct tpv_launch *launch, const char *key,
-                  char outcome[static TPV_OUTCOME_TEXT]);
+                  struct tpv_passage *passage);
+
+/* Its parts, for other occasions. A process has one gate at a time. */
+struct tpv_gate *tpv_gate_begin(const struct tpv_site *site, struct tpv_subject *subject,
+                                const char *key, struct tpv_passage *passage);
+int tpv_gate_survey(struct tpv_gate *gate, struct tpv_error *err);
+void tpv_gate_validate(struct tpv_gate *gate); /* leaves the verdict with the listener */
+void tpv_gate_end(struct tpv_gate *gate);
 
 /* srun fixes the variables of a heterogeneous step's other components before tpv_gate_pass can run.
  * Called earlier, this gives them its outcome, which is known. */

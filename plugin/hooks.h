@@ -29,6 +29,7 @@ void tpv_step_user_init(spank_t spank);
 void tpv_step_task_init_privileged(spank_t spank, const struct tpv_site *site,
                                    struct tpv_user_options *user);
 void tpv_step_task_init(spank_t spank);
+void tpv_step_task_exit(spank_t spank, const struct tpv_site *site);
 
 /* slurmd, as it starts */
 void tpv_slurmd_init(const struct tpv_site *site);

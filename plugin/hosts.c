@@ -1,5 +1,8 @@
 #include "plugin/hosts.h"
 
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
+
 #include <slurm/slurm.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,4 +46,60 @@ bool tpv_hosts_include(const char *list, const char *name)
     const struct tpv_strings one = { &name, .count = 1 };
 
     return tpv_hosts_overlap(&one, list);
+}
+
+void tpv_hosts_add_missing(struct tpv_strings *to, const struct tpv_strings *from,
+                           const struct tpv_strings *less)
+{
+    for (int i = 0; i < from->count; i++)
+        if (tpv_hosts_find(less, from->list[i]) < 0)
+            tpv_strings_add(to, "%s", from->list[i]);
+}
+
+void tpv_hosts_remove(struct tpv_strings *from, const struct tpv_strings *these)
+{
+    struct tpv_strings rest = { .incomplete = from->incomplete || these->incomplete };
+
+    tpv_hosts_add_missing(&rest, from, these);
+    tpv_strings_clear(from);
+    *from = rest;
+}
+
+void tpv_hosts_drop(struct tpv_strings *from, const char *list)
+{
+    struct tpv_strings these = { 0 };
+
+    tpv_hosts_expand(&these, list);
+    tpv_hosts_remove(from, &these);
+    tpv_strings_clear(&these);
+}
+
+void tpv_hosts_append(char *out, size_t size, const struct tpv_strings *names)
+{
+    for (size_t count = (size_t)names->count; count > 0; count /= 2) {
+        char *list = tpv_hostlist(names->list, count);
+        const bool fits = list && strlen(out) + strlen(list) < size;
+
+        if (fits)
+            tpv_text_append(out, size, "%s", list);
+        free(list);
+        if (fits)
+            return;
+    }
+}
+
+void tpv_counts_read(const char *text, int *counts, int nodes)
+{
+    long count = 1, repeats = 0;
+
+    for (int node = 0; node < nodes; node++, repeats--) {
+        if (repeats <= 0 && text) {
+            char *end;
+
+            count = strtol(text, &end, 10);
+            repeats = strncmp(end, "(x", 2) == 0 ? strtol(end + 2, &end, 10) : 1;
+            text = end + strspn(end, "),");
+        }
+        counts[node] = (int)TPV_MAX(1, TPV_MIN(count, UINT16_MAX));
+    }
 }

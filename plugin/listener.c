@@ -3,8 +3,11 @@
 #include "common/base/text.h"
 #include "common/handoff/protocol.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define COLUMNS 80
 
 static void add_nodes(struct tpv_strings *nodes, char *list)
 {
@@ -25,8 +28,11 @@ static void hear_speaker(struct tpv_listener *listener, const char *kind, char *
 {
     tpv_meter_clear(&listener->meter);
     if (strcmp(kind, TPV_SAY_LINE) == 0) {
-        fprintf(stderr, "%s\n", text);
+        if (!listener->terminal)
+            fprintf(stderr, "%s\n", text);
         tpv_text_append(listener->lines, sizeof listener->lines, "%s\n", text);
+    } else if (strcmp(kind, TPV_SAY_BRIEF) == 0) {
+        fprintf(stderr, "%s\n", text);
     } else if (strcmp(kind, TPV_SAY_REPORT) == 0) {
         fprintf(listener->report, "%s\n", text);
         fflush(listener->report);
@@ -64,6 +70,8 @@ static void hear_task(struct tpv_listener *listener, long task, const char *kind
         add_nodes(&listener->logged, text);
     } else if (strcmp(kind, TPV_SAY_PROGRESS) == 0) {
         show_progress(listener, text);
+    } else if (strcmp(kind, TPV_SAY_ACTIVITY) == 0) {
+        tpv_meter_tell(&listener->meter, text);
     } else if (!listener->has_speaker || listener->speaker == task) {
         listener->has_speaker = true;
         listener->speaker = task;
@@ -128,11 +136,28 @@ void tpv_listener_hear(struct tpv_listener *listener, const char *bytes, size_t 
     }
 }
 
+void tpv_listener_say(struct tpv_listener *listener, const char *format, ...)
+{
+    char text[4096];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    tpv_meter_clear(&listener->meter);
+    for (const char *rest = text; *rest; rest += *rest == ' ') {
+        const size_t length = tpv_text_row(rest, listener->terminal ? COLUMNS : sizeof text);
+
+        fprintf(stderr, "%.*s\n", (int)length, rest);
+        rest += length;
+    }
+}
+
 void tpv_listener_reset(struct tpv_listener *listener)
 {
     tpv_meter_clear(&listener->meter);
     tpv_strings_clear(&listener->logged);
     tpv_strings_clear(&listener->culprits);
     tpv_strings_clear(&listener->released);
-    *listener = (struct tpv_listener){ .report = listener->report, .key = listener->key };
+    *listener = (struct tpv_listener){ listener->report, listener->key, listener->terminal };
 }

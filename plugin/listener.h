@@ -8,10 +8,11 @@
 
 #include <stdio.h>
 
-/* Starts zeroed, but for report and key. */
+/* Starts zeroed, but for its first three members. */
 struct tpv_listener {
     FILE *report; /* where the whole report goes, if it is asked for */
     const char *key;
+    bool terminal; /* the user gets sentences in place of the lines */
 
     bool started, assembled, stalled, refused, has_verdict;
     int entering, entered; /* tasks that have a container */
@@ -33,6 +34,9 @@ struct tpv_listener {
 };
 
 void tpv_listener_hear(struct tpv_listener *listener, const char *bytes, size_t size);
+
+/* A sentence of the plugin's own, which a terminal gets wrapped. */
+void tpv_listener_say(struct tpv_listener *listener, const char *format, ...) TPV_PRINTF(2);
 
 /* Makes it ready for another step. */
 void tpv_listener_reset(struct tpv_listener *listener);

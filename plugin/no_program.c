@@ -1,6 +1,6 @@
 #include "plugin/no_program.h"
 
-#include "common/base/strings.h"
+#include "plugin/restart.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,7 +13,6 @@
 
 static int real_stderr = -1;
 static const char *program;
-static struct tpv_strings environment; /* as it was before srun changed it */
 
 /* Gives srun its standard error back, and returns what it wrote meanwhile. */
 static const char *release(void)
@@ -37,12 +36,7 @@ static void restart(void)
 
     tpv_strings_of_process(&argv);
     tpv_strings_add(&argv, "%s", program);
-    tpv_strings_add(&environment, RESTARTED "=1");
-    /* By its real path, so that the process keeps its name. */
-    char *srun = realpath("/proc/self/exe", NULL);
-    if (srun && !argv.incomplete && !environment.incomplete)
-        execve(srun, (char *const *)argv.list, (char *const *)environment.list);
-    free(srun);
+    tpv_restart(&argv, RESTARTED "=1");
     tpv_strings_clear(&argv);
 }
 
@@ -60,8 +54,6 @@ void tpv_no_program_watch(const char *stand_in)
     if (program || getenv(RESTARTED))
         return;
     program = stand_in;
-    for (char **variable = environ; *variable; variable++)
-        tpv_strings_add(&environment, "%s", *variable);
 
     const int holder = memfd_create("stderr", MFD_CLOEXEC);
     if (holder < 0)
@@ -78,7 +70,6 @@ bool tpv_no_program_settle(void)
     const bool restarted = getenv(RESTARTED);
 
     fputs(release(), stderr);
-    tpv_strings_clear(&environment);
     unsetenv(RESTARTED);
     return restarted;
 }

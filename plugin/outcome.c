@@ -28,23 +28,6 @@ struct delivery {
     struct tpv_strings waiting;  /* nodes on which tasks are held */
 };
 
-static void add_missing(struct tpv_strings *to, const struct tpv_strings *from,
-                        const struct tpv_strings *less)
-{
-    for (int i = 0; i < from->count; i++)
-        if (tpv_hosts_find(less, from->list[i]) < 0)
-            tpv_strings_add(to, "%s", from->list[i]);
-}
-
-static void remove_all(struct tpv_strings *from, const struct tpv_strings *these)
-{
-    struct tpv_strings rest = { 0 };
-
-    add_missing(&rest, from, these);
-    tpv_strings_clear(from);
-    *from = rest;
-}
-
 static void add_nodes_variable(struct tpv_strings *variables, const char *start,
                                const struct tpv_strings *nodes)
 {
@@ -107,8 +90,8 @@ static void send_step(struct delivery *d)
     struct tpv_child srun;
     struct tpv_error err;
 
-    add_missing(&shape.nodes, &d->waiting, &d->unlogged);
-    add_missing(&shape.nodes, &d->unlogged, &program);
+    tpv_hosts_add_missing(&shape.nodes, &d->waiting, &d->unlogged);
+    tpv_hosts_add_missing(&shape.nodes, &d->unlogged, &program);
     if (!shape.nodes.count)
         tpv_strings_add(&shape.nodes, "%s", gate->shape.nodes.list[0]);
 
@@ -117,7 +100,7 @@ static void send_step(struct delivery *d)
     add_nodes_variable(&variables, release, &d->waiting);
     add_nodes_variable(&variables, TPV_ENV_NOTE_NODES "=", &d->unlogged);
     tpv_strings_add(&variables, TPV_ENV_NOTE "=%s", gate->listener.lines);
-    tpv_strings_add(&variables, TPV_ENV_OUTCOME "=%s", gate->outcome);
+    tpv_strings_add(&variables, TPV_ENV_OUTCOME "=%s", gate->passage->outcome);
     tpv_strings_add(&variables, TPV_ENV_HOLD_KEY "=%s", gate->key);
     tpv_strings_add(&variables, TPV_ENV_STOP "=0");
     tpv_strings_add(&program, "/bin/true");
@@ -125,8 +108,8 @@ static void send_step(struct delivery *d)
     if (tpv_shape_one_each(&shape) && tpv_sibling_start(&sibling, &srun, &err) == 0 &&
         hear_out(d, &srun))
         tpv_strings_clear(&d->unlogged);
-    remove_all(&d->waiting, &gate->listener.released);
-    remove_all(&d->unlogged, &gate->listener.released);
+    tpv_hosts_remove(&d->waiting, &gate->listener.released);
+    tpv_hosts_remove(&d->unlogged, &gate->listener.released);
     tpv_shape_clear(&shape);
     tpv_strings_clear(&variables);
     tpv_strings_clear(&program);
@@ -179,20 +162,12 @@ static void carry_note(const struct delivery *d)
     free(nodes);
 }
 
-/* A list that does not fit keeps its first names whole. */
 static void describe_outcome(const struct tpv_listener *listener, char *out)
 {
     if (!listener->lines[0])
         return;
-    for (size_t count = (size_t)listener->culprits.count;; count /= 2) {
-        char *culprits = tpv_hostlist(listener->culprits.list, count);
-        const int length = snprintf(out, TPV_OUTCOME_TEXT, "%s %s",
-                                    tpv_verdict_name(listener->verdict), culprits ? culprits : "");
-
-        free(culprits);
-        if (length < TPV_OUTCOME_TEXT)
-            return;
-    }
+    snprintf(out, TPV_OUTCOME_TEXT, "%s ", tpv_verdict_name(listener->verdict));
+    tpv_hosts_append(out, TPV_OUTCOME_TEXT, &listener->culprits);
 }
 
 void tpv_outcome_deliver(struct tpv_gate *gate, int status)
@@ -203,10 +178,10 @@ void tpv_outcome_deliver(struct tpv_gate *gate, int status)
     struct delivery d = { gate, starts ? TPV_START_PROGRAM : status };
     bool held = gate->held && gate->launch->settle(status);
 
-    describe_outcome(listener, gate->outcome);
+    describe_outcome(listener, gate->passage->outcome);
     tpv_attempt_finish(gate, held && starts && !bad);
     if (listener->lines[0])
-        add_missing(&d.unlogged, &gate->shape.nodes, &listener->logged);
+        tpv_hosts_add_missing(&d.unlogged, &gate->shape.nodes, &listener->logged);
     if (!held && gate->subject->whole_job && (d.unlogged.count || bad))
         send_step(&d);
 
@@ -215,7 +190,7 @@ void tpv_outcome_deliver(struct tpv_gate *gate, int status)
         held = gate->launch->settle(status);
     if (held) {
         tpv_hosts_expand(&d.waiting, gate->subject->step_nodes);
-        remove_all(&d.waiting, &listener->released);
+        tpv_hosts_remove(&d.waiting, &listener->released);
         if (!d.waiting.count && d.unlogged.count && !must_give_up(gate))
             send_step(&d);
         release(&d);

@@ -30,7 +30,7 @@ static void make_environment(struct tpv_strings *env, const struct tpv_site *sit
     static const char *const kept[] = {
         "SLURM_CONF",           "SLURMD_NODENAME",      "SLURM_JOB_ID",
         "SLURM_JOB_GPUS",       "CUDA_VISIBLE_DEVICES", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
-        "SLURM_SHARDS_ON_NODE",
+        "SLURM_SHARDS_ON_NODE", TPV_ENV_IF_TIMED_OUT,
     };
     struct tpv_slurm slurm;
     struct tpv_error err;
@@ -68,7 +68,7 @@ static int run(const struct tpv_strings *argv, const struct tpv_site *site,
                      : tpv_child_run(&command, TPV_MIN(tpv_prolog_limit(settings), left), &output);
     const char *said = output ? output : "";
 
-    if (tpv_has_summary(said))
+    if (tpv_has_summary(said) || (status == 0 && !*said && getenv(TPV_ENV_IF_TIMED_OUT)))
         tpv_relay_own(said, job, tpv_log_line);
     else
         status = tpv_fail_with(err, TPV_ID_NO_VERDICT, "Run it by hand on this node.",
@@ -123,23 +123,52 @@ int tpv_job_prolog(spank_t spank, const struct tpv_site *site)
     return check_node(site, TPV_WHEN_PROLOG, job) == tpv_verdict_status(TPV_HARDWARE) ? -1 : 0;
 }
 
+static bool is_nonzero(const char *variable)
+{
+    const char *value = getenv(variable);
+
+    return value && strtol(value, NULL, 10) != 0;
+}
+
+static bool take(const struct tpv_site *site, enum tpv_marker_kind kind, unsigned job)
+{
+    const struct tpv_marker marker = tpv_marker(site->state, kind, job);
+
+    return tpv_marker_take(&marker, NULL, 0);
+}
+
 void tpv_job_epilog(spank_t spank, const struct tpv_site *site)
 {
     const unsigned job = tpv_job_number(spank, S_JOB_ID);
     const struct tpv_marker unlogged = tpv_marker(site->state, TPV_MARKER_UNLOGGED, job);
-    const struct tpv_marker retest = tpv_marker(site->state, TPV_MARKER_RETEST, job);
-    const struct tpv_marker barred = tpv_marker(site->state, TPV_MARKER_BARRED, job);
     char lines[1024];
 
     tpv_markers_sweep(site->state);
-    tpv_marker_take(&barred, NULL, 0);
+
+    const bool barred = take(site, TPV_MARKER_BARRED, job);
+    take(site, TPV_MARKER_SINCE, job);
+    take(site, TPV_MARKER_AFTER, job);
     if (tpv_marker_take(&unlogged, lines, sizeof lines))
         tpv_relay_own(lines, job, tpv_log_line);
 
-    /* Without prolog=on the retest is left to epilog.sh, if the site has that. */
-    if (!site->prolog || !tpv_marker_take(&retest, NULL, 0) || !job_has_gpus())
+    /* Otherwise the other markers are left to epilog.sh, if the site has that. */
+    if (!site->prolog && !site->epilog)
         return;
-    slurm_info(TPV_LOG_PREFIX "job=%u action=retest - the job's validation blamed this node", job);
+
+    const bool blamed = take(site, TPV_MARKER_RETEST, job),
+               killed = take(site, TPV_MARKER_FAILED, job);
+    const bool looks = site->epilog && !barred;
+    const bool failed =
+        looks && (is_nonzero("SLURM_JOB_EXIT_CODE") || is_nonzero("SLURM_JOB_DERIVED_EC"));
+    if (!job_has_gpus() || !(blamed || failed || (looks && killed)))
+        return;
+
+    /* Both codes are 0 after the time limit, and only slurmctld can tell that from scancel. */
+    if (blamed || failed)
+        slurm_info(TPV_LOG_PREFIX "job=%u action=retest - %s", job,
+                   blamed ? "the job's validation blamed this node" : "the job failed");
+    else
+        setenv(TPV_ENV_IF_TIMED_OUT, "1", 1);
     check_node(site, TPV_WHEN_EPILOG, job);
 }
 

@@ -1,6 +1,7 @@
 #include "plugin/records.h"
 
 #include "common/base/clock.h"
+#include "common/handoff/progress.h"
 #include "plugin/signals.h"
 #include "plugin/tres.h"
 
@@ -9,6 +10,7 @@
 #include <signal.h>
 #include <slurm/slurm_errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #define TICK_SECONDS 0.1
@@ -18,9 +20,21 @@ struct question {
     void *(*ask)(const struct question *question); /* NULL with errno set */
     slurm_step_id_t id;
     int signal;
+    job_desc_msg_t *change;
     void *answer;
     int error;
 };
+#define QUESTION(...) ((struct question){ __VA_ARGS__ })
+
+static double patience = TPV_CONTROLLER_SECONDS;
+
+double tpv_records_patience(double seconds)
+{
+    const double before = patience;
+
+    patience = seconds;
+    return before;
+}
 
 static void *ask_for_job(const struct question *question)
 {
@@ -78,6 +92,20 @@ static void *ask_to_signal(const struct question *question)
     return result ? NULL : &sent;
 }
 
+static void *ask_to_change(const struct question *question)
+{
+    job_array_resp_msg_t *failures = NULL;
+    static char changed;
+    bool refused = slurm_update_job2(question->change, &failures) != SLURM_SUCCESS;
+
+    for (uint32_t i = 0; failures && i < failures->job_array_count; i++)
+        refused |= failures->error_code[i] != SLURM_SUCCESS;
+    if (failures)
+        slurm_free_job_array_resp(failures);
+    errno = ESLURM_ACCESS_DENIED; /* none is asked for twice */
+    return refused ? NULL : &changed;
+}
+
 static void *put(void *arg)
 {
     struct question *question = arg;
@@ -108,20 +136,20 @@ static bool ends_within_tick(pthread_t thread)
 
 /* The library's calls cannot be interrupted, so each has a thread that can be left behind. Ticks
  * are counted in place of the clock, which runs on in a suspended job. */
-static void *inquire(void *(*ask)(const struct question *), unsigned job, unsigned step, int signal,
-                     struct tpv_error *err)
+static void *inquire(struct question asked, unsigned job, unsigned step, struct tpv_error *err)
 {
     struct question *question = malloc(sizeof *question);
-    int ticks = (int)(TPV_CONTROLLER_SECONDS / TICK_SECONDS), error = ENOMEM;
+    int ticks = (int)(patience / TICK_SECONDS), error = ENOMEM;
+    const int quiet_until = ticks - (int)(TPV_QUIET_SECONDS / TICK_SECONDS);
+    struct tpv_meter meter = { 0 };
     void *answer = NULL;
 
     while (question && ticks > 0) {
         sigset_t all, before;
         pthread_t thread;
 
-        *question = (struct question){ ask,
-                                       { .job_id = job, .step_id = step, .step_het_comp = NO_VAL },
-                                       signal };
+        *question = asked;
+        question->id = (slurm_step_id_t){ .job_id = job, .step_id = step, .step_het_comp = NO_VAL };
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before);
         error = pthread_create(&thread, NULL, put, question);
@@ -131,7 +159,8 @@ static void *inquire(void *(*ask)(const struct question *), unsigned job, unsign
 
         bool ended;
         while (!(ended = ends_within_tick(thread)) && --ticks > 0 && !tpv_signal_caught())
-            continue;
+            if (ticks < quiet_until)
+                tpv_meter_tell(&meter, "waiting for slurmctld to answer");
         if (!ended) {
             pthread_detach(thread);
             question = NULL; /* the thread may yet write to it */
@@ -146,6 +175,7 @@ static void *inquire(void *(*ask)(const struct question *), unsigned job, unsign
         ticks -= PAUSE_TICKS;
     }
     free(question);
+    tpv_meter_clear(&meter);
     if (!answer)
         tpv_error_set_with(
             err, TPV_ID_SLURM_SILENT,
@@ -156,7 +186,7 @@ static void *inquire(void *(*ask)(const struct question *), unsigned job, unsign
 
 int tpv_job_record_load(struct tpv_job_record *job, unsigned id, struct tpv_error *err)
 {
-    job_info_msg_t *jobs = inquire(ask_for_job, id, NO_VAL, 0, err);
+    job_info_msg_t *jobs = inquire(QUESTION(ask_for_job), id, NO_VAL, err);
 
     if (!jobs)
         return -1;
@@ -204,25 +234,46 @@ bool tpv_job_is_paused(const slurm_job_info_t *job)
  * to reach our hook. */
 int tpv_step_signal(unsigned job, unsigned step, int signal, struct tpv_error *err)
 {
-    if (!inquire(ask_to_signal, job, step, SIGCONT, err))
+    if (!inquire(QUESTION(ask_to_signal, .signal = SIGCONT), job, step, err))
         return -1;
     tpv_sleep(PAUSE_TICKS * TICK_SECONDS);
-    return inquire(ask_to_signal, job, step, signal, err) ? 0 : -1;
+    return inquire(QUESTION(ask_to_signal, .signal = signal), job, step, err) ? 0 : -1;
+}
+
+/* What a question that has been left behind points to is left with it. */
+int tpv_job_change(const struct tpv_job_record *job, const char *comment, const char *nodes)
+{
+    job_desc_msg_t *change = malloc(sizeof *change);
+    struct tpv_error ignored;
+
+    if (!change)
+        return -1;
+    slurm_init_job_desc_msg(change);
+    change->job_id_str = strdup(job->name);
+    change->comment = comment ? strdup(comment) : NULL;
+    change->req_nodes = nodes ? strdup(nodes) : NULL;
+    if (!inquire(QUESTION(ask_to_change, .change = change), job->info->job_id, NO_VAL, &ignored))
+        return -1;
+    free(change->job_id_str);
+    free(change->comment);
+    free(change->req_nodes);
+    free(change);
+    return 0;
 }
 
 job_step_info_response_msg_t *tpv_steps_load(unsigned job, struct tpv_error *err)
 {
-    return inquire(ask_for_steps, job, NO_VAL, 0, err);
+    return inquire(QUESTION(ask_for_steps), job, NO_VAL, err);
 }
 
 slurm_step_layout_t *tpv_layout_load(unsigned job, unsigned step, struct tpv_error *err)
 {
-    return inquire(ask_for_layout, job, step, 0, err);
+    return inquire(QUESTION(ask_for_layout), job, step, err);
 }
 
 partition_info_msg_t *tpv_partitions_load(struct tpv_error *err)
 {
-    return inquire(ask_for_partitions, NO_VAL, NO_VAL, 0, err);
+    return inquire(QUESTION(ask_for_partitions), NO_VAL, NO_VAL, err);
 }
 
 bool tpv_job_asks_for_gpus(const slurm_job_info_t *job)

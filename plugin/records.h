@@ -13,6 +13,9 @@
 
 #define TPV_CONTROLLER_SECONDS 300.0
 
+/* Sets the seconds for which each question waits, in place of those. Returns what they were. */
+double tpv_records_patience(double seconds);
+
 struct tpv_job_record {
     job_info_msg_t *message; /* owns info */
     const slurm_job_info_t *info;
@@ -27,6 +30,9 @@ void tpv_job_record_clear(struct tpv_job_record *job);
 bool tpv_job_lives(struct tpv_job_record *job, unsigned id);
 
 bool tpv_job_is_paused(const slurm_job_info_t *job);
+
+/* Sets its comment, or shrinks it to those nodes; the other is NULL. */
+int tpv_job_change(const struct tpv_job_record *job, const char *comment, const char *nodes);
 
 /* Sends a step's tasks the signal, once all of its nodes have launched theirs. */
 int tpv_step_signal(unsigned job, unsigned step, int signal, struct tpv_error *err);

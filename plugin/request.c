@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "common/config/sources.h"
 #include "common/handoff/protocol.h"
+#include "plugin/srun_line.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -63,7 +64,8 @@ static int gather_options(struct tpv_strings *options, const struct tpv_site *si
     const char *level = user->level ? user->level : site->default_level;
 
     if (level && *level && !tpv_is_level(level))
-        return tpv_fail_with(err, TPV_ID_BAD_OPTION, "Choose quick, standard, deep or off.",
+        return tpv_fail_with(err, TPV_ID_BAD_OPTION,
+                             "Choose quick, standard, deep, passive or off.",
                              "--tp-validate has no level '%.64s'", level);
     if (site->config && !is_set("TP_VALIDATE_CONFIG"))
         tpv_strings_add(options, "--config=%s", site->config);
@@ -96,6 +98,8 @@ static int adapt(struct tpv_request *request, const tpv_config *config, bool by_
                              "--prolog is for a node's prolog, and not for a job");
     if (!by_user && !tpv_config_given(config, "on-untested"))
         request->settings.on_untested = TPV_ACTION_CONTINUE;
+    if (!by_user && !tpv_config_given(config, "after"))
+        request->settings.after = TPV_AFTER_PASSIVE;
     request->by_user = by_user;
     request->has_launcher =
         has_option(&request->options, "--launcher") || is_set("TP_VALIDATE_LAUNCHER");
@@ -134,4 +138,34 @@ int tpv_request_refuse(const struct tpv_request *request)
 {
     fprintf(stderr, TPV_LOG_PREFIX "%s\n", request->refusal);
     return TPV_EXIT_USAGE;
+}
+
+bool tpv_request_is_live(const struct tpv_site *site, const struct tpv_user_options *user)
+{
+    if (user->args && !user->inherits_args && !user->level && !site->default_level)
+        fputs("tp-validate will not run: --tp-validate-args needs --tp-validate\n", stderr);
+    return user->level ? !tpv_user_turned_off(user) : site->default_level != NULL;
+}
+
+struct tpv_settings tpv_request_check(const struct tpv_site *site,
+                                      const struct tpv_user_options *user,
+                                      const struct tpv_strings *line)
+{
+    const char *stray = tpv_line_stray_level(line, optind);
+    struct tpv_request request;
+    struct tpv_error err;
+
+    if (stray) {
+        fprintf(stderr,
+                TPV_LOG_PREFIX "'%s' would be the program. Write --tp-validate=%s, or ./%s for a "
+                               "program of that name.\n",
+                stray, stray, stray);
+        exit(TPV_EXIT_USAGE);
+    }
+    if (site->mistake && user->level)
+        fprintf(stderr, TPV_SITE_MISTAKE "\n", site->mistake);
+    if (tpv_request_make(&request, site, user, &err) < 0 && (user->level || user->args))
+        exit(tpv_request_refuse(&request));
+    tpv_request_clear(&request);
+    return request.settings;
 }

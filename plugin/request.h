@@ -36,6 +36,15 @@ int tpv_request_make(struct tpv_request *request, const struct tpv_site *site,
 int tpv_request_refuse(const struct tpv_request *request);
 void tpv_request_clear(struct tpv_request *request);
 
+/* Whether these may lead to a validation. */
+bool tpv_request_is_live(const struct tpv_site *site, const struct tpv_user_options *user);
+
+/* In the command with that line, once it has read its options. Exits for bad ones, so that the job
+ * never waits in the queue. */
+struct tpv_settings tpv_request_check(const struct tpv_site *site,
+                                      const struct tpv_user_options *user,
+                                      const struct tpv_strings *line);
+
 /* Parses options for the command. The caller frees *config, which may be NULL. */
 int tpv_options_parse(const struct tpv_strings *options, tpv_config **config,
                       struct tpv_settings *settings, struct tpv_error *err);

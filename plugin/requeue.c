@@ -1,14 +1,11 @@
 #include "plugin/requeue.h"
 
 #include "common/base/hostlist.h"
+#include "common/handoff/comment.h"
 #include "plugin/hosts.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* Slurm counts restarts of every cause, preemption among them. Ours are counted at the end of the
- * job's comment, which survives a requeue. */
-#define COUNTER "tp-validate:requeues="
 
 /* 0 where that is not known. */
 static int partition_size(const char *name)
@@ -26,20 +23,6 @@ static int partition_size(const char *name)
     return size;
 }
 
-/* Also finds where the user's own text ends. A job that has never restarted has no counter,
- * whatever its owner wrote there. */
-static int count_requeues(const slurm_job_info_t *job, int *own_length)
-{
-    const char *comment = job->comment ? job->comment : "";
-    const char *space = strrchr(comment, ' '), *word = space ? space + 1 : comment;
-
-    *own_length = (int)strlen(comment);
-    if (!job->restart_cnt || strncmp(word, COUNTER, strlen(COUNTER)) != 0)
-        return 0;
-    *own_length = space ? (int)(space - comment) : 0;
-    return (int)TPV_MIN(strtoul(word + strlen(COUNTER), NULL, 10), job->restart_cnt);
-}
-
 static int update_job(const struct tpv_gate *gate, const char *setting, struct tpv_error *err)
 {
     char job[64];
@@ -48,25 +31,29 @@ static int update_job(const struct tpv_gate *gate, const char *setting, struct t
     return tpv_slurm_call(&gate->slurm, TPV_WORDS("scontrol", "update", job, setting), NULL, err);
 }
 
-/* Where the site forbids that change, every restart has to count. */
-static int count_another(const struct tpv_gate *gate, struct tpv_error *err)
+/* Slurm counts restarts of every cause, preemption among them. Ours are counted in the job's
+ * comment, which survives a requeue. Where the site forbids that change, every restart counts. */
+static int count_another(struct tpv_gate *gate, struct tpv_error *err)
 {
-    const slurm_job_info_t *job = gate->job.info;
     const int most = gate->request.settings.max_requeues;
-    char *setting;
-    int own;
-    const int requeues = count_requeues(job, &own);
+    struct tpv_comment ours;
 
+    if (tpv_job_record_load(&gate->job, gate->subject->job, err) < 0)
+        return -1;
+
+    const slurm_job_info_t *job = gate->job.info;
+    tpv_comment_read(job->comment, &ours);
+
+    const int requeues = (int)TPV_MIN(strtoul(ours.requeues, NULL, 10), job->restart_cnt);
     if (requeues >= most)
         return tpv_fail_with(err, TPV_ID_ERROR, "",
                              "it has been requeued %d times, and max-requeues is %d", requeues,
                              most);
-    if (asprintf(&setting, "Comment=%.*s%s" COUNTER "%d", own, own ? job->comment : "",
-                 own ? " " : "", requeues + 1) < 0)
-        return tpv_fail_memory(err);
+    snprintf(ours.requeues, sizeof ours.requeues, "%d", requeues + 1);
 
-    const int result = update_job(gate, setting, err);
-    free(setting);
+    char *comment = tpv_comment_write(job->comment, &ours);
+    const int result = comment ? tpv_job_change(&gate->job, comment, NULL) : -1;
+    free(comment);
     if (result < 0 && job->restart_cnt >= most)
         return tpv_fail_with(err, TPV_ID_ERROR, "",
                              "it has restarted %d times, and max-requeues is %d", job->restart_cnt,
@@ -84,7 +71,7 @@ static int count_distinct(const struct tpv_strings *names)
 }
 
 /* A job that can never start again is worse than one that has failed. */
-static int check_allowed(const struct tpv_gate *gate, struct tpv_error *err)
+static int check_allowed(struct tpv_gate *gate, struct tpv_error *err)
 {
     const slurm_job_info_t *job = gate->job.info;
     const struct tpv_strings *culprits = &gate->listener.culprits;
@@ -136,11 +123,13 @@ static int send_back(const struct tpv_gate *gate, const char *excluded, struct t
     return 0;
 }
 
-void tpv_requeue(const struct tpv_gate *gate)
+void tpv_requeue(struct tpv_gate *gate)
 {
     struct tpv_error err = { .message = "out of memory" };
-    char *excluded = exclusion(gate);
 
+    tpv_hosts_add_missing(&gate->listener.culprits, &gate->replaced, &(struct tpv_strings){ 0 });
+
+    char *excluded = exclusion(gate);
     if (!excluded || check_allowed(gate, &err) < 0 || send_back(gate, excluded, &err) < 0)
         fprintf(stderr, "tp-validate does not requeue job %s: %s\n", gate->job.name, err.message);
     free(excluded);

@@ -5,6 +5,6 @@
 #include "plugin/gate.h"
 
 /* Sends a batch job back to the queue with the culprits excluded, or tells the user why not. */
-void tpv_requeue(const struct tpv_gate *gate);
+void tpv_requeue(struct tpv_gate *gate);
 
 #endif

@@ -28,27 +28,10 @@ static void count_gpus(struct tpv_shape *shape, const slurm_job_info_t *job)
     tpv_strings_clear(&names);
 }
 
-/* From text such as "2(x3),1". A node that it does not cover gets one. */
-static void count_job_tasks(struct tpv_shape *shape, const char *text)
-{
-    long tasks = 1, repeats = 0;
-
-    for (int node = 0; node < shape->nodes.count; node++, repeats--) {
-        if (repeats <= 0) {
-            char *end;
-
-            tasks = strtol(text, &end, 10);
-            repeats = strncmp(end, "(x", 2) == 0 ? strtol(end + 2, &end, 10) : 1;
-            text = end + strspn(end, "),");
-        }
-        shape->ranks[node] = (int)TPV_MAX(1, TPV_MIN(tasks, UINT16_MAX));
-    }
-}
-
 static void count_tasks(struct tpv_shape *shape, const struct tpv_subject *subject)
 {
     if (subject->whole_job)
-        count_job_tasks(shape, subject->job_tasks ? subject->job_tasks : "");
+        tpv_counts_read(subject->job_tasks, shape->ranks, shape->nodes.count);
     else
         for (int node = 0; node < shape->nodes.count; node++)
             shape->ranks[node] = subject->step_tasks[node];
@@ -73,6 +56,8 @@ int tpv_shape_make(struct tpv_shape *shape, const slurm_job_info_t *job,
 {
     *shape = (struct tpv_shape){ 0 };
     tpv_hosts_expand(&shape->nodes, subject->whole_job ? job->nodes : subject->step_nodes);
+    if (subject->whole_job)
+        tpv_hosts_drop(&shape->nodes, subject->dropped);
     if (!shape->nodes.count)
         return tpv_fail(err, TPV_ID_SLURM_SILENT, "Slurm did not say which nodes to validate");
     shape->ranks = calloc((size_t)shape->nodes.count, sizeof *shape->ranks);

@@ -59,6 +59,7 @@ void tpv_signals_catch(void)
     const struct sigaction usual = { .sa_handler = SIG_DFL };
     sigset_t set;
 
+    handed_back = false;
     sigemptyset(&set);
     for (size_t i = 0; i < TPV_COUNT(endings); i++) {
         sigaction(endings[i], NULL, &saved[i]);

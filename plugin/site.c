@@ -1,5 +1,6 @@
 #include "plugin/site.h"
 
+#include "common/base/strings.h"
 #include "common/catalog/checks.h"
 #include "common/handoff/protocol.h"
 
@@ -8,7 +9,7 @@
 
 bool tpv_is_level(const char *word)
 {
-    for (int level = TPV_QUICK; level <= TPV_DEEP; level++)
+    for (int level = TPV_QUICK; level <= TPV_READ_ONLY; level++)
         if (strcasecmp(word, tpv_level_name((enum tpv_level)level)) == 0)
             return true;
     return false;
@@ -33,6 +34,7 @@ static bool take(struct tpv_site *site, const char *argument)
 {
     const char *level = value_of(argument, "default=");
     const char *prolog = value_of(argument, "prolog=");
+    const char *epilog = value_of(argument, "epilog=");
 
     if (level) {
         site->default_level = tpv_is_level(level) ? level : NULL;
@@ -42,6 +44,11 @@ static bool take(struct tpv_site *site, const char *argument)
         site->prolog = strcasecmp(prolog, "on") == 0;
         return site->prolog || strcasecmp(prolog, "off") == 0;
     }
+    if (epilog) {
+        site->epilog = strcasecmp(epilog, "failed") == 0;
+        site->has_epilog = site->epilog || strcasecmp(epilog, "off") == 0;
+        return site->has_epilog;
+    }
     return take_path(argument, "config=", &site->config) ||
            take_path(argument, "command=", &site->command) ||
            take_path(argument, "state=", &site->state);
@@ -49,10 +56,17 @@ static bool take(struct tpv_site *site, const char *argument)
 
 struct tpv_site tpv_site_read(int argc, char **argv)
 {
+    static struct tpv_strings copies; /* srun frees Slurm's before it exits */
     struct tpv_site site = { .command = TPV_BINDIR "/tp-validate", .state = TPV_STATE_DIR };
 
-    for (int i = 0; i < argc; i++)
-        if (!take(&site, argv[i]) && !site.mistake)
-            site.mistake = argv[i];
+    for (int i = 0; i < argc; i++) {
+        const int at = copies.count;
+
+        tpv_strings_add(&copies, "%s", argv[i]);
+        if (copies.count > at && !take(&site, copies.list[at]) && !site.mistake)
+            site.mistake = copies.list[at];
+    }
+    if (!site.has_epilog)
+        site.epilog = site.prolog;
     return site;
 }

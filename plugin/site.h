@@ -4,14 +4,15 @@
 
 #include <stdbool.h>
 
-/* The strings belong to Slurm. */
+/* The strings last as long as the process. */
 struct tpv_site {
     const char *command;
     const char *config;        /* or NULL */
     const char *default_level; /* or NULL */
     const char *state;         /* the folder of markers */
     bool prolog;
-    const char *mistake; /* the first argument that was not understood, or NULL */
+    bool epilog, has_epilog; /* it tests after a job that has failed; and whether that was given */
+    const char *mistake;     /* the first argument that was not understood, or NULL */
 };
 
 /* Never fails, since a required plugin that does would stop every job. */
@@ -21,6 +22,6 @@ bool tpv_is_level(const char *word);
 
 #define TPV_SITE_MISTAKE                                                                           \
     "tp-validate: '%s' in plugstack.conf is ignored; the arguments are config=/FILE, "             \
-    "prolog=on|off, default=quick|standard|deep|off, command=/FILE and state=/FOLDER"
+    "prolog=on|off, epilog=failed|off, default=LEVEL|off, command=/FILE and state=/FOLDER"
 
 #endif

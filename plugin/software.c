@@ -34,8 +34,10 @@ void tpv_software_describe(struct tpv_gate *gate)
         tpv_strings_add_quoted(&gate->software, TPV_ENV_LAUNCHER "=", &program.launcher);
     tpv_strings_add_quoted(&gate->software, TPV_ENV_PROGRAM "=", &program.words);
     tpv_strings_add_quoted(&gate->software, TPV_ENV_CHANGES "=", &program.changes);
-    tpv_text_append(
-        gate->step.description, sizeof gate->step.description, " container=%d unasked=%d",
-        subject->container || program.container || gate->job.info->container, !request->by_user);
+    tpv_text_append(gate->step.description, sizeof gate->step.description,
+                    " container=%d unasked=%d",
+                    !subject->failure && !subject->running &&
+                        (subject->container || program.container || gate->job.info->container),
+                    !request->by_user);
     tpv_user_program_clear(&program);
 }

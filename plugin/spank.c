@@ -2,7 +2,7 @@
 #include "plugin/hooks.h"
 
 #include "plugin/no_program.h"
-#include "plugin/step_log.h"
+#include "plugin/restart.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,7 +54,7 @@ static int take_option(int which, const char *value, int remote)
 static struct spank_option options[] = {
     { "tp-validate", "LEVEL",
       "prove that the job's GPUs and collectives work before the program starts: quick, standard "
-      "(the default), deep or off",
+      "(the default), deep, passive or off",
       2, OPTION_LEVEL, take_option },
     { "tp-validate-args", "OPTIONS", "options for that validation: see tp-validate(1)", 1,
       OPTION_ARGS, take_option },
@@ -69,6 +69,8 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
     }
     for (size_t i = 0; i < TPV_COUNT(options); i++)
         spank_option_register(spank, &options[i]);
+    if (spank_context() != S_CTX_REMOTE)
+        tpv_restart_prepare();
     if (spank_context() == S_CTX_LOCAL)
         tpv_srun_init();
     else if (spank_context() == S_CTX_REMOTE)
@@ -117,7 +119,7 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 int slurm_spank_task_exit(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
-    tpv_step_log_task_ended(spank, &site);
+    tpv_step_task_exit(spank, &site);
     return 0;
 }
 

@@ -1,17 +1,19 @@
-/* The plugin in srun, sbatch and salloc. */
+/* The plugin in srun. */
 #include "plugin/hooks.h"
 
 #include "common/config/time_limits.h"
 #include "common/handoff/protocol.h"
+#include "plugin/errand.h"
 #include "plugin/gate.h"
 #include "plugin/job_items.h"
 #include "plugin/no_program.h"
 #include "plugin/once.h"
 #include "plugin/prolog_time.h"
+#include "plugin/srun_after.h"
 #include "plugin/srun_gate.h"
 #include "plugin/srun_line.h"
+#include "plugin/steer.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,11 +23,13 @@
 
 static struct {
     /* From the environment, before srun adds its own job and step to it. */
-    char *inherited_level, *outer_job, *job_tasks, *parent_step;
+    char *inherited_level, *outer_job, *job_tasks, *parent_step, *dropped;
     bool sibling;
 
     struct tpv_strings line;
     struct tpv_user_options user;
+    struct tpv_subject subject;
+    bool looks_after; /* a failure of the program, in a validated allocation */
     bool wanted, first_under_salloc, no_program, stays_on_host;
     double timeout;
 } srun;
@@ -44,6 +48,8 @@ static void exit_with_verdict(int status, void *unused)
     (void)unused;
     if (wanted != status)
         _exit(wanted);
+    if (tpv_srun_gate_was_passed())
+        tpv_srun_after_run(status);
 }
 
 void tpv_srun_init(void)
@@ -52,6 +58,7 @@ void tpv_srun_init(void)
     srun.outer_job = copy_variable("SLURM_JOB_ID");
     srun.job_tasks = copy_variable("SLURM_TASKS_PER_NODE");
     srun.parent_step = copy_variable("SLURM_STEP_ID");
+    srun.dropped = tpv_steer_dropped() ? strdup(tpv_steer_dropped()) : NULL;
 
     /* Taken out of srun's sight, so that the option's callback means its own command line. */
     srun.inherited_level = copy_variable(TPV_INHERITED_OPTION);
@@ -62,64 +69,24 @@ void tpv_srun_init(void)
     on_exit(exit_with_verdict, NULL);
 }
 
-/* Refuses bad options before the job waits in the queue. */
-static struct tpv_settings check_at_submission(const struct tpv_site *site,
-                                               const struct tpv_user_options *user)
+/* Those of the job around this srun have been dealt with. */
+static void refuse_spares(void)
 {
-    struct tpv_request request;
-    struct tpv_error err;
-
-    if (site->mistake && user->level)
-        fprintf(stderr, TPV_SITE_MISTAKE "\n", site->mistake);
-    if (tpv_request_make(&request, site, user, &err) < 0 && (user->level || user->args))
-        exit(tpv_request_refuse(&request));
-    tpv_request_clear(&request);
-    return request.settings;
-}
-
-/* Returns whether this user may lead to a validation. */
-static bool is_live(const struct tpv_site *site, const struct tpv_user_options *user)
-{
-    if (user->args && !user->inherits_args && !user->level && !site->default_level)
-        fputs("tp-validate will not run: --tp-validate-args needs --tp-validate\n", stderr);
-    return user->level ? !tpv_user_turned_off(user) : site->default_level != NULL;
-}
-
-/* sbatch comes here for each component of a heterogeneous job. The script gets only the first one's
- * options, and would start as if it had passed. */
-static void refuse_if_too_late(const struct tpv_user_options *user)
-{
-    static int components;
-    static bool first_asked;
-    const bool asks = user->level && !tpv_user_turned_off(user);
-
-    if (components++ == 0)
-        first_asked = asks;
-    if (!asks || first_asked)
+    if (srun.outer_job &&
+        (srun.user.inherits_args || !srun.user.args || !strstr(srun.user.args, "--spares")))
         return;
-    fputs(TPV_LOG_PREFIX "--tp-validate is for the whole job. Give it with the first component.\n",
+    fputs(TPV_LOG_PREFIX "--spares is for sbatch and salloc: the nodes of an srun are fixed before "
+                         "they can be tested.\n",
           stderr);
     exit(TPV_EXIT_USAGE);
 }
 
-void tpv_allocator_options_read(const struct tpv_site *site, const struct tpv_user_options *user)
-{
-    const bool live = is_live(site, user);
-    const bool batch = strcmp(program_invocation_short_name, "sbatch") == 0;
-
-    if (batch)
-        refuse_if_too_late(user);
-    tpv_once_forget();
-    if (live)
-        check_at_submission(site, user);
-    if (live && !batch)
-        tpv_once_offer();
-}
-
 static void plan(const struct tpv_site *site, bool on_own_line)
 {
-    const struct tpv_settings settings = check_at_submission(site, &srun.user);
+    const struct tpv_settings settings = tpv_request_check(site, &srun.user, &srun.line);
 
+    if (settings.spares)
+        refuse_spares();
     srun.stays_on_host = strcmp(settings.launcher, TPV_NO_LAUNCHER) == 0;
 
     /* The job's size is not known yet. */
@@ -129,7 +96,7 @@ static void plan(const struct tpv_site *site, bool on_own_line)
     srun.first_under_salloc = once == TPV_ONCE_OUR_TURN;
     srun.wanted = on_own_line || srun.first_under_salloc ||
                   (once == TPV_ONCE_NO_TOKEN && (srun.user.level || !srun.outer_job));
-    tpv_strings_of_process(&srun.line);
+    srun.looks_after = settings.after != TPV_AFTER_OFF && (srun.wanted || once == TPV_ONCE_DONE);
     if (srun.wanted && srun.user.level && tpv_srun_line_is_heterogeneous(&srun.line))
         tpv_gate_forestall(&settings);
 }
@@ -139,11 +106,16 @@ static void plan(const struct tpv_site *site, bool on_own_line)
 void tpv_srun_options_read(const struct tpv_site *site, const struct tpv_user_options *user)
 {
     srun.no_program = tpv_no_program_settle();
+    tpv_strings_clear(&srun.line);
+    tpv_strings_of_process(&srun.line);
     srun.user =
         (struct tpv_user_options){ .level = user->level ? user->level : srun.inherited_level,
                                    .args = user->args,
                                    .inherits_args = user->inherits_args };
-    if (!srun.sibling && is_live(site, &srun.user) &&
+    if (!srun.sibling && getenv(TPV_ENV_ERRAND))
+        tpv_errand_run(site, &srun.user, getenv(TPV_ENV_ERRAND));
+    tpv_steer_srun(&srun.line, optind);
+    if (!srun.sibling && tpv_request_is_live(site, &srun.user) &&
         (srun.user.level || !srun.outer_job || tpv_once_offered()))
         plan(site, user->level);
     tpv_once_forget();
@@ -161,13 +133,13 @@ static void end_turn(int status)
 
 void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site)
 {
-    struct tpv_srun_gate gate = { site, &srun.user, .timeout = srun.timeout, .decided = end_turn };
-    struct tpv_subject *subject = &gate.subject;
+    struct tpv_subject *subject = &srun.subject;
+    const struct tpv_srun_gate gate = { site, &srun.user, subject, srun.timeout, end_turn };
     int program_words = 0;
     char **program;
 
     tpv_prolog_make_srun_wait(site);
-    if (!srun.wanted)
+    if (!srun.wanted && !srun.looks_after)
         return;
     *subject = (struct tpv_subject){ .job = tpv_job_number(spank, S_JOB_ID),
                                      .step = tpv_job_number(spank, S_JOB_STEPID),
@@ -176,14 +148,21 @@ void tpv_srun_before_launch(spank_t spank, const struct tpv_site *site)
     spank_get_item(spank, S_JOB_ARGV, &program_words, &program);
     srun.first_under_salloc &= is_outer_job(subject->job);
     subject->heterogeneous = tpv_srun_line_is_heterogeneous(&srun.line);
-    subject->whole_job = srun.first_under_salloc && !subject->heterogeneous;
+    subject->whole_job = (srun.first_under_salloc || !srun.wanted) && !subject->heterogeneous;
+    subject->dropped = srun.dropped;
     subject->parent_step = is_outer_job(subject->job) ? srun.parent_step : NULL;
     tpv_srun_line_read(&srun.line, program_words, subject);
     subject->pyxis &= !srun.stays_on_host;
 
+    const bool joins = tpv_srun_line_joins(&srun.line, program_words);
+    if (srun.looks_after && !subject->heterogeneous &&
+        (is_outer_job(subject->job) || (joins && srun.user.level)))
+        tpv_srun_after_prepare(site, &srun.user, subject);
+    if (!srun.wanted)
+        return;
+
     /* The site's default is for a job's start, and not for a look into one that runs. */
-    if (srun.user.level || srun.first_under_salloc ||
-        !tpv_srun_line_joins(&srun.line, program_words))
+    if (srun.user.level || srun.first_under_salloc || !joins)
         tpv_srun_gate_open(&gate);
     else
         end_turn(0);

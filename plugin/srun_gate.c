@@ -27,7 +27,8 @@ enum stage { OPEN, HELD, SETTLED };
 
 static struct {
     struct tpv_srun_gate gate;
-    char key[TPV_KEY_TEXT], outcome[TPV_OUTCOME_TEXT];
+    char key[TPV_KEY_TEXT];
+    struct tpv_passage passage;
     pid_t owner; /* of the thread, while there is one */
     pthread_t thread;
     _Atomic enum stage stage;
@@ -46,7 +47,7 @@ static enum stage advance(enum stage to)
 /* srun has fixed the variables of a heterogeneous step's other components by now. */
 static bool hold(void)
 {
-    return run.owner && !run.gate.subject.heterogeneous && advance(HELD) == HELD;
+    return run.owner && !run.gate.subject->heterogeneous && advance(HELD) == HELD;
 }
 
 static bool settle(int status)
@@ -72,7 +73,7 @@ static void *pass(void *unused)
 {
     static const struct tpv_launch launch = { hold, settle, is_over, carry_note };
 
-    tpv_gate_pass(run.gate.site, run.gate.user, &run.gate.subject, &launch, run.key, run.outcome);
+    tpv_gate_pass(run.gate.site, run.gate.user, run.gate.subject, &launch, run.key, &run.passage);
     if (run.stage != HELD)
         return unused;
     tpv_signals_hand_back();
@@ -90,12 +91,12 @@ static void tell_tasks(void)
     unsetenv(TPV_ENV_HOLD);
     unsetenv(TPV_ENV_HOLD_KEY);
     unsetenv(TPV_ENV_HOLD_INSIDE);
-    if (run.outcome[0])
-        setenv(TPV_ENV_OUTCOME, run.outcome, 1);
+    if (run.passage.outcome[0])
+        setenv(TPV_ENV_OUTCOME, run.passage.outcome, 1);
     if (tpv_signal_caught())
         run.status = 128 + tpv_signal_caught();
     snprintf(text, sizeof text, "%d", run.status);
-    if (run.status || run.gate.subject.no_program)
+    if (run.status || run.gate.subject->no_program)
         setenv(TPV_ENV_STOP, text, 1);
     if (run.note)
         setenv(TPV_ENV_NOTE, run.note, 1);
@@ -115,7 +116,7 @@ void tpv_srun_gate_open(const struct tpv_srun_gate *gate)
              HOLD_SECONDS(gate->timeout, tpv_prolog_seconds(gate->site)));
     setenv(TPV_ENV_HOLD, seconds, 1);
     setenv(TPV_ENV_HOLD_KEY, run.key, 1);
-    if (gate->subject.pyxis)
+    if (gate->subject->pyxis)
         setenv(TPV_ENV_HOLD_INSIDE, "1", 1);
     tpv_signals_catch();
 
@@ -149,4 +150,10 @@ int tpv_srun_gate_close(int status)
     if (run.owner == getpid() && !decided)
         return status ? status : tpv_verdict_status(TPV_UNTESTED);
     return run.status ? run.status : status;
+}
+
+bool tpv_srun_gate_was_passed(void)
+{
+    return !run.gate.site ||
+           (run.passage.validated && !run.status && !run.gate.subject->no_program);
 }

@@ -10,7 +10,7 @@
 struct tpv_srun_gate {
     const struct tpv_site *site;
     const struct tpv_user_options *user;
-    struct tpv_subject subject;
+    struct tpv_subject *subject; /* lasts as long as the process */
     double timeout;
     void (*decided)(int status); /* called before any task is released */
 };
@@ -20,5 +20,8 @@ void tpv_srun_gate_open(const struct tpv_srun_gate *gate);
 
 /* As srun exits with that status: waits for the gate, and returns the status to exit with. */
 int tpv_srun_gate_close(int status);
+
+/* After that: whether a verdict has let the program start, or this srun had no gate. */
+bool tpv_srun_gate_was_passed(void);
 
 #endif

@@ -1,10 +1,13 @@
 #include "plugin/srun_line.h"
 
+#include "plugin/site.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #define PYXIS_OPTION "_SLURM_SPANK_OPTION_pyxis_container_"
+#define FLAGS "EHlOQsuvXZ" /* the letters of options without a value */
 
 struct option_name {
     const char *name;
@@ -25,7 +28,7 @@ static bool takes_text(const char *word)
     };
 
     if (word[0] == '-' && word[1] != '-') {
-        const char *letter = word + 1 + strspn(word + 1, "EHlOQsuvXZ"); /* those without a value */
+        const char *letter = word + 1 + strspn(word + 1, FLAGS);
 
         return *letter && !letter[1] && strchr("ACDJLeio", *letter);
     }
@@ -68,14 +71,46 @@ static const char *either_variable(const char *first, const char *second)
     return getenv(first) ? getenv(first) : getenv(second);
 }
 
+static const char *letter_at(const struct tpv_strings *line, int i, char wanted)
+{
+    const char *word = line->list[i],
+               *letter = *word == '-' ? word + 1 + strspn(word + 1, FLAGS) : "";
+
+    if (*letter != wanted)
+        return NULL;
+    return letter[1] ? letter + 1 : line->list[i + 1];
+}
+
+const char *tpv_line_value(const struct tpv_strings *line, int end, const char *name,
+                           size_t shortest, char letter)
+{
+    const struct option_name option = { name, shortest, false };
+    const char *value = NULL;
+
+    for (int i = 1; i < end; i = after(line, i)) {
+        const char *here = letter_at(line, i, letter);
+
+        if (here || (here = value_at(line, i, option)))
+            value = here;
+    }
+    return value;
+}
+
+const char *tpv_line_stray_level(const struct tpv_strings *line, int program)
+{
+    const char *word = program > 0 && program < line->count ? line->list[program] : "";
+
+    return (tpv_is_level(word) || strcmp(word, "off") == 0) &&
+                   strcmp(line->list[program - 1], "--tp-validate") == 0
+               ? word
+               : NULL;
+}
+
 static const char *folder_of(const struct tpv_strings *line, int end)
 {
-    const char *folder = either_variable("SLURM_WORKING_DIR", "SLURM_REMOTE_CWD");
+    const char *folder = tpv_line_value(line, end, "--chdir", 4, 'D');
 
-    for (int i = 1; i < end; i = after(line, i))
-        if (strncmp(line->list[i], "-D", 2) == 0)
-            folder = line->list[i][2] ? line->list[i] + 2 : line->list[i + 1];
-    return value_of(line, end, (struct option_name){ "--chdir", 4, false }, folder);
+    return folder ? folder : either_variable("SLURM_WORKING_DIR", "SLURM_REMOTE_CWD");
 }
 
 /* Slurm has put each option of a plugin's into a variable by now, whatever its spelling. */
@@ -103,6 +138,8 @@ void tpv_srun_line_read(const struct tpv_strings *line, int program_words,
     subject->task_prolog = value_of(line, end, (struct option_name){ "--task-prolog", 8, false },
                                     getenv("SLURM_TASK_PROLOG"));
     subject->network = value_of(line, end, (struct option_name){ "--network", 4, false }, NULL);
+    subject->kills_on_bad_exit =
+        getenv("SLURM_KILL_BAD_EXIT") || tpv_line_value(line, end, "--kill-on-bad-exit", 3, 'K');
     subject->without_gres =
         strcasecmp(value_of(line, end, (struct option_name){ "--gres", 6, false }, ""), "none") ==
         0;

@@ -10,6 +10,15 @@
 void tpv_srun_line_read(const struct tpv_strings *line, int program_words,
                         struct tpv_subject *subject);
 
+/* The last value before that word of an option with a letter and a long name, which
+ * may be cut to its shortest length; or NULL. The lines of
+ * sbatch and salloc are read in the same way. */
+const char *tpv_line_value(const struct tpv_strings *line, int end, const char *name,
+                           size_t shortest, char letter);
+
+/* The level that follows a bare --tp-validate as a word of its own, or NULL. */
+const char *tpv_line_stray_level(const struct tpv_strings *line, int program);
+
 bool tpv_srun_line_is_heterogeneous(const struct tpv_strings *line);
 
 /* Whether it names a job with --jobid. */

@@ -6,7 +6,6 @@
 #include "plugin/signals.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -39,27 +38,13 @@ static struct place place(void)
     return (struct place){ root.st_dev, root.st_ino, mounts.st_ino };
 }
 
-static bool become_user(spank_t spank)
-{
-    const uid_t user = tpv_job_number(spank, S_JOB_UID);
-    const gid_t group = tpv_job_number(spank, S_JOB_GID);
-    gid_t *groups = NULL;
-    int count = 0;
-
-    if (getuid() == user)
-        return true;
-    return spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &groups, &count) == ESPANK_SUCCESS &&
-           setgroups((size_t)count, groups) == 0 && setresgid(group, group, group) == 0 &&
-           setresuid(user, user, user) == 0;
-}
-
 /* Its wait has the task's deadline: it dies with the task. */
 static _Noreturn void stand_by(spank_t spank, int socket, int (*work)(spank_t spank))
 {
     sigset_t none;
     char go;
 
-    if (!become_user(spank) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+    if (!tpv_become_user(spank) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         TEMP_FAILURE_RETRY(read(socket, &go, 1)) != 1)
         _exit(tpv_verdict_status(TPV_UNTESTED));
     dup2(socket, STDOUT_FILENO);

@@ -21,7 +21,7 @@ static struct {
     bool validating, accounted_for;
     unsigned tasks_ended;
     double began;
-    struct tpv_settings settings; /* only the level and the back end */
+    struct tpv_settings settings; /* only the level, the back end, when and since */
 } step = { .file = -1 };
 
 static void log_line(const char *line)
@@ -62,12 +62,12 @@ static void read_kind(const char *text)
     char *rest;
     const unsigned long level = strtoul(text, &rest, 10);
 
-    step.settings.level = level <= TPV_DEEP ? (enum tpv_level)level : TPV_STANDARD;
+    step.settings.level = level <= TPV_READ_ONLY ? (enum tpv_level)level : TPV_STANDARD;
     step.settings.backend =
         strtoul(rest, NULL, 10) == TPV_BACKEND_HOST ? TPV_BACKEND_HOST : TPV_BACKEND_CUDA;
 }
 
-void tpv_step_log_open(spank_t spank)
+void tpv_step_log_open(spank_t spank, const struct tpv_site *site)
 {
     const char *kind = tpv_job_variable(spank, TPV_ENV_KIND);
 
@@ -75,6 +75,17 @@ void tpv_step_log_open(spank_t spank)
     step.began = tpv_now();
     step.file = open_file();
     read_kind(kind ? kind : "");
+    step.settings.when = tpv_job_variable(spank, TPV_ENV_AFTER)    ? TPV_WHEN_AFTER
+                         : tpv_job_variable(spank, TPV_ENV_ERRAND) ? TPV_WHEN_COMMAND
+                                                                   : TPV_WHEN_BEFORE;
+    if (step.settings.when == TPV_WHEN_AFTER) {
+        const struct tpv_marker since =
+            tpv_marker(site->state, TPV_MARKER_SINCE, tpv_job_number(spank, S_JOB_ID));
+        const int fd = tpv_marker_open(&since, step.settings.since, sizeof step.settings.since);
+
+        if (fd >= 0)
+            close(fd);
+    }
 }
 
 void tpv_step_log_lend(spank_t spank)
@@ -83,6 +94,7 @@ void tpv_step_log_lend(spank_t spank)
 
     snprintf(text, sizeof text, "%d", fcntl(step.file, F_DUPFD, STDERR_FILENO + 1));
     spank_setenv(spank, TPV_ENV_LOG_FD, text, 1);
+    spank_setenv(spank, TPV_ENV_SINCE, step.settings.since, 1);
 }
 
 static void leave_marker(const struct tpv_site *site, enum tpv_marker_kind kind, unsigned job,
@@ -97,11 +109,20 @@ static void leave_marker(const struct tpv_site *site, enum tpv_marker_kind kind,
 
 static void relay_file(const struct tpv_site *site, unsigned job)
 {
-    static char bytes[TPV_RELAY_MAX_BYTES];
-    const ssize_t got = pread(step.file, bytes, sizeof bytes, 0);
+    static char bytes[TPV_RELAY_MAX_BYTES + 1];
+    const ssize_t got = pread(step.file, bytes, sizeof bytes - 1, 0);
+    char *counters = bytes + strlen(TPV_RELAY_SINCE);
 
     if (got > 0 && tpv_relay(bytes, (size_t)got, job, log_line))
         leave_marker(site, TPV_MARKER_RETEST, job, "");
+
+    /* The counters are the user's text, and go only to the same job. */
+    counters[TPV_MIN(strcspn(counters, "\n"), TPV_MAX_SINCE)] = '\0';
+    if (step.settings.when == TPV_WHEN_AFTER)
+        leave_marker(site, TPV_MARKER_AFTER, job, "");
+    else if (step.settings.when == TPV_WHEN_BEFORE && *counters &&
+             strncmp(bytes, TPV_RELAY_SINCE, strlen(TPV_RELAY_SINCE)) == 0)
+        leave_marker(site, TPV_MARKER_SINCE, job, counters);
     close(step.file);
     step.file = -1;
 }

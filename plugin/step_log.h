@@ -11,7 +11,7 @@
 void tpv_step_log_note(spank_t spank);
 
 /* As the validating step's slurmstepd starts, and then in each of its tasks. */
-void tpv_step_log_open(spank_t spank);
+void tpv_step_log_open(spank_t spank, const struct tpv_site *site);
 void tpv_step_log_lend(spank_t spank);
 
 /* After each task of any step, as root. */

@@ -8,6 +8,7 @@
 #include "common/handoff/hold.h"
 #include "common/handoff/marker.h"
 #include "plugin/batch.h"
+#include "plugin/batch_after.h"
 #include "plugin/gate.h"
 #include "plugin/held_task.h"
 #include "plugin/hosts.h"
@@ -32,6 +33,11 @@ static struct {
     char why[512];
 } bar = { .marker = -1 };
 
+static bool is_batch(spank_t spank)
+{
+    return tpv_job_number(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
+}
+
 /* Under SlurmdParameters=contain_spank the later hooks of slurmstepd run in clones that keep their
  * descriptors to themselves. So whatever the tasks need is opened here. */
 void tpv_step_init(spank_t spank, const struct tpv_site *site)
@@ -41,7 +47,9 @@ void tpv_step_init(spank_t spank, const struct tpv_site *site)
 
     bar.marker = tpv_marker_open(&barred, bar.why, sizeof bar.why);
     if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
-        tpv_step_log_open(spank);
+        tpv_step_log_open(spank, site);
+    if (is_batch(spank))
+        tpv_batch_after_open();
 }
 
 void tpv_step_user_init(spank_t spank)
@@ -49,11 +57,6 @@ void tpv_step_user_init(spank_t spank)
     tpv_step_log_note(spank);
     if (tpv_job_variable(spank, TPV_ENV_ATTEMPT))
         tpv_text_copy(step_gpus, sizeof step_gpus, tpv_job_variable(spank, "CUDA_VISIBLE_DEVICES"));
-}
-
-static bool is_batch(spank_t spank)
-{
-    return tpv_job_number(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
 }
 
 /* This comes before any plugin's task_init, and so before a container is entered. */
@@ -151,4 +154,20 @@ void tpv_step_task_init(spank_t spank)
     } else {
         export_outcome(spank);
     }
+}
+
+void tpv_step_task_exit(spank_t spank, const struct tpv_site *site)
+{
+    const struct tpv_marker failed =
+        tpv_marker(site->state, TPV_MARKER_FAILED, tpv_job_number(spank, S_JOB_ID));
+    int ending = 0;
+
+    tpv_step_log_task_ended(spank, site);
+    spank_get_item(spank, S_TASK_EXIT_STATUS, &ending);
+
+    /* The extern step's task is always killed. */
+    if (ending && site->epilog && tpv_job_number(spank, S_JOB_STEPID) != SLURM_EXTERN_CONT)
+        tpv_marker_leave(&failed, "");
+    if (is_batch(spank))
+        tpv_batch_after_run(spank, site, ending);
 }

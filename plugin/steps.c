@@ -83,7 +83,7 @@ static void describe_cpus(char *out, const job_step_info_t *step, const slurm_jo
 }
 
 static int survey(const job_step_info_response_msg_t *steps, const struct tpv_job_record *job,
-                  const struct tpv_subject *subject, const struct tpv_shape *shape,
+                  const struct tpv_subject *subject, const struct tpv_shape *shape, bool passive,
                   struct tpv_own_step *own, struct tpv_error *err)
 {
     const job_step_info_t *found = NULL;
@@ -92,12 +92,12 @@ static int survey(const job_step_info_response_msg_t *steps, const struct tpv_jo
          step < steps->job_steps + steps->job_step_count; step++) {
         if (step->step_id.job_id != subject->job)
             continue; /* of another task in the same array */
-        if (step->step_id.step_id == subject->step)
+        if (step->step_id.step_id == subject->step && !subject->failure)
             found = step;
-        if (is_rival(step, job->info, subject, shape))
+        if (!passive && is_rival(step, job->info, subject, shape))
             return tpv_fail_with(
                 err, TPV_ID_GPU_BUSY,
-                "Validate before other steps start, as sbatch --tp-validate does.",
+                "Validate before other steps start, or only read with --tp-validate=passive.",
                 "step %s.%u holds GPUs of these nodes, and a test would disturb it", job->name,
                 step->step_id.step_id);
     }
@@ -112,19 +112,20 @@ static int survey(const job_step_info_response_msg_t *steps, const struct tpv_jo
 }
 
 int tpv_steps_survey(const struct tpv_job_record *job, const struct tpv_subject *subject,
-                     const struct tpv_shape *shape, struct tpv_own_step *own, struct tpv_error *err)
+                     const struct tpv_shape *shape, bool passive, struct tpv_own_step *own,
+                     struct tpv_error *err)
 {
     double deadline = 0;
 
-    if (!subject->step_nodes)
-        return 0; /* the batch script has not started */
+    if (!subject->step_nodes && !subject->failure)
+        return 0; /* the batch script has not started, or we only look */
     for (;; tpv_sleep(LINGER_SECONDS / 4)) {
         job_step_info_response_msg_t *steps = tpv_steps_load(subject->job, err);
 
         if (!steps)
             return -1;
 
-        const int result = survey(steps, job, subject, shape, own, err);
+        const int result = survey(steps, job, subject, shape, passive, own, err);
         slurm_free_job_step_info_response_msg(steps);
         if (deadline == 0)
             deadline = tpv_now() + LINGER_SECONDS;

@@ -11,9 +11,9 @@ struct tpv_own_step {
     unsigned minutes;                /* its own time limit, or 0 */
 };
 
-/* Fails where another step may be using GPUs of the shape. */
+/* Fails where another step may be using GPUs of the shape, unless the checks are passive. */
 int tpv_steps_survey(const struct tpv_job_record *job, const struct tpv_subject *subject,
-                     const struct tpv_shape *shape, struct tpv_own_step *own,
+                     const struct tpv_shape *shape, bool passive, struct tpv_own_step *own,
                      struct tpv_error *err);
 
 #endif

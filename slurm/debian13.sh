@@ -48,7 +48,7 @@ git -C "$source" ls-files -z | tar -C "$source" --null -T - -c | tar -C "$root/s
 
 # shellcheck disable=SC2016 # for the inner shell
 inside bash -ec 'cd /src
-    slurm/deps.sh build cluster test
+    slurm/deps.sh build cluster test ${TPV_FULL:+slurmdbd mariadb-server}
     [[ -e build/Makefile ]] || (autoreconf -i && cd build && ../configure --enable-werror) >/dev/null
     make -s -C build -j "$(nproc)" check TESTS= >/dev/null
     srun --version 2>/dev/null || slurmd -V

@@ -71,7 +71,7 @@ wait_until() {
 
 show_evidence() {
     local file
-    for file in log out err; do
+    for file in log out err job.err; do
         [[ -s $1/$file ]] || continue
         echo "    --- $file"
         { jq -c '{verdict, findings}' "$1/$file" 2>/dev/null || tail -n 30 "$1/$file"; } |

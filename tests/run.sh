@@ -105,7 +105,7 @@ suite_minimal() {
 
 "$source/slurm/deps.sh" build cluster test \
     spin clang libclang-rt-dev prometheus python3-jsonschema libxml2-utils man-db procps busybox-static \
-    ${TPV_FULL:+nftables debhelper rpm locales}
+    ${TPV_FULL:+nftables debhelper rpm locales slurmdbd mariadb-server}
 [[ -x $source/configure ]] || (cd "$source" && quietly "$results" autoreconf -i)
 : >"$results"
 

@@ -15,21 +15,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static const char *variable(void *unused, const char *name)
-{
-    (void)unused;
-    return getenv(name);
-}
-
-static void set_variable(void *unused, const char *name, const char *value)
-{
-    (void)unused;
-    if (value)
-        setenv(name, value, 1);
-    else
-        unsetenv(name);
-}
-
 static void offer_container(int socket)
 {
     const char *key = getenv(TPV_ENV_HOLD_KEY), *node = getenv("SLURMD_NODENAME");
@@ -45,7 +30,6 @@ static void offer_container(int socket)
 
 int tpv_enter_hold(char **argv)
 {
-    static const struct tpv_task_variables variables = { NULL, variable, set_variable };
     char *name = getenv(TPV_ENV_ENTER_HOLD);
     const int tasks = (int)strtol(name, &name, 10), socket = (int)strtol(name, &name, 10);
 
@@ -58,7 +42,7 @@ int tpv_enter_hold(char **argv)
     else
         argv++;
     unsetenv(TPV_ENV_ENTER_HOLD);
-    tpv_hold_task(&variables, socket, tasks);
+    tpv_hold_task(&tpv_own_variables, socket, tasks);
 
     /* As Slurm would: along the path, and then in the working folder. */
     execvp(argv[0], argv);

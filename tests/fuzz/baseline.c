@@ -1,6 +1,6 @@
 /* Any JSON, as a baseline and in every format. */
-/* sources: lib/common/base/{map,pool}.c */
-/* sources: lib/common/model/{finding,names,nccl_origin,report,result}.c */
+/* sources: lib/common/base/{map,node_name,pool}.c */
+/* sources: lib/common/model/{counters,finding,names,nccl_origin,report,result}.c */
 /* sources: lib/common/model/{,facts_,report_,result_}json.c */
 /* sources: lib/leader/report/{baseline,junit,log,notes,page,prometheus,public,summary,tables}.c */
 #include "common/model/json.h"

@@ -14,7 +14,8 @@ static void check_line(const char *line)
 
     FUZZ_REQUIRE(++lines <= TPV_RELAY_MAX_LINES);
     FUZZ_REQUIRE(strncmp(line, "tp-validate: job=7 ", strlen("tp-validate: job=7 ")) == 0);
-    FUZZ_REQUIRE(!strstr(line, "when=") && !strstr(line, "action=drain"));
+    FUZZ_REQUIRE(!strstr(line, "when=") || strcmp(strstr(line, "when="), "when=after") == 0);
+    FUZZ_REQUIRE(!strstr(line, "action=drain"));
     tpv_text_copy(cleaned, sizeof cleaned, line);
     tpv_text_clean(cleaned);
     FUZZ_REQUIRE(strcmp(cleaned, line) == 0);

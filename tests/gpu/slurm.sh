@@ -4,6 +4,8 @@
 # build tools, set TPV_BUILD to a folder from slurm/stage.sh. TPV_VERBOSE=1 shows the log lines.
 # shellcheck source=tests/slurm/common.bash
 source "$(dirname "$0")/../slurm/common.bash"
+# shellcheck source=tests/gpu/virtual-node/enter.bash
+source "$(dirname "$0")/virtual-node/enter.bash"
 
 begin_on_gpu() {
     begin "$@"
@@ -57,6 +59,53 @@ test_the_prolog_drains_for_the_memory_drill() {
     [[ $status != 0 && ! -e ran ]] || fail "the program ran"
     reason_of n1 | tee reason
     expect_text reason '^tp-validate: n1 GPU'
+}
+
+test_a_failed_program_is_followed_by_a_retest() {
+    begin_on_gpu
+    finish --gres=gpu:1 --tp-validate=quick --wrap 'exit 7'
+    cat job.err
+    expect_text job.err 'verdict=(pass|warn) level=quick backend=cuda .*answer=none when=after$'
+    expect_equal "$(job_field ExitCode)" 7:0
+}
+
+# train PAUSE: PyTorch on four virtual GPUs. After five steps rank 2 pauses before each all-reduce.
+train() {
+    python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || skip "PyTorch is not installed"
+    begin_on_gpu
+    cat >train.py <<'PROGRAM'
+import os, sys, time
+import torch, torch.distributed as dist
+dist.init_process_group("nccl", device_id=torch.device("cuda", 0))
+data = torch.ones(1024, device="cuda")
+for step in range(1000):
+    if step >= 5 and dist.get_rank() == 2:
+        print(os.getpid(), flush=True)
+        time.sleep(float(sys.argv[1]))
+    dist.all_reduce(data)
+    torch.cuda.synchronize()
+PROGRAM
+    (enter_virtual_node "$PWD" && VIRTUAL_GPUS=4 submit -w n2 -c4 --gres=gpu:1 --wrap \
+        "CUDA_VISIBLE_DEVICES=0 torchrun --nproc-per-node=4 --master-addr=127.0.0.1 train.py $1")
+    job=$(last_job)
+    wait_until 90 test -s job.out
+    sleep 0.5
+    local began=$EPOCHREALTIME
+    user "$TPV_COMMAND" explain "$job" --format=json
+    awk "BEGIN { print $EPOCHREALTIME - $began, \"s\" }"
+    jq -c '.verdict, .findings[].message, .checks[-1]' out
+}
+
+test_explain_names_the_rank_for_which_pytorch_waits() {
+    train 600
+    expect_json '.findings[0] | .id == "job-rank-lags" and .nodes == ["n2"] and .evidence ==
+        {rank_number: 2, gpu_index: 2, process_id: '"$(head -n 1 job.out)}"
+}
+
+test_explain_finds_nothing_in_a_slow_job() {
+    train 1
+    expect_status 0
+    expect_json '.checks[-1].status == "pass"'
 }
 
 nvidia-smi -L 2>/dev/null | grep -q '^GPU' || skip "there is no GPU"

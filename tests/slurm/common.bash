@@ -85,6 +85,17 @@ site_says() { printf '%s\n' "$@" >"$scratch/site.conf"; }
 site_adds() { printf '%s\n' "$@" >>"$scratch/site.conf"; }
 hook() { printf '%s\n' "$@" >"$scratch/hook"; }
 
+# driver_says LINE...: a scenario of tests/standins/nvml, on a node that booted long ago.
+driver_says() {
+    local nvml=$TPV_BUILD/tests/standins/nvml/.libs/libnvidia-ml.so.1
+    [[ -e $nvml ]] || skip "the stand-in NVML is not built"
+    mkdir -p root/proc
+    echo 86400 >root/proc/uptime
+    printf '%s\n' "$@" >scenario
+    hook "export TPV_NVML_SCENARIO=$PWD/scenario"
+    site_says checks=gpu-state "nvml-library=$nvml" "sysroot=$PWD/root" timeout=3
+}
+
 queue_is_empty() { [[ -z $(squeue -h) ]]; }
 all_idle() { [[ $(sinfo -h -p all -o %t) == idle ]]; }
 
@@ -111,6 +122,14 @@ user() { capture "${as_nobody[@]}" "$@"; }
 # submit OPTION... : leaves the batch job's id in $job. Its output goes to ./job.out and ./job.err.
 submit() {
     job=$("${as_nobody[@]}" sbatch --parsable --open-mode=append -o job.out -e job.err "$@")
+}
+
+# finish OPTION...: submits a batch job, and waits for its end.
+finish() {
+    rm -f job.out job.err
+    submit "$@"
+    wait_until 60 job_has_ended
+    note_provoked job.err
 }
 
 job_field() { scontrol -o show job "$job" | grep -Po "(^| )$1=\K\S*" | head -n 1; }

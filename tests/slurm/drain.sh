@@ -21,17 +21,6 @@ expect_run_in_spite() {
     expect_text <(comment_of "$(last_job)") "^tp-validate: the job runs in spite of a fault on $1: .*$2"
 }
 
-# driver_says LINE...: a scenario of tests/standins/nvml, on a node that booted long ago.
-driver_says() {
-    local nvml=$TPV_BUILD/tests/standins/nvml/.libs/libnvidia-ml.so.1
-    [[ -e $nvml ]] || skip "the stand-in NVML is not built"
-    mkdir -p root/proc
-    echo 86400 >root/proc/uptime
-    printf '%s\n' "$@" >scenario
-    hook "export TPV_NVML_SCENARIO=$PWD/scenario"
-    site_says checks=gpu-state "nvml-library=$nvml" "sysroot=$PWD/root" timeout=3
-}
-
 test_wrong_data_that_repeats_drains_however_few_the_gpus() {
     for gpus in 1 2; do
         begin prolog=on

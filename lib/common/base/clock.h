@@ -15,6 +15,9 @@ double tpv_clock_paused(void);
 /* In a new process: goes on from its parent's reading, so that the parent's deadlines hold. */
 void tpv_clock_set(double now);
 
+/* A wait of up to this long needs no word to the user. */
+#define TPV_QUIET_SECONDS 2.0
+
 void tpv_sleep(double seconds);
 
 /* The time left as a timeout for poll(): rounded up, and never negative. poll() itself counts a

@@ -114,6 +114,15 @@ void tpv_text_shorten(char *text, size_t width)
     memcpy(text + end, "...", sizeof "...");
 }
 
+size_t tpv_text_row(const char *text, size_t room)
+{
+    if (strnlen(text, room + 1) <= room)
+        return strlen(text);
+
+    const char *blank = memrchr(text, ' ', room + 1);
+    return blank ? (size_t)(blank - text) : strcspn(text, " ");
+}
+
 const char *tpv_text_full_stop(const char *text)
 {
     return !*text || strchr(".!?", text[strlen(text) - 1]) ? "" : ".";

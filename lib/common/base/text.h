@@ -27,6 +27,10 @@ void tpv_text_disarm(char *text);
 /* Cuts text to at most width bytes, of which the last are then "...". */
 void tpv_text_shorten(char *text, size_t width);
 
+/* How much of the text goes into a row with that much room. A wider word stays whole: it may be a
+ * path or a list that someone will paste. */
+size_t tpv_text_row(const char *text, size_t room);
+
 /* "" or ".": what makes text end as a sentence does. */
 const char *tpv_text_full_stop(const char *text);
 

@@ -36,6 +36,8 @@ tpv_check_set tpv_catalog_of_level(enum tpv_level level)
 {
     tpv_check_set set = 0;
 
+    if (level == TPV_READ_ONLY)
+        return tpv_catalog_of_kind(TPV_PASSIVE);
     for (int i = 0; i < TPV_CHECK_COUNT; i++)
         if (tpv_catalog[i].level <= level)
             set |= TPV_CHECK_BIT(i);
@@ -54,7 +56,7 @@ tpv_check_set tpv_catalog_of_kind(enum tpv_check_kind kind)
 
 const char *tpv_level_name(enum tpv_level level)
 {
-    static const char *const names[] = { "quick", "standard", "deep" };
+    static const char *const names[] = { "quick", "standard", "deep", "passive" };
 
     return names[level];
 }

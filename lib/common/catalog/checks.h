@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-enum tpv_level { TPV_QUICK, TPV_STANDARD, TPV_DEEP };
+/* The first three each hold those before them. The last is "passive", and holds that kind. */
+enum tpv_level { TPV_QUICK, TPV_STANDARD, TPV_DEEP, TPV_READ_ONLY };
 
 enum tpv_check_kind {
     TPV_PASSIVE,    /* reads state: needs no libcuda, and is safe beside running jobs */

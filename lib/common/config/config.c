@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #define SITE_FILE TPV_SYSCONFDIR "/tp-validate.conf"
-#define QUICK_TIMEOUT 60
 #define STANDARD_TIMEOUT 300
 
 tpv_config *tpv_config_new(void)
@@ -119,14 +118,15 @@ static tpv_check_set selected_checks(const tpv_config *config, enum tpv_level le
 {
     const struct tpv_values *values = &config->values;
     const enum tpv_source chosen = source_of(config, "checks"), skipped = source_of(config, "skip");
-    tpv_check_set checks = chosen ? values->chosen : tpv_catalog_of_level(level);
+    const bool overruled = level == TPV_READ_ONLY && source_of(config, "level") > chosen;
+    tpv_check_set checks = chosen && !overruled ? values->chosen : tpv_catalog_of_level(level);
 
-    if (chosen <= skipped)
+    if (chosen <= skipped || overruled)
         checks &= ~values->skipped;
     if (layout_source(config) > chosen &&
         (layout_source(config) > skipped || !(values->skipped & check_that(TPV_USES_LAYOUT))))
         checks |= check_that(TPV_USES_LAYOUT);
-    return checks;
+    return level == TPV_READ_ONLY ? checks & tpv_catalog_of_level(level) : checks;
 }
 
 /* A setting that will have no effect, and that no higher place has overruled on purpose. */
@@ -139,11 +139,11 @@ static bool is_idle(const tpv_config *config, enum tpv_source source, tpv_check_
 
 static double default_timeout(const tpv_config *config, const struct tpv_settings *settings)
 {
-    const bool burn_in_chosen = settings->checks & ~tpv_catalog_of_level(TPV_STANDARD);
+    const bool burn_in_chosen = settings->checks & check_that(TPV_USES_DURATION);
 
     if (settings->level == TPV_DEEP || (burn_in_chosen && tpv_config_given(config, "duration")))
         return TPV_MIN(settings->duration + STANDARD_TIMEOUT, TPV_MAX_SECONDS);
-    return settings->level == TPV_QUICK ? QUICK_TIMEOUT : STANDARD_TIMEOUT;
+    return settings->level == TPV_STANDARD ? STANDARD_TIMEOUT : TPV_QUICK_TIMEOUT;
 }
 
 static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
@@ -160,9 +160,17 @@ static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
     out->has_timeout = tpv_config_given(config, "timeout");
     if (!out->has_timeout)
         out->timeout = default_timeout(config, out);
-    out->idle_layout = is_idle(config, layout_source(config), out->checks, TPV_USES_LAYOUT);
+
+    /* The options were meant for the gate. */
+    const bool heeded = out->when != TPV_WHEN_AFTER;
+    out->idle_layout =
+        heeded && is_idle(config, layout_source(config), out->checks, TPV_USES_LAYOUT);
     out->idle_duration =
-        is_idle(config, source_of(config, "duration"), out->checks, TPV_USES_DURATION);
+        heeded && is_idle(config, source_of(config, "duration"), out->checks, TPV_USES_DURATION);
+    if (!heeded && out->report[0] && strncmp(out->report, "/dev/", strlen("/dev/")) != 0)
+        tpv_text_append(out->report, sizeof out->report, ".after");
+    if (!heeded || out->level == TPV_READ_ONLY)
+        out->baseline[0] = '\0';
     out->report_required = !out->prolog && source_of(config, "report") > TPV_FROM_FILE;
     out->baseline_required = !out->prolog && source_of(config, "baseline") > TPV_FROM_FILE;
 }
@@ -193,6 +201,11 @@ int tpv_config_settle(tpv_config *config, struct tpv_settings *out)
     if (!out->checks)
         return tpv_refuse(&config->why, "--checks and --skip leave no check to run; "
                                         "tp-validate --list shows the checks");
+
+    if (source_of(config, "spares") == TPV_FROM_FILE && out->spares)
+        return tpv_refuse(&config->why,
+                          "spares: it would take nodes from every job, so a configuration file "
+                          "cannot set it; give --spares with the job");
 
     /* A timeout from a higher place, and any in a prolog, shortens the burn-in with a warning. */
     const enum tpv_source duration = source_of(config, "duration");
@@ -250,6 +263,12 @@ void tpv_config_on_assembly(tpv_config *config, void (*fn)(void *arg), void *arg
     config->progress.assembled_arg = arg;
 }
 
+void tpv_config_on_activity(tpv_config *config, void (*fn)(void *arg, const char *what), void *arg)
+{
+    config->progress.activity = fn;
+    config->progress.activity_arg = arg;
+}
+
 void tpv_config_on_container(tpv_config *config, double seconds, void (*fn)(void *arg, int done),
                              void *arg)
 {
@@ -277,6 +296,15 @@ int tpv_config_set_occasion(tpv_config *config, const char *when, double seconds
     config->values.settings.when = (enum tpv_when)index;
     config->values.settings.cut_off = seconds;
     return 0;
+}
+
+void tpv_config_set_aftermath(tpv_config *config, int status, const char *counters)
+{
+    struct tpv_settings *settings = &config->values.settings;
+
+    settings->when = TPV_WHEN_AFTER;
+    settings->program_status = status;
+    tpv_text_copy(settings->since, sizeof settings->since, counters);
 }
 
 void tpv_config_set_soft_limit(tpv_config *config, double seconds)

@@ -10,6 +10,8 @@ struct tpv_progress {
     void *arg;
     void (*assembled)(void *arg);
     void *assembled_arg;
+    void (*activity)(void *arg, const char *what);
+    void *activity_arg;
     void (*container)(void *arg, int done);
     void *container_arg;
     double container_seconds;

@@ -5,6 +5,8 @@ TPV_VOCABULARY(switches, "off", "on")
 TPV_VOCABULARY(formats, "text", "json", "junit", "prometheus")
 TPV_VOCABULARY(fail_actions, "stop", "continue", "requeue")
 TPV_VOCABULARY(untested_actions, "stop", "continue")
+TPV_VOCABULARY(aftermaths, "quick", "passive", "off")
+TPV_VOCABULARY(records, "all", "faults", "off")
 
 #define VALUE(type, member)                                                                        \
     &tpv_type_##type, offsetof(struct tpv_values, member), sizeof(((struct tpv_values *)0)->member)
@@ -16,7 +18,8 @@ TPV_VOCABULARY(untested_actions, "stop", "continue")
 #define SETTINGS(type) VALUE(type, settings)
 
 static const struct tpv_option options[] = {
-    { "level", "LEVEL", "quick, standard (the default) or deep", WORD(level, tpv_level_word) },
+    { "level", "LEVEL", "quick, standard (the default), deep or passive",
+      WORD(level, tpv_level_word) },
     { "checks", "A,B", "run only these checks, whatever the level", VALUE(checks, chosen),
       tpv_check_word },
     { "skip", "A,B", "leave these checks out", VALUE(checks, skipped), tpv_check_word },
@@ -45,6 +48,12 @@ static const struct tpv_option options[] = {
     { "on-fail", "ACTION", "stop (the default), continue or requeue", WORD(on_fail, fail_actions) },
     { "on-untested", "ACTION", "stop or continue", WORD(on_untested, untested_actions) },
     { "max-requeues", "N", "how often one job may be requeued (3)", COUNT(max_requeues, 0, 100) },
+    { "after", "LEVEL", "what runs after the program fails: quick, passive or off",
+      WORD(after, aftermaths) },
+    { "spares", "K", "for sbatch and salloc: K of the job's nodes are spare",
+      COUNT(spares, 0, 4096) },
+    { "record", "WHICH", "verdicts for the job's comment: all, faults or off",
+      WORD(record, records) },
     { "config", "FILE", "read this in place of the site's tp-validate.conf", VALUE(text, file) },
     { "inject", "DRILL", "plant a fault, such as corrupt,rank=1", SETTINGS(drills),
       tpv_drill_word },

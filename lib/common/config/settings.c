@@ -2,7 +2,7 @@
 
 const char *tpv_level_word(size_t level)
 {
-    return level <= TPV_DEEP ? tpv_level_name((enum tpv_level)level) : NULL;
+    return level <= TPV_READ_ONLY ? tpv_level_name((enum tpv_level)level) : NULL;
 }
 
 const char *tpv_backend_word(size_t backend)
@@ -14,7 +14,9 @@ const char *tpv_backend_word(size_t backend)
 
 const char *tpv_when_word(size_t when)
 {
-    static const char *const words[] = { "command", "before", "prolog", "epilog", "health" };
+    static const char *const words[] = {
+        "command", "before", "after", "prolog", "epilog", "health"
+    };
 
     return when < TPV_COUNT(words) ? words[when] : NULL;
 }

@@ -15,6 +15,9 @@
 #define TPV_MAX_PATH 4096
 #define TPV_MAX_NAME 128
 #define TPV_MAX_LIST 1024
+#define TPV_MAX_SINCE 16384
+
+#define TPV_QUICK_TIMEOUT 60
 
 #define TPV_NO_LAUNCHER "off"
 #define TPV_NCCL_AUTO "auto"
@@ -23,10 +26,13 @@
 enum tpv_backend { TPV_BACKEND_CUDA, TPV_BACKEND_HOST };
 enum tpv_format { TPV_FORMAT_TEXT, TPV_FORMAT_JSON, TPV_FORMAT_JUNIT, TPV_FORMAT_PROMETHEUS };
 enum tpv_action { TPV_ACTION_STOP, TPV_ACTION_CONTINUE, TPV_ACTION_REQUEUE };
+enum tpv_after { TPV_AFTER_QUICK, TPV_AFTER_PASSIVE, TPV_AFTER_OFF };
+enum tpv_recorded { TPV_RECORD_ALL, TPV_RECORD_FAULTS, TPV_RECORD_OFF };
 
 enum tpv_when {
     TPV_WHEN_COMMAND,
     TPV_WHEN_BEFORE,
+    TPV_WHEN_AFTER,
     TPV_WHEN_PROLOG,
     TPV_WHEN_EPILOG,
     TPV_WHEN_HEALTH,
@@ -123,6 +129,12 @@ struct tpv_settings {
     enum tpv_action on_fail;
     enum tpv_action on_untested;
     int max_requeues;
+    enum tpv_after after;
+    int spares;
+    enum tpv_recorded record;
+
+    int program_status;        /* of the program that has failed, where when is TPV_WHEN_AFTER */
+    char since[TPV_MAX_SINCE]; /* the node's counters at an earlier run: see model/counters.h */
 
     bool prolog;
     bool drain; /* off: a prolog only logs */

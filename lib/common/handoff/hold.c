@@ -173,3 +173,20 @@ bool tpv_hold_release(const char *key, const char *node, int status, const char 
     close(listener.fd);
     return served > 0;
 }
+
+static const char *get_own(void *unused, const char *name)
+{
+    (void)unused;
+    return getenv(name);
+}
+
+static void set_own(void *unused, const char *name, const char *value)
+{
+    (void)unused;
+    if (value)
+        setenv(name, value, 1);
+    else
+        unsetenv(name);
+}
+
+const struct tpv_task_variables tpv_own_variables = { NULL, get_own, set_own };

@@ -26,6 +26,8 @@ struct tpv_task_variables {
     void (*set)(void *arg, const char *name, const char *value);
 };
 
+extern const struct tpv_task_variables tpv_own_variables; /* this process's */
+
 /* Sets TP_VALIDATE_VERDICT and TP_VALIDATE_CULPRITS, unless outcome is NULL or empty. */
 void tpv_outcome_export(const struct tpv_task_variables *variables, const char *outcome);
 

@@ -13,6 +13,12 @@ struct tpv_meter {
 /* meter is a struct tpv_meter, as tpv_config_on_progress passes it. */
 void tpv_meter_show(void *meter, const char *check, double done);
 
+/* What is going on, on a terminal only. */
+void tpv_meter_tell(void *meter, const char *what);
+
+/* Whether what is written there may have colours. */
+bool tpv_shows_color(int fd);
+
 /* Takes the bar away, before anything else is printed. */
 void tpv_meter_clear(struct tpv_meter *meter);
 

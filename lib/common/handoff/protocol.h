@@ -38,6 +38,24 @@
 /* Set: the ranks run in the container of the user's held tasks. */
 #define TPV_ENV_JOIN "TP_VALIDATE_PLUGIN_JOIN"
 
+/* The exit status of the program after whose failure this runs, and the node's counters at its
+ * gate. */
+#define TPV_ENV_AFTER "TP_VALIDATE_PLUGIN_AFTER"
+#define TPV_ENV_SINCE "TP_VALIDATE_PLUGIN_SINCE"
+
+#define TPV_ENV_TERMINAL "TP_VALIDATE_PLUGIN_TERMINAL" /* set: a person is watching */
+#define TPV_ENV_COLOR "TP_VALIDATE_PLUGIN_COLOR"       /* set: the whole report may have colours */
+
+/* Has the plugin in an srun do this for the job SLURM_JOB_ID, in place of any step of srun's own.
+ */
+#define TPV_ENV_ERRAND "TP_VALIDATE_PLUGIN_ERRAND"
+#define TPV_ERRAND_AFTER "after "   /* STATUS: of its batch script */
+#define TPV_ERRAND_SPARES "spares " /* WORDS: salloc's command, which follows the gate */
+#define TPV_ERRAND_LOOK "look"      /* at a running job */
+
+/* Set in an epilog: there is no test unless the job has run out of time. */
+#define TPV_ENV_IF_TIMED_OUT "TP_VALIDATE_PLUGIN_IF_TIMED_OUT"
+
 /* Set in a prolog: srun will wait for it, however long it takes. */
 #define TPV_ENV_SRUN_WAITS "TP_VALIDATE_PLUGIN_SRUN_WAITS"
 
@@ -52,10 +70,12 @@
 #define TPV_SAY_ENTERED "entered"   /* that has started or failed, and it waits to be told to go */
 #define TPV_SAY_ASSEMBLED "assembled" /* no task is inside PMIx any more */
 #define TPV_SAY_PROGRESS "progress"   /* FRACTION CHECK */
+#define TPV_SAY_ACTIVITY "activity"   /* words for a terminal */
 #define TPV_SAY_STALLED "stalled"
 #define TPV_SAY_LOGGED "logged"     /* NODE: its slurmd log will get the summary */
 #define TPV_SAY_MORE "more"         /* the start of the text of this task's next line */
 #define TPV_SAY_LINE "line"         /* the summary, or a finding */
+#define TPV_SAY_BRIEF "brief"       /* a line that a terminal gets in place of those */
 #define TPV_SAY_REPORT "report"     /* a line of the whole report */
 #define TPV_SAY_NOTE "note"         /* a sentence for a user who asked for validation */
 #define TPV_SAY_CULPRITS "culprits" /* NODE,NODE... */
@@ -78,6 +98,9 @@
 
 /* A line among those for the slurmd log: this node's hardware was blamed. */
 #define TPV_RELAY_RETEST "retest"
+
+/* The start of another: the node's counters follow. */
+#define TPV_RELAY_SINCE "since "
 
 /* Slurm's own variable, and its values in a node's prolog and epilog. */
 #define TPV_ENV_CONTEXT "SLURM_SCRIPT_CONTEXT"

@@ -26,6 +26,8 @@ static void disarm(char *body)
 {
     static const char *const allowed[] = { "verdict=", TPV_LOG_REFUSED };
     char *seconds = is_summary(body) ? strstr(body, " seconds=") : NULL;
+    char *when = seconds ? strrchr(body, ' ') : NULL;
+    const bool after = when && strcmp(when, " when=after") == 0;
 
     for (size_t i = 0; i < TPV_COUNT(allowed); i++)
         if (strncmp(body, allowed[i], strlen(allowed[i])) == 0) {
@@ -35,6 +37,8 @@ static void disarm(char *body)
     tpv_text_disarm(body);
     if (seconds)
         seconds[strlen(" seconds")] = '=';
+    if (after)
+        when[strlen(" when")] = '=';
 }
 
 static bool relay(const char *bytes, size_t size, unsigned job, bool trusted,
@@ -95,7 +99,7 @@ void tpv_untested_lines(char *out, size_t size, unsigned job, const struct tpv_s
              TPV_LOG_PREFIX "job=%u verdict=untested level=%s backend=%s ranks=%d seconds=%.2f",
              job, tpv_level_name(settings->level), tpv_backend_word(settings->backend), ranks,
              seconds);
-    if (settings->when >= TPV_WHEN_PROLOG)
+    if (settings->when > TPV_WHEN_BEFORE)
         tpv_text_append(out, size, " when=%s", tpv_when_word(settings->when));
     tpv_text_append(out, size,
                     "\n" TPV_LOG_PREFIX "job=%u finding=untested check=launch id=%s - %s\n", job,

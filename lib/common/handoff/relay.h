@@ -13,8 +13,8 @@
 #define TPV_RELAY_MAX_LINE 2048
 
 /* Passes each acceptable line of a job's to emit. None can have the keys that mark root's lines,
- * action= and when=, except to say that the job was refused. Returns whether a retest was asked
- * for. */
+ * action= and when=, except to say that the job was refused, or when=after. Returns whether a
+ * retest was asked for. */
 bool tpv_relay(const char *bytes, size_t size, unsigned job, void (*emit)(const char *line));
 
 /* The same for the lines of root's own test, which keep those keys. */

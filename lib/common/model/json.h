@@ -70,6 +70,10 @@ void tpv_metrics_from_json(struct tpv_reader *reader, json_t *json, struct tpv_m
 json_t *tpv_link_to_json(const struct tpv_link_rate *link);
 struct tpv_link_rate tpv_link_from_json(struct tpv_reader *reader, json_t *json);
 
+/* Objects within objects: by node, by part and by name. A rank's have the node "". */
+json_t *tpv_counters_to_json(struct tpv_counters counters);
+struct tpv_counters tpv_counters_from_json(struct tpv_reader *reader, json_t *json);
+
 /* The reader's pool is that of out, which starts zeroed. */
 json_t *tpv_result_to_json(const struct tpv_result *result);
 void tpv_result_from_json(struct tpv_reader *reader, json_t *json, struct tpv_result *out);

@@ -99,6 +99,18 @@ bool tpv_report_has(const struct tpv_report *report, const struct tpv_finding *l
     return false;
 }
 
+const char *tpv_report_answer(const struct tpv_report *report)
+{
+    if (report->when != TPV_WHEN_AFTER)
+        return NULL;
+    if (report->verdict >= TPV_FAIL)
+        return "fault";
+    TPV_FOR (finding, report->findings)
+        if (finding->id == TPV_ID_PROGRAM_FAULT)
+            return "program";
+    return report->verdict == TPV_UNTESTED ? "unknown" : "none";
+}
+
 struct tpv_names tpv_report_nodes(const struct tpv_report *report, struct tpv_pool *pool)
 {
     struct tpv_names nodes = { 0 };

@@ -61,7 +61,7 @@ struct tpv_findings {
 };
 
 /* docs/reports.md describes the members. All text is one line of valid UTF-8. A task other than the
- * leader has no ranks, checks and links. */
+ * leader has no ranks, checks and links, and only its own node's counters. */
 struct tpv_report {
     struct tpv_pool pool;
     const char *version, *bootstrap;
@@ -87,6 +87,7 @@ struct tpv_report {
     TPV_ARRAY(struct tpv_report_rank) ranks;
     TPV_ARRAY(struct tpv_report_check) checks;
     TPV_ARRAY(struct tpv_link_rate) links;
+    struct tpv_counters counters;
 
     /* Not stored. */
     struct tpv_waivers waivers;
@@ -101,6 +102,9 @@ void tpv_report_add(struct tpv_report *report, const struct tpv_finding *draft, 
 
 /* Whether it holds such a finding, waived or not. rank is one that it must concern, or -1. */
 bool tpv_report_has(const struct tpv_report *report, const struct tpv_finding *like, int rank);
+
+/* Of a run after a program has failed: "fault", "program", "none" or "unknown". Else NULL. */
+const char *tpv_report_answer(const struct tpv_report *report);
 
 /* A rank that the report does not list has no node and no GPU. */
 const struct tpv_report_rank *tpv_report_rank(const struct tpv_report *report, int rank);

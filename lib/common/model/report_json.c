@@ -71,9 +71,11 @@ static json_t *tables_to_json(const struct tpv_report *r)
                                   tpv_metrics_to_json(&check->metrics)));
     TPV_FOR (link, r->links)
         tpv_json_append(&links, tpv_link_to_json(link));
-    return json_pack("{s:o, s:o*, s:o, s:o, s:o, s:o*}", "findings", findings_to_json(r->findings),
-                     "waived", r->waived.count ? findings_to_json(r->waived) : NULL, "ranks", ranks,
-                     "checks", checks, "links", links, "baseline",
+    return json_pack("{s:s*, s:o, s:o*, s:o, s:o, s:o, s:o, s:o*}", "answer", tpv_report_answer(r),
+                     "findings", findings_to_json(r->findings), "waived",
+                     r->waived.count ? findings_to_json(r->waived) : NULL, "ranks", ranks, "checks",
+                     checks, "links", links, "counters", tpv_counters_to_json(r->counters),
+                     "baseline",
                      r->baseline.given ? json_pack("{s:i, s:i}", "compared", r->baseline.compared,
                                                    "dropped", r->baseline.dropped)
                                        : NULL);
@@ -199,14 +201,16 @@ static struct tpv_report_check check_from_json(struct tpv_reader *reader, json_t
 
 static void tables_from_json(struct tpv_reader *reader, json_t *json, struct tpv_report *r)
 {
-    json_t *findings, *waived = NULL, *ranks, *checks, *links = NULL, *baseline = NULL, *item;
+    json_t *findings, *waived = NULL, *ranks, *checks, *links = NULL, *baseline = NULL,
+                      *counters = NULL, *item;
     size_t i;
 
-    if (!tpv_json_read(reader, json, "{s:o, s?o, s:o, s:o, s?o, s?o}", "findings", &findings,
+    if (!tpv_json_read(reader, json, "{s:o, s?o, s:o, s:o, s?o, s?o, s?o}", "findings", &findings,
                        "waived", &waived, "ranks", &ranks, "checks", &checks, "links", &links,
-                       "baseline", &baseline))
+                       "baseline", &baseline, "counters", &counters))
         return;
     r->findings = findings_from_json(reader, findings);
+    r->counters = tpv_counters_from_json(reader, counters);
     r->waived = findings_from_json(reader, waived);
     json_array_foreach (tpv_json_list(reader, ranks), i, item)
         TPV_PUSH(reader->pool, r->ranks, rank_from_json(reader, item));

@@ -3,6 +3,7 @@
 #define TPV_MODEL_RESULT_H
 
 #include "common/config/settings.h"
+#include "common/model/counters.h"
 #include "common/model/finding.h"
 
 /* How the ranks' values of a metric become the report's. */
@@ -62,6 +63,7 @@ struct tpv_result {
     struct tpv_metrics metrics;
     struct tpv_rates rates;
     TPV_ARRAY(struct tpv_link_rate) links;
+    struct tpv_counters counters;
 };
 
 void tpv_result_init(struct tpv_result *res, int check, const struct tpv_waivers *waivers);

@@ -159,7 +159,47 @@ struct tpv_link_rate tpv_link_from_json(struct tpv_reader *reader, json_t *json)
     return link;
 }
 
-#define RESULT_FORMAT "{s:s, s:f, s:i, s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:o}"
+static json_t *member_object(json_t *object, const char *name)
+{
+    json_t *member = NULL;
+
+    if (json_unpack(object, "{s:o}", name, &member) < 0 &&
+        json_object_set_new(object, name, member = json_object()) < 0)
+        return NULL;
+    return member;
+}
+
+json_t *tpv_counters_to_json(struct tpv_counters counters)
+{
+    json_t *nodes = json_object();
+
+    TPV_FOR (counter, counters)
+        json_object_set_new(
+            member_object(member_object(nodes, counter->node ? counter->node : ""), counter->part),
+            counter->name, tpv_json_number(counter->value));
+    return nodes;
+}
+
+struct tpv_counters tpv_counters_from_json(struct tpv_reader *reader, json_t *json)
+{
+    struct tpv_counters counters = { 0 };
+    json_t *parts, *values;
+    const char *node, *part;
+
+    json_object_foreach (json, node, parts)
+        json_object_foreach (parts, part, values) {
+            const struct tpv_rates figures = tpv_figures_from_json(reader, values);
+            const char *own_node = node, *own_part = part;
+
+            TPV_KEEP(reader, &own_node, &own_part);
+            TPV_FOR (figure, figures)
+                TPV_PUSH(reader->pool, counters,
+                         { own_node, own_part, figure->name, figure->value });
+        }
+    return counters;
+}
+
+#define RESULT_FORMAT "{s:s, s:f, s:i, s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}"
 
 json_t *tpv_result_to_json(const struct tpv_result *res)
 {
@@ -176,12 +216,13 @@ json_t *tpv_result_to_json(const struct tpv_result *res)
                      "cases", (int)res->cases, "wrong", (int)res->wrong, "symptom", res->symptom,
                      "detail", res->detail, "findings", findings, "metrics",
                      tpv_metrics_to_json(&res->metrics), "folds", folds, "rates",
-                     tpv_figures_to_json(res->rates.at, res->rates.count), "links", links);
+                     tpv_figures_to_json(res->rates.at, res->rates.count), "links", links,
+                     "counters", tpv_counters_to_json(res->counters));
 }
 
 void tpv_result_from_json(struct tpv_reader *reader, json_t *json, struct tpv_result *out)
 {
-    json_t *findings, *metrics, *folds, *rates, *links, *item, *said;
+    json_t *findings, *metrics, *folds, *rates, *links, *counters, *item, *said;
     const char *check;
     int cases, wrong, scope, peer, fold;
     size_t i;
@@ -189,13 +230,14 @@ void tpv_result_from_json(struct tpv_reader *reader, json_t *json, struct tpv_re
     if (!tpv_json_read(reader, json, RESULT_FORMAT, "check", &check, "seconds", &out->seconds,
                        "cases", &cases, "wrong", &wrong, "symptom", &out->symptom, "detail",
                        &out->detail, "findings", &findings, "metrics", &metrics, "folds", &folds,
-                       "rates", &rates, "links", &links))
+                       "rates", &rates, "links", &links, "counters", &counters))
         return;
     TPV_KEEP(reader, &out->symptom, &out->detail);
     out->check = tpv_json_word(reader, tpv_check_word, check);
     out->cases = (unsigned)cases;
     out->wrong = (unsigned)wrong;
     out->rates = tpv_figures_from_json(reader, rates);
+    out->counters = tpv_counters_from_json(reader, counters);
     json_array_foreach (tpv_json_list(reader, findings), i, item) {
         if (!tpv_json_read(reader, item, "[i, i, o]", &scope, &peer, &said))
             return;

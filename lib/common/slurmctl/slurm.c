@@ -96,7 +96,7 @@ int tpv_slurm_find_own(struct tpv_slurm *slurm, struct tpv_error *err)
     return try_process(slurm, "self", "") ? 0 : try_usual_places(slurm, err);
 }
 
-/* Only a prolog gets here, and its PATH, if it has one, is the administrator's. */
+/* A prolog's PATH, if it has one, is the administrator's. */
 int tpv_slurm_find(struct tpv_slurm *slurm, struct tpv_error *err)
 {
     if (try_list(slurm, getenv(TPV_ENV_SLURM_BIN)) || try_list(slurm, getenv("PATH")) ||
@@ -115,8 +115,8 @@ static void outlive_requeue(void)
 /* The commands take filters and formats from variables that are named after them. */
 static const char **environment(void)
 {
-    static const char *const dropped[] = { "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_",
-                                           "SLURM_TIME_FORMAT=" };
+    static const char *const dropped[] = { "SQUEUE_",   "SINFO_", "SCANCEL_",
+                                           "SCONTROL_", "SACCT_", "SLURM_TIME_FORMAT=" };
     size_t count = 0;
 
     while (environ[count])

@@ -1,10 +1,10 @@
 #include "leader/control/rank_process.h"
 
 #include "common/base/clock.h"
+#include "common/base/oom.h"
 #include "common/base/text.h"
 #include "common/handoff/protocol.h"
 #include "leader/control/container.h"
-#include "leader/control/oom.h"
 #include "leader/control/own_files.h"
 
 #include <errno.h>

@@ -207,15 +207,40 @@ static void begin(struct watch *watch)
     }
 }
 
+static void show_activity(const struct watch *watch, const char *check)
+{
+    const struct tpv_hub *hub = watch->job->hub;
+    const double still = hub->clock - watch->progressed;
+    char what[96];
+
+    if (!watch->trial->first)
+        snprintf(what, sizeof what, "retesting groups of ranks to find the culprit");
+    else if (watch->phase != RUNNING)
+        snprintf(what, sizeof what, "%s the ranks",
+                 watch->phase == STARTING ? "starting" : "ending");
+    else if (still > TPV_QUIET_SECONDS)
+        snprintf(what, sizeof what, "waiting for %s, which has stood still for %.0f s", check,
+                 still);
+    else
+        snprintf(what, sizeof what, "running %s", check);
+    hub->progress.activity(hub->progress.activity_arg, what);
+}
+
 static void show_progress(const struct watch *watch, double *shown)
 {
     const struct tpv_progress *progress = &watch->job->hub->progress;
     const struct tpv_pulse *pulse = &connection_of(watch, 0)->pulse;
+    const char *check = tpv_catalog_name(pulse->check - 1);
 
-    if (progress->fn && watch->phase == RUNNING && pulse->permille >= 0 && tpv_now() > *shown + 1) {
-        progress->fn(progress->arg, tpv_catalog_name(pulse->check - 1), pulse->permille / 1000.0);
-        *shown = tpv_now();
-    }
+    if (tpv_now() < *shown + 1)
+        return;
+    if (progress->fn && watch->phase == RUNNING && pulse->permille >= 0)
+        progress->fn(progress->arg, check, pulse->permille / 1000.0);
+    else if (progress->activity && tpv_now() > watch->job->started + TPV_QUIET_SECONDS)
+        show_activity(watch, check);
+    else
+        return;
+    *shown = tpv_now();
 }
 
 static void watch_all(struct tpv_job *job, struct watch *watches, int count)

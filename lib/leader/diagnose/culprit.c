@@ -147,7 +147,7 @@ struct tpv_name tpv_hardware_remedy(const struct tpv_retests *retests, struct tp
 {
     struct tpv_name remedy = { "" };
 
-    if (!retests->job->settings.prolog)
+    if (!retests->job->settings.prolog && retests->report->job)
         tpv_text_append(remedy.text, sizeof remedy.text, "Resubmit with --exclude=%s. ",
                         tpv_name_nodes(retests->report, ranks).text);
     tpv_text_append(remedy.text, sizeof remedy.text, "%s", repair);

@@ -102,10 +102,10 @@ void tpv_report_describe_job(struct tpv_report *report, const struct tpv_job *jo
     }
 }
 
-struct tpv_findings *tpv_report_digests(const struct tpv_report *report, const struct tpv_job *job,
-                                        struct tpv_pool *pool)
+struct tpv_digest *tpv_report_digests(const struct tpv_report *report, const struct tpv_job *job,
+                                      struct tpv_pool *pool)
 {
-    struct tpv_findings *digests = tpv_pool_alloc(pool, (size_t)job->nodes + 1, sizeof *digests);
+    struct tpv_digest *digests = tpv_pool_alloc(pool, (size_t)job->nodes + 1, sizeof *digests);
     struct tpv_map by_node = { 0 };
 
     if (!digests)
@@ -120,13 +120,19 @@ struct tpv_findings *tpv_report_digests(const struct tpv_report *report, const s
         brief.nodes.count = TPV_MIN(brief.nodes.count, LONGEST_LIST);
         brief.gpus.count = TPV_MIN(brief.gpus.count, LONGEST_LIST);
         for (int node = 0; leading && node < job->nodes; node++)
-            TPV_PUSH(pool, digests[node], brief);
+            TPV_PUSH(pool, digests[node].findings, brief);
         for (int i = 0; !leading && i < finding->nodes.count; i++) {
-            struct tpv_findings *own = tpv_map_at(&by_node, finding->nodes.at[i])->data;
+            struct tpv_digest *own = tpv_map_at(&by_node, finding->nodes.at[i])->data;
 
-            if (own && own->count < MOST_FINDINGS)
-                TPV_PUSH(pool, *own, brief);
+            if (own && own->findings.count < MOST_FINDINGS)
+                TPV_PUSH(pool, own->findings, brief);
         }
+    }
+    TPV_FOR (counter, report->counters) {
+        struct tpv_digest *own = tpv_map_at(&by_node, counter->node)->data;
+
+        if (own)
+            TPV_PUSH(pool, own->counters, *counter);
     }
     tpv_map_free(&by_node);
     return digests;

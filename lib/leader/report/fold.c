@@ -77,6 +77,10 @@ static void add_result(struct sum *sum, struct tpv_report *report, int rank,
     TPV_FOR (rate, result->rates)
         if (rank < report->ranks.count)
             tpv_rate_set(pool, &report->ranks.at[rank].rates, rate->name, rate->value);
+    TPV_FOR (counter, result->counters)
+        TPV_PUSH(pool, report->counters,
+                 { tpv_report_rank(report, rank)->node, tpv_pool_text(pool, counter->part),
+                   tpv_pool_text(pool, counter->name), counter->value });
     TPV_FOR (link, result->links)
         TPV_PUSH(pool, report->links,
                  { rank, link->to, tpv_pool_text(pool, link->name), link->value });

@@ -8,6 +8,7 @@
 
 void tpv_write_text(FILE *out, const struct tpv_report *report);
 void tpv_write_color(FILE *out, const struct tpv_report *report);
+void tpv_write_brief(FILE *out, const struct tpv_report *report);
 void tpv_write_junit(FILE *out, const struct tpv_report *report);
 void tpv_write_prometheus(FILE *out, const struct tpv_report *report);
 void tpv_write_log(FILE *out, const struct tpv_report *report);

@@ -65,6 +65,7 @@ static void write_summary(FILE *out, const struct tpv_report *report)
         TPV_FOR (option, report->site)
             if (strcmp(option->name, site_keys[i]) == 0)
                 write_word(out, option->name, option->value);
+    write_word(out, "answer", tpv_report_answer(report));
     write_word(out, "when", report->when == TPV_WHEN_BEFORE ? "" : tpv_when_word(report->when));
     fputc('\n', out);
     tpv_pool_free(&pool);

@@ -10,7 +10,7 @@
 void tpv_page_put(struct tpv_page *page, enum tpv_ink ink, const char *format, ...)
 {
     static const char *const codes[] = { "", "1", "32", "1;33", "1;31" };
-    const bool inked = page->terminal && ink != TPV_INK_PLAIN;
+    const bool inked = page->color && ink != TPV_INK_PLAIN;
     va_list args;
 
     if (inked)
@@ -28,16 +28,6 @@ void tpv_page_end_line(struct tpv_page *page)
     page->rows++;
 }
 
-/* A word wider than the room stays whole: it may be a path or a list that someone will paste. */
-static size_t row_length(const char *text)
-{
-    if (strnlen(text, ROOM + 1) <= ROOM)
-        return strlen(text);
-
-    const char *blank = memrchr(text, ' ', ROOM + 1);
-    return blank ? (size_t)(blank - text) : strcspn(text, " ");
-}
-
 void tpv_page_item(struct tpv_page *page, enum tpv_ink ink, const char *label, const char *format,
                    ...)
 {
@@ -50,7 +40,7 @@ void tpv_page_item(struct tpv_page *page, enum tpv_ink ink, const char *label, c
     tpv_text_shorten(text, sizeof text - 8);
     tpv_page_put(page, ink, "%-*s", TPV_PAGE_MARGIN, label);
     for (const char *rest = text; *rest;) {
-        const size_t length = row_length(rest);
+        const size_t length = tpv_text_row(rest, ROOM);
 
         fwrite(rest, 1, length, page->out);
         page->rows += (int)((length + TPV_PAGE_MARGIN - 1) / TPV_PAGE_COLUMNS);

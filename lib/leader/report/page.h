@@ -14,7 +14,7 @@ enum tpv_ink { TPV_INK_PLAIN, TPV_INK_BOLD, TPV_INK_GOOD, TPV_INK_DOUBT, TPV_INK
 struct tpv_page {
     FILE *out;
     const struct tpv_report *report;
-    bool terminal;
+    bool terminal, color;
     int rows; /* that the lines so far fill on a terminal */
 };
 

@@ -1,4 +1,5 @@
 /* What callers of the library read from a report. */
+#include "common/base/node_name.h"
 #include "common/model/json.h"
 #include "leader/report/formats.h"
 #include "tpvalidate.h"
@@ -121,6 +122,14 @@ static void write_json(FILE *out, const struct tpv_report *report)
     json_decref(json);
 }
 
+static void write_counters(FILE *out, const struct tpv_report *report)
+{
+    char node[TPV_MAX_NAME];
+
+    tpv_node_own_name(node, sizeof node);
+    tpv_counters_write(out, report->counters, node);
+}
+
 typedef void writer(FILE *out, const struct tpv_report *report);
 
 static writer *writer_of(const char *format)
@@ -132,7 +141,8 @@ static writer *writer_of(const char *format)
         { "text", tpv_write_text },   { "color", tpv_write_color },
         { "json", write_json },       { "junit", tpv_write_junit },
         { "log", tpv_write_log },     { "prometheus", tpv_write_prometheus },
-        { "notes", tpv_write_notes },
+        { "notes", tpv_write_notes }, { "counters", write_counters },
+        { "brief", tpv_write_brief },
     };
 
     for (size_t i = 0; format && i < TPV_COUNT(formats); i++)
@@ -162,6 +172,6 @@ char *tpv_report_format(const tpv_report *report, const char *format)
     freelocale(plain);
     if (text && length > 0)
         return text;
-    free(text); /* there are no notes, or memory ran out */
+    free(text); /* there was nothing to write, or memory ran out */
     return NULL;
 }

@@ -254,7 +254,7 @@ static void write_checks_fully(struct tpv_page *page)
 
 static void write_page(FILE *out, const struct tpv_report *report, bool terminal)
 {
-    struct tpv_page page = { out, report, terminal, 0 };
+    struct tpv_page page = { out, report, terminal, terminal };
 
     write_findings(&page);
     write_verdict(&page);
@@ -277,4 +277,21 @@ void tpv_write_text(FILE *out, const struct tpv_report *report)
 void tpv_write_color(FILE *out, const struct tpv_report *report)
 {
     write_page(out, report, true);
+}
+
+void tpv_write_brief(FILE *out, const struct tpv_report *report)
+{
+    struct tpv_page page = { out, report, .terminal = true };
+    struct tpv_pool pool = { 0 };
+    const struct tpv_names nodes = tpv_report_nodes(report, &pool);
+
+    write_findings(&page);
+    tpv_page_item(&page, TPV_INK_BOLD, "Verdict",
+                  "%s: tp-validate tested %d rank%s%s%s%s at level %s in %.1f s%s",
+                  tpv_verdict_name(report->verdict), report->world, plural(report->world),
+                  nodes.count ? " on " : "", tpv_list_names(nodes, 40).text,
+                  report->backend == TPV_BACKEND_HOST ? ", on CPUs only," : "",
+                  tpv_level_name(report->level), report->seconds,
+                  report->drill ? ", with a planted fault" : "");
+    tpv_pool_free(&pool);
 }

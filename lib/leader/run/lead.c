@@ -173,6 +173,7 @@ static enum run_end conduct(struct leader *l, struct tpv_error *err)
                gather(l, session->size, err) < 0) {
         return BROKE_OFF;
     }
+    l->hub.progress = session->progress;
     if (report_absences(l))
         return REPORTED;
     if (start_ranks(l, err) < 0)
@@ -197,7 +198,6 @@ static enum run_end conduct(struct leader *l, struct tpv_error *err)
         return REFUSED;
     tpv_report_describe_job(session->report, job);
     place_drills(l);
-    l->hub.progress = session->progress;
     return tpv_examine(job, &l->startup, session->report, err) < 0 ? BROKE_OFF : REPORTED;
 }
 
@@ -213,15 +213,18 @@ static bool anyone_listening(const struct tpv_hub *hub)
 static void announce(struct leader *l, const struct tpv_error *refusal)
 {
     const struct tpv_report *report = l->session->report;
-    const struct tpv_findings *digests = tpv_report_digests(report, &l->job, &l->pool);
+    const struct tpv_digest *digests = tpv_report_digests(report, &l->job, &l->pool);
     const double deadline = tpv_now() + FAREWELL_SECONDS;
     struct tpv_report brief = *report;
 
     brief.ranks.count = brief.checks.count = brief.links.count = brief.waived.count = 0;
     for (struct tpv_connection *conn = l->hub.callers; conn; conn = conn->next_caller) {
         const bool listed = digests && conn->rank >= 0 && conn->rank < l->job.size;
+        const struct tpv_digest own = listed ? digests[l->job.members[conn->rank].node]
+                                             : (struct tpv_digest){ report->findings };
 
-        brief.findings = listed ? digests[l->job.members[conn->rank].node] : report->findings;
+        brief.findings = own.findings;
+        brief.counters = own.counters;
         tpv_wire_put_json(&conn->wire, TPV_VERDICT,
                           refusal ? json_pack("{s:o}", "refusal", tpv_error_to_json(refusal))
                                   : tpv_report_to_json(&brief));

@@ -3,6 +3,9 @@
 #include "common/base/clock.h"
 #include "leader/report/files.h"
 
+#include <signal.h>
+#include <string.h>
+
 int tpv_session_suits(const struct tpv_settings *settings, int size, struct tpv_error *err)
 {
     const int tp = TPV_MAX(settings->tp, 1), pp = TPV_MAX(settings->pp, 1);
@@ -41,6 +44,18 @@ void tpv_session_blame(struct tpv_session *session, const struct tpv_error *err)
     tpv_report_add(session->report, finding, "%s", err->message);
 }
 
+/* Not SIGABRT or SIGBUS: NCCL's watchdog raises the one, and bad memory the other. */
+static void note_crash(struct tpv_report *report, int status)
+{
+    const int signal = status - 128;
+
+    if (signal == SIGSEGV || signal == SIGFPE || signal == SIGILL)
+        tpv_report_add(
+            report,
+            TPV_FINDING(TPV_ID_PROGRAM_FAULT, .evidence = { TPV_FIGURE("signal_number", signal) }),
+            "the program crashed with signal %d (%s)", signal, strsignal(signal));
+}
+
 void tpv_session_seal(struct tpv_session *session)
 {
     struct tpv_report *report = session->report;
@@ -53,6 +68,7 @@ void tpv_session_seal(struct tpv_session *session)
     if (!verified && report->verdict < TPV_UNTESTED)
         tpv_report_add(report, TPV_FINDING(TPV_ID_NOTHING_VERIFIED),
                        "every chosen check was skipped, so nothing was verified");
+    note_crash(report, session->start.settings.program_status);
     if (report->leader && session->has_baseline)
         tpv_baseline_compare(report, &session->baseline);
     if (report->pool.exhausted)

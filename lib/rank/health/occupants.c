@@ -4,9 +4,9 @@
 #include "common/base/text.h"
 #include "common/config/settings.h"
 #include "rank/health/gres.h"
+#include "rank/health/job_process.h"
 #include "rank/health/snapshot.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,42 +48,10 @@ static bool is_caller(const char *sysroot, unsigned pid)
     return pid > 0 && (pid == ancestor || pid == (unsigned)getpid());
 }
 
-static bool has_variable(const char *sysroot, unsigned pid, const char *assignment)
-{
-    char path[PATH_MAX], *entry = NULL;
-    size_t size = 0;
-    bool found = false;
-
-    snprintf(path, sizeof path, "%s/proc/%u/environ", sysroot, pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    while (!found && getdelim(&entry, &size, '\0', file) > 0)
-        found = strcmp(entry, assignment) == 0;
-    free(entry);
-    fclose(file);
-    return found;
-}
-
-static bool in_this_job(const char *sysroot, unsigned pid)
-{
-    const char *job = getenv("SLURM_JOB_ID");
-    char groups[4096], wanted[64];
-
-    if (!job)
-        return false;
-    snprintf(wanted, sizeof wanted, "/job_%s/", job);
-    if (tpv_file_text(groups, sizeof groups, "%s/proc/%u/cgroup", sysroot, pid) &&
-        strstr(groups, wanted))
-        return true;
-    snprintf(wanted, sizeof wanted, "SLURM_JOB_ID=%s", job);
-    return has_variable(sysroot, pid, wanted);
-}
-
 static struct process examine(const char *sysroot, struct tpv_occupant occupant)
 {
     struct process p = { .occupant = occupant, .owner = OWNER_STRANGER };
-    const bool ours = in_this_job(sysroot, occupant.pid);
+    const bool ours = tpv_process_in_job(sysroot, occupant.pid);
 
     tpv_file_text(p.name, sizeof p.name, "%s/proc/%u/comm", sysroot, occupant.pid);
     if (is_caller(sysroot, occupant.pid))

@@ -32,6 +32,9 @@ static const struct range harmless[] = {
     { 121 }, { 126, 135 }, { 137 },    { 139 }, { 141 },    { 152, 154 }, { 157 },    { 160, 162 },
 };
 
+/* An exception, a page fault, and the stop that follows either. */
+static const struct range programs[] = { { 13 }, { 31 }, { 43 } };
+
 static bool among(unsigned code, const struct range *ranges, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -164,11 +167,26 @@ static int find_recovery(const struct tpv_xid_log *log, const char *address)
     return i;
 }
 
+unsigned tpv_xid_of_program(const struct tpv_xid_log *log, const char *pci)
+{
+    char address[TPV_XID_ADDRESS];
+
+    for (int i = 0; i < log->nprograms && take_address(pci, address); i++)
+        if (strcmp(log->programs[i].address, address) == 0)
+            return log->programs[i].code;
+    return 0;
+}
+
 static void insert(struct tpv_xid_log *log, const char *pci, struct tpv_xid xid)
 {
     struct tpv_xid *slightest = log->xids;
 
-    if (xid.class == TPV_XID_HARMLESS || !take_address(pci, xid.address))
+    if (!take_address(pci, xid.address))
+        return;
+    if (xid.fresh && among(xid.code, programs, TPV_COUNT(programs)) &&
+        log->nprograms < TPV_MAX_RECOVERIES && !tpv_xid_of_program(log, pci))
+        log->programs[log->nprograms++] = xid;
+    if (xid.class == TPV_XID_HARMLESS)
         return;
 
     /* A recovery that is over says nothing of a later fault. */

@@ -23,7 +23,9 @@ struct tpv_xid {
 /* The Xids that matter since the driver last loaded, each once. */
 struct tpv_xid_log {
     char subject[TPV_XID_ADDRESS]; /* of a message that goes on in the next records */
-    int count, nrecoveries;
+    int count, nrecoveries, nprograms;
+    struct tpv_xid
+        programs[TPV_MAX_RECOVERIES]; /* each GPU's first fresh one of a program's making */
     struct tpv_xid xids[TPV_MAX_XIDS];
     struct {
         char address[TPV_XID_ADDRESS];
@@ -45,6 +47,9 @@ bool tpv_xid_recovery_was_asked(const struct tpv_xid_log *log, const struct tpv_
 
 /* The gravest of that GPU, or with NULL of any, and a fresh one before an old; or NULL. */
 const struct tpv_xid *tpv_xid_gravest(const struct tpv_xid_log *log, const char *pci);
+
+/* The code of a fresh one that a kernel on that GPU has caused by itself, or 0. */
+unsigned tpv_xid_of_program(const struct tpv_xid_log *log, const char *pci);
 
 /* The driver waits for such a card's firmware while it holds a lock that all callers need. */
 static inline bool tpv_xid_blocks_driver(unsigned code)

@@ -115,7 +115,8 @@ START_TEST(a_node_hears_of_its_own_findings_however_many_lead)
     tpv_result_add(&results[3], TPV_FINDING(TPV_ID_SHARED_MEMORY, .scope = TPV_SCOPE_GPU), "warm");
     fold(RANKS);
 
-    const struct tpv_findings findings = tpv_report_digests(report, &job, &report->pool)[1];
+    const struct tpv_findings findings =
+        tpv_report_digests(report, &job, &report->pool)[1].findings;
     ck_assert_int_lt(findings.count, 20);
     ck_assert_str_eq(findings.at[findings.count - 1].message, "n2 GPU 1 (0000:03:00.0): warm");
     ck_assert_uint_eq(tpv_report_findings(report), 51);

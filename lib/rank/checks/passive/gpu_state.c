@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "rank/checks/passive/log.h"
 #include "rank/checks/passive/passive.h"
+#include "rank/health/changes.h"
 #include "rank/health/host.h"
 #include "rank/health/identity.h"
 #include "rank/health/missing.h"
@@ -291,6 +292,7 @@ static int finish_gpu_state(struct tpv_run *run, struct tpv_result *res, struct 
         collect_again(watch, &after);
         judge_card(watch, &after);
         tpv_judge_growth(&watch->judge, &watch->before, &after);
+        tpv_gpu_changes(&watch->judge, &watch->card->gpu, &watch->before, &after);
     }
     return 0;
 }

@@ -1,6 +1,6 @@
 /* The node's RDMA ports: their state before the other checks, and their errors across them. */
 #include "rank/checks/passive/passive.h"
-#include "rank/health/ports.h"
+#include "rank/health/changes.h"
 
 struct port_watch {
     struct tpv_judge judge;
@@ -38,6 +38,12 @@ static int finish_infiniband(struct tpv_run *run, struct tpv_result *res, struct
     watch->judge.res = res;
     tpv_ports_recount(run->settings->sysroot, &watch->before, &watch->after);
     tpv_judge_port_growth(&watch->judge, &watch->use, &watch->before, &watch->after);
+    for (int i = 0; i < watch->before.count; i++) {
+        const struct tpv_port *port = &watch->before.ports[i];
+
+        if (port->state == TPV_PORT_ACTIVE && tpv_port_in_service(&watch->use, port))
+            tpv_port_changes(&watch->judge, &watch->use, port, &watch->after.ports[i]);
+    }
     return 0;
 }
 

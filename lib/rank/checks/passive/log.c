@@ -1,5 +1,7 @@
 #include "rank/checks/passive/log.h"
 
+#include "rank/health/changes.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +27,10 @@ struct tpv_run_log *tpv_run_log(struct tpv_run *run, struct tpv_error *err)
             (void)tpv_fail_memory(err);
             return NULL;
         }
-        tpv_kernel_log_begin(&log->read, run->started);
+        double since;
+
+        tpv_kernel_log_begin(&log->read,
+                             tpv_gate_began(run->settings, &since) ? since : run->started);
         log->fd = tpv_kernel_log_open(run->settings->sysroot);
         log->problem = errno;
         if (tpv_run_defer(run, &log_key, log, close_log, err) < 0)

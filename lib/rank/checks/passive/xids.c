@@ -1,7 +1,9 @@
 /* The gravest Xid of the rank's GPU, from the kernel log and from NVML's events, and what the
  * driver has logged of the node's NVSwitches. */
+#include "common/base/clock.h"
 #include "rank/checks/passive/log.h"
 #include "rank/checks/passive/passive.h"
+#include "rank/health/changes.h"
 #include "rank/health/identity.h"
 
 #include <stdio.h>
@@ -60,7 +62,10 @@ static void judge_xid(struct xid_watch *watch, const struct tpv_xid *xid, const 
                        TPV_FINDING(TPV_ID_XID, .verdict = fatal ? TPV_HARDWARE : TPV_WARN,
                                    .remedy = tpv_xid_remedy(xid),
                                    .evidence = { TPV_FIGURE("xid_code", xid->code) }),
-                       "%sXid %u during the run (%s)", whose, xid->code, meaning);
+                       "%sXid %u %s (%s)", whose, xid->code,
+                       watch->judge.settings->when == TPV_WHEN_AFTER ? "since the gate"
+                                                                     : "during the run",
+                       meaning);
     else if (fatal)
         judge_old_fatal(watch, xid, whose);
     else
@@ -85,6 +90,18 @@ static void judge_gravest(struct xid_watch *watch, const char *pci)
         }
 }
 
+static void judge_program(struct xid_watch *watch, const char *pci)
+{
+    const unsigned code = tpv_xid_of_program(watch->log, pci);
+
+    if (code && watch->judge.settings->when == TPV_WHEN_AFTER)
+        tpv_judge_find(&watch->judge,
+                       TPV_FINDING(TPV_ID_PROGRAM_FAULT,
+                                   .remedy = "Run the program under compute-sanitizer.",
+                                   .evidence = { TPV_FIGURE("xid_code", code) }),
+                       "Xid %u since the gate (a kernel's own fault, such as a bad address)", code);
+}
+
 /* The events are taken first, so that the log has the line of each. */
 static int look(struct tpv_run *run, struct xid_watch *watch, struct tpv_error *err)
 {
@@ -98,6 +115,7 @@ static int look(struct tpv_run *run, struct xid_watch *watch, struct tpv_error *
     for (int i = 0; i < count; i++)
         tpv_xid_add_event(watch->log, run->gpu.pci, codes[i]);
     judge_gravest(watch, run->gpu.pci);
+    judge_program(watch, run->gpu.pci);
     return 0;
 }
 
@@ -214,10 +232,13 @@ static int watch_card(struct tpv_run *run, const struct tpv_gpu *held, struct tp
 
 static int run_xids(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
+    struct tpv_judge node = tpv_judge_for(run, res, TPV_SCOPE_NODE);
     struct tpv_gpu held[TPV_MAX_LOCAL_RANKS];
 
     if (tpv_gather_gpus(run, held, err) < 0)
         return -1;
+    if (run->node_team.rank == 0)
+        tpv_node_changes(&node, run->started + tpv_clock_paused());
     if (run->card_team.rank != 0)
         return 0;
 

@@ -1,4 +1,4 @@
-#include "leader/control/oom.h"
+#include "common/base/oom.h"
 
 #include "common/base/sysfs.h"
 
@@ -44,6 +44,22 @@ uint64_t tpv_oom_kills(const char *sysroot)
 {
     const uint64_t answer = ask_cgroups(sysroot, "memory.oom_control", "memory.events", read_kills);
 
+    return answer ? answer - 1 : 0;
+}
+
+uint64_t tpv_job_oom_kills(const char *sysroot)
+{
+    char cgroups[8192], cgroup[1024], text[512];
+
+    tpv_file_text(cgroups, sizeof cgroups, "%s/proc/self/cgroup", sysroot);
+
+    const char *step =
+        tpv_file_field(cgroups, "0::", cgroup, sizeof cgroup) ? strstr(cgroup, "/step_") : NULL;
+    const uint64_t answer =
+        step && tpv_file_text(text, sizeof text, "%s/sys/fs/cgroup%.*s/memory.events", sysroot,
+                              (int)(step - cgroup), cgroup)
+            ? read_kills(text)
+            : 0;
     return answer ? answer - 1 : 0;
 }
 

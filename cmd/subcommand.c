@@ -1,0 +1,99 @@
+#include "cmd/subcommand.h"
+
+#include "common/base/strings.h"
+#include "common/base/text.h"
+#include "common/handoff/protocol.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct tpv_subcommand subcommands[] = {
+    { "findings", "[ID]", false, tpv_findings_run },
+    { "explain", "JOB", true, tpv_explain_run },
+};
+
+const struct tpv_subcommand *tpv_subcommand(size_t index)
+{
+    return index < TPV_COUNT(subcommands) ? &subcommands[index] : NULL;
+}
+
+int tpv_refuse_call(const char *format, ...)
+{
+    char text[4096];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    tpv_text_clean(text);
+    fprintf(stderr, TPV_LOG_PREFIX "%s\n", text);
+    return TPV_EXIT_USAGE;
+}
+
+int tpv_fail_call(const struct tpv_error *why)
+{
+    tpv_refuse_call("%s. %s", why->message, why->remedy);
+    return tpv_verdict_status(TPV_UNTESTED);
+}
+
+void tpv_print_json(json_t *json)
+{
+    json_dumpf(json, stdout, JSON_INDENT(2));
+    putchar('\n');
+    json_decref(json);
+}
+
+/* The value of that option, if the word at *i is it. */
+static const char *take(const char *const argv[], int *i, const char *name)
+{
+    const char *word = argv[*i];
+
+    if (strcspn(word, "=") != strlen(name) || strncmp(word, name, strlen(name)) != 0)
+        return NULL;
+    return word[strlen(name)] ? word + strlen(name) + 1 : argv[*i + 1] ? argv[++*i] : NULL;
+}
+
+static bool read_words(const char *const argv[], struct tpv_call *call, struct tpv_strings *options)
+{
+    tpv_strings_add(options, "--format=text"); /* the site's is for reports */
+    for (int i = 0; argv[i]; i++) {
+        const char *value;
+
+        if ((value = take(argv, &i, "--config")))
+            tpv_strings_add(options, "--config=%s", call->file = value);
+        else if ((value = take(argv, &i, "--format")))
+            tpv_strings_add(options, "--format=%s", value);
+        else if (call->operand || argv[i][0] == '-')
+            return false;
+        else
+            call->operand = argv[i];
+    }
+    return true;
+}
+
+static int run(const struct tpv_subcommand *command, tpv_config *config, const char *const argv[])
+{
+    struct tpv_call call = { config };
+    struct tpv_strings options = { 0 };
+    const bool understood =
+        read_words(argv, &call, &options) && (call.operand || !command->needs_operand);
+    const int parsed = understood ? tpv_config_parse(config, options.count, options.list) : 0;
+
+    tpv_strings_clear(&options);
+    if (parsed < 0)
+        return tpv_refuse_call("%s", tpv_config_error(config));
+    if (!understood || !tpv_text_lists("text,json", tpv_config_get(config, "format")))
+        return tpv_refuse_call("usage: tp-validate %s %s [--format=json] [--config=FILE]",
+                               command->name, command->usage);
+    call.json = strcmp(tpv_config_get(config, "format"), "json") == 0;
+    return command->run(&call);
+}
+
+int tpv_subcommand_run(tpv_config *config, int argc, const char *const argv[])
+{
+    for (size_t i = 0; argc > 0 && i < TPV_COUNT(subcommands); i++)
+        if (strcmp(argv[0], subcommands[i].name) == 0)
+            return run(&subcommands[i], config, argv + 1);
+    return -1;
+}
