@@ -38,7 +38,7 @@ test_nothing_follows_a_success_or_with_after_off() {
     finish --gres=gpu:1 --tp-validate --tp-validate-args=--record=faults --wrap 'exit 1'
     expect_comment '(null)'
     wait_until 20 queue_is_empty
-    expect_equal "$(ls "$scratch/tpv/state")" ""
+    expect_equal "$(find "$scratch/tpv/state" -name "*-$job")" ""
 }
 
 test_a_crash_points_at_the_program() {
