@@ -99,8 +99,8 @@ static void declare_untested(struct tpv_gate *gate, const struct tpv_error *why)
     tpv_untested_lines(listener->lines, sizeof listener->lines, gate->subject->job,
                        &gate->request.settings, gate->shape.total, tpv_now() - gate->began, why);
     if (listener->terminal)
-        tpv_listener_say(listener, "tp-validate has tested nothing: %s. %s", why->message,
-                         why->remedy);
+        tpv_listener_say(listener, "tp-validate has tested nothing: %s.%s%s", why->message,
+                         *why->remedy ? " " : "", why->remedy);
     else
         fputs(listener->lines, stderr);
 }

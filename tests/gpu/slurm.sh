@@ -85,10 +85,13 @@ for step in range(1000):
     dist.all_reduce(data)
     torch.cuda.synchronize()
 PROGRAM
-    (enter_virtual_node "$PWD" && VIRTUAL_GPUS=4 submit -w n2 -c4 --gres=gpu:1 --wrap \
+    (enter_virtual_node "$PWD" && VIRTUAL_GPUS=4 submit -t2 -w n2 -c4 --gres=gpu:1 --wrap \
         "CUDA_VISIBLE_DEVICES=0 torchrun --nproc-per-node=4 --master-addr=127.0.0.1 train.py $1")
     job=$(last_job)
-    wait_until 90 test -s job.out
+    until [[ -s job.out ]]; do
+        ! job_has_ended || fail "$(grep -m 8 -i error job.err)"
+        sleep 0.2
+    done
     sleep 0.5
     local began=$EPOCHREALTIME
     user "$TPV_COMMAND" explain "$job" --format=json

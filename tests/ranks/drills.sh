@@ -6,7 +6,8 @@ source "$(dirname "$0")/findings.bash"
 test_wrong_data_is_traced_to_its_rank_and_size() {
     rehearse 4 --inject=corrupt,rank=2,min-bytes=196K
     expect_culprits hardware '[[2]]'
-    expect_finding hardware 'rank 2 sends wrong data to every partner, from 196 KiB up.*--exclude='
+    expect_finding hardware 'rank 2 sends wrong data to every partner, from 196 KiB up'
+    expect_no_text out --exclude # outside Slurm
 }
 
 test_a_bad_link_is_its_two_ends() {

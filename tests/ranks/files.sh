@@ -125,7 +125,7 @@ expect_completions() {
 test_completion_offers_options_and_their_values() {
     expect_completions '--verbose --version' --ve
     expect_completions '--level=' --le
-    expect_completions 'quick standard deep' --level =
+    expect_completions 'quick standard deep passive' --level =
     expect_completions 'json junit' --format j
     expect_completions 'collectives,tp-allreduce' --checks = collectives,tp-allr
     expect_completions 'corrupt crash compute' --inject = c

@@ -100,7 +100,7 @@ full_a_slow_link_is_named() {
 full_a_node_its_uplink_and_one_gpus_uplink_are_told_apart() {
     across 4 --inject=corrupt,node=n3
     expect_nodes hardware '[["n3"]]'
-    expect_finding hardware 'each rank of n3 .*--exclude=n3'
+    expect_finding hardware 'each rank of n3 '
     across 4 --inject=corrupt,node=n2,across-nodes
     expect_nodes hardware '[["n2"]]'
     expect_finding hardware 'n2 sends wrong data to every other node'

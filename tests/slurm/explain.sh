@@ -119,11 +119,11 @@ at_terminal() {
 
 test_a_failure_reads_well_at_a_terminal() {
     begin
-    at_terminal "srun -N2 -n4 --gres=gpu:2 --tp-validate --tp-validate-args='--checks=gpu-memory --inject=memory,rank=3' true"
+    at_terminal "srun -N2 -n4 --gres=gpu:2 --tp-validate --tp-validate-args=--inject=corrupt,rank=3 true"
     cat screen
     expect_status 3
     expect_text screen '^HARDWARE  n2'
-    expect_text screen '^  remedy  '
+    expect_text screen '^  remedy  Resubmit with --exclude=n2'
     expect_equal "$(tail -n 1 screen)" 'The program was not started.'
     expect_no_text screen 'srun: error|verdict=|.{81}'
 }

@@ -178,7 +178,7 @@ full_restarts_for_other_reasons_leave_the_requeues() {
     scontrol requeue "$job"
     wait_until 90 job_is FAILED
     expect_equal "$(job_field Restarts) $(comment_of "$job" comment)" \
-        "2 mine tp-validate:requeues=7 too tp-validate:requeues=1"
+        "2 mine tp-validate:requeues=7 too tp-validate:hardware:n1;requeues=1"
 }
 
 test_options_given_twice_add_up() {
@@ -188,8 +188,8 @@ test_options_given_twice_add_up() {
     expect_summary err 'verdict=pass level=quick .*seed=5 '
     user salloc "${twice[@]}" srun true
     expect_summary err 'verdict=pass level=quick .*seed=5 '
-    submit --export=NONE "${twice[@]}" --wrap "$(command -v srun) --tp-validate true
-        $(command -v srun) --tp-validate --tp-validate-args=--seed=6 true"
+    submit --export=NONE "${twice[@]}" --wrap "$(command -v srun) --tp-validate /bin/true
+        $(command -v srun) --tp-validate --tp-validate-args=--seed=6 /bin/true"
     wait_until 60 job_has_ended
     expect_equal "$(grep -Eo '(level|seed)=\S*' job.err | xargs)" \
         "level=quick seed=5 level=quick seed=5 level=standard seed=6"

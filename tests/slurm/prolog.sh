@@ -174,7 +174,7 @@ test_a_timeout_names_its_step_and_drains_nothing() {
 }
 
 test_a_users_failure_is_retested_and_a_drill_of_theirs_drains_nothing() {
-    begin prolog=on
+    begin prolog=on epilog=off
     user srun -N2 --gres=gpu:1 --tp-validate --tp-validate-args=--inject=memory,node=n2 true
     expect_status 3
     expect_nothing_left
@@ -189,7 +189,7 @@ test_the_retest_drains_when_it_sees_the_fault_too() {
     chmod 666 "$scratch/site.conf" # the fault appears after the prolog
     user salloc -w n1 --gres=gpu:1 bash -c "srun true
         echo 'inject = memory,node=n1' >>$scratch/site.conf
-        srun --tp-validate true; stat -c %U $scratch/tpv/state/*; sinfo -h -t drain -o %N"
+        srun --tp-validate true; stat -c %U $scratch/tpv/state/retest-*; sinfo -h -t drain -o %N"
     chmod 644 "$scratch/site.conf"
     expect_equal "$(xargs <out)" root
     wait_until 30 has_reason n1

@@ -174,7 +174,7 @@ preempt() {
     wait_until 20 ranks_run 2
     user srun -p high -c4 sleep 12
     wait_until 90 job_is COMPLETED
-    expect_equal "$(cat job.out) $(job_field ExcNodeList) $(comment_of "$job" comment)" "ran (null) (null)"
+    expect_equal "$(cat job.out) $(job_field ExcNodeList) $(comment_of "$job" comment)" "ran (null) tp-validate:pass"
     expect_text job.err verdict=pass
     expect_nothing_left
 }

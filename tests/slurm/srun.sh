@@ -77,7 +77,7 @@ test_bad_options_are_refused_at_submission() {
         read -r client program <<<"$command"
         user "$client" --tp-validate=fast "$program"
         expect_status 2
-        expect_text err 'quick, standard, deep or off'
+        expect_text err 'quick, standard, deep, passive or off'
         user "$client" --tp-validate --tp-validate-args=--checks=nonsense "$program"
         expect_status 2
         expect_text err 'nonsense.*tp-allreduce'
@@ -204,7 +204,7 @@ test_ctrl_c_and_line_ends_work_under_pty() {
         -c 'exec srun --pty -n2 --tp-validate --tp-validate-args=--inject=hang,rank=0 touch ran' \
         < <(wait_until 30 test -e started && printf '\003' && wait_until 30 queue_is_empty)
     expect_status 130
-    expect_text out $'verdict=untested.*\r$'
+    expect_text out $'has tested nothing.*\r$'
     [[ ! -e ran ]] || fail "the program ran"
 }
 

@@ -69,7 +69,10 @@ static CUresult get_uuid(CUuuid *out, CUdevice gpu)
 
 static CUresult get_bus_id(char *out, int size)
 {
-    snprintf(out, (size_t)size, "0000:%02X:00.0", bus_of(own));
+    const char *other_program = getenv("LOCAL_RANK"); /* as torchrun sets it */
+
+    snprintf(out, (size_t)size, "0000:%02X:00.0",
+             bus_of(other_program ? (int)strtol(other_program, NULL, 10) : own));
     return CUDA_SUCCESS;
 }
 
