@@ -22,8 +22,8 @@ static void help(FILE *out)
 {
     fputs("Usage: tp-validate [OPTION]...\n", out);
     for (size_t i = 0; tpv_subcommand(i); i++)
-        fprintf(out, "       tp-validate %s %s\n", tpv_subcommand(i)->name,
-                tpv_subcommand(i)->usage);
+        fprintf(out, "       tp-validate %s%s%s\n", tpv_subcommand(i)->name,
+                *tpv_subcommand(i)->usage ? " " : "", tpv_subcommand(i)->usage);
     fputs("Prove that a job's GPUs and collectives work, or name the culprit.\n\n", out);
     for (size_t i = 0; tpv_option(i); i++)
         help_line(out, tpv_option(i)->name, tpv_option(i)->placeholder, tpv_option(i)->help);

@@ -2,12 +2,14 @@
 
 #include "cmd/drain.h"
 #include "cmd/evict.h"
+#include "cmd/metrics.h"
 #include "common/base/clock.h"
 #include "common/base/command.h"
 #include "common/base/node_name.h"
 #include "common/base/text.h"
 #include "common/handoff/marker.h"
 #include "common/handoff/protocol.h"
+#include "common/history/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,11 +21,13 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <syslog.h>
+#include <time.h>
 #include <unistd.h>
 
 /* How long a prolog waits for Slurm: to take a node out, and only to leave a note. */
 #define DRAIN_SECONDS 120.0
 #define NOTE_SECONDS 5.0
+#define HISTORY_SECONDS 0.2
 
 #define BACKGROUND_SECONDS 600.0
 
@@ -47,11 +51,14 @@ unsigned tpv_prolog_job(enum tpv_when when)
     return id && when == TPV_WHEN_PROLOG ? (unsigned)strtoul(id, NULL, 10) : 0;
 }
 
+const char *tpv_state_folder(void)
+{
+    return getenv(TPV_ENV_STATE) ? getenv(TPV_ENV_STATE) : TPV_STATE_DIR;
+}
+
 static struct tpv_marker bar_of(unsigned job)
 {
-    const char *folder = getenv(TPV_ENV_STATE);
-
-    return tpv_marker(folder ? folder : TPV_STATE_DIR, TPV_MARKER_BARRED, job);
+    return tpv_marker(tpv_state_folder(), TPV_MARKER_BARRED, job);
 }
 
 void tpv_act_afresh(unsigned job)
@@ -61,7 +68,7 @@ void tpv_act_afresh(unsigned job)
     tpv_marker_take(&bar, NULL, 0);
 }
 
-TPV_PRINTF(2) static void log_action(const char *action, const char *format, ...)
+void tpv_log_action(const char *action, const char *format, ...)
 {
     char text[1024];
     va_list args;
@@ -71,8 +78,21 @@ TPV_PRINTF(2) static void log_action(const char *action, const char *format, ...
     va_end(args);
     tpv_text_clean(text);
     tpv_text_disarm(text);
-    if (dprintf(STDERR_FILENO, TPV_LOG_PREFIX "action=%s - %s\n", action, text) < 0)
+    if (dprintf(STDERR_FILENO, TPV_LOG_PREFIX "action=%s - %s\n", action, text) < 0 ||
+        getenv(TPV_ENV_SITE_JOB))
         syslog(LOG_DAEMON | LOG_WARNING, TPV_LOG_PREFIX "action=%s - %s", action, text);
+}
+
+void tpv_note_action(const struct tpv_settings *settings, const char *action, const char *text)
+{
+    struct tpv_event event = { TPV_EVENT_ACTION, time(NULL), .action = { action, text } };
+    struct tpv_error ignored; /* the test before it has told of such trouble */
+    char node[TPV_MAX_NAME];
+
+    tpv_node_own_name(node, sizeof node);
+    if (strcmp(settings->history, TPV_NO_HISTORY) != 0)
+        tpv_history_add_apart(&(struct tpv_history_file){ settings->history, node },
+                              (struct tpv_events){ &event, 1 }, false, HISTORY_SECONDS, &ignored);
 }
 
 bool tpv_job_has_timed_out(double deadline)
@@ -85,29 +105,35 @@ bool tpv_job_has_timed_out(double deadline)
         tpv_running_job_load(&slurm, tpv_prolog_job(TPV_WHEN_PROLOG), "", &job, &ignored) < 0 ||
         !job.timed_out)
         return false;
-    log_action("retest", "the job ran out of time");
+    tpv_log_action("retest", "the job ran out of time");
     return true;
 }
 
 static int drain_node(const struct action *a, enum tpv_drained *drained)
 {
-    const struct tpv_drain drain = { a->node, a->fault->message, a->settings->max_drained,
+    const struct tpv_drain drain = { a->node, a->fault->reason, a->settings->max_drained,
                                      a->fault->only_with_gpus };
     struct tpv_error err;
 
     if (tpv_drain(&a->slurm, &drain, drained, &err) < 0) {
-        log_action("failed", "could not drain %s: %s. %s", a->node, err.message, err.remedy);
+        tpv_log_action("failed", "could not drain %s: %s. %s", a->node, err.message, err.remedy);
         return -1;
     }
     if (*drained == TPV_DRAINED_NOW)
-        log_action("drain", "%s is drained", a->node);
+        tpv_log_action("drain", "%s is drained", a->node);
     else if (*drained == TPV_DRAINED_BEFORE)
-        log_action("none", "%s is out of service already, and keeps its reason", a->node);
+        tpv_log_action("none", "%s is out of service already, and keeps its reason", a->node);
     else if (*drained == TPV_DRAINED_TOO_MANY)
-        log_action("none", "%s stays in service, since max-drained (%d) is reached", a->node,
-                   drain.most);
+        tpv_log_action("none", "%s stays in service, since max-drained (%d) is reached", a->node,
+                       drain.most);
     else
-        log_action("none", "%s is left as it is, since Slurm gives it no job with GPUs", a->node);
+        tpv_log_action("none", "%s is left as it is, since Slurm gives it no job with GPUs",
+                       a->node);
+    if (*drained == TPV_DRAINED_NOW || *drained == TPV_DRAINED_TOO_MANY) {
+        tpv_note_action(a->settings, *drained == TPV_DRAINED_NOW ? "drain" : "drain-limit",
+                        a->fault->reason + strlen(TPV_LOG_PREFIX));
+        tpv_metrics_note_drain(a->settings, *drained == TPV_DRAINED_NOW);
+    }
     return 0;
 }
 
@@ -123,9 +149,9 @@ static int act(struct action *a)
     char note[512];
 
     if (a->fault->drains && !drains)
-        log_action("none", "%s stays in service, since drain is off", a->node);
+        tpv_log_action("none", "%s stays in service, since drain is off", a->node);
     if (tpv_slurm_find(&a->slurm, &err) < 0) {
-        log_action("failed", "%s. %s", err.message, err.remedy);
+        tpv_log_action("failed", "%s. %s", err.message, err.remedy);
         return drains ? FAILED : 0;
     }
     if (drains && drain_node(a, &drained) < 0)
@@ -144,15 +170,15 @@ static int act(struct action *a)
     tpv_text_clean(note);
     const bool known = tpv_running_job_load(&a->slurm, a->job, a->node, &job, &err) == 0;
     if (!known || tpv_running_job_annotate(&a->slurm, &job, note, &err) < 0)
-        log_action("failed", "the record of job %u does not say why: %s", a->job, err.message);
+        tpv_log_action("failed", "the record of job %u does not say why: %s", a->job, err.message);
     if (!keep_off)
         return 0;
     if (!known || tpv_evict(&a->slurm, &job, a->node, !out, note, &evicted, &err) < 0) {
-        log_action("failed", "job %u is left to Slurm: %s", a->job, err.message);
+        tpv_log_action("failed", "job %u is left to Slurm: %s", a->job, err.message);
         return FAILED;
     }
-    log_action(evicted == TPV_EVICTED_REQUEUED ? "requeue" : "cancel", "job %u is taken off %s",
-               a->job, a->node);
+    tpv_log_action(evicted == TPV_EVICTED_REQUEUED ? "requeue" : "cancel", "job %u is taken off %s",
+                   a->job, a->node);
 
     /* Under PrologFlags=Alloc the prolog had better not fail for a cancelled job: slurmd then tries
      * for minutes to cancel it a second time, and drains the node anew with each try. */
@@ -208,7 +234,7 @@ int tpv_act(const struct tpv_settings *settings, const struct tpv_fault *fault, 
     deadline = TPV_MIN(deadline, tpv_now() + (drains ? DRAIN_SECONDS : NOTE_SECONDS));
     a.slurm.deadline = by_hand ? deadline : tpv_now() + BACKGROUND_SECONDS;
     if (drains && a.job && tpv_marker_leave(&bar, fault->message) < 0)
-        log_action("failed", "cannot bar the job in %s: %s", bar.folder, strerror(errno));
+        tpv_log_action("failed", "cannot bar the job in %s: %s", bar.folder, strerror(errno));
 
     const pid_t child = by_hand || pipe2(lines, O_CLOEXEC) < 0 ? -1 : fork();
     if (child < 0) {
@@ -220,7 +246,7 @@ int tpv_act(const struct tpv_settings *settings, const struct tpv_fault *fault, 
     close(lines[1]);
     if (pass_lines_on(lines[0], deadline) && waitpid(child, &status, 0) == child)
         return WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-    log_action(
+    tpv_log_action(
         "pending",
         "Slurm has not answered yet. The rest goes on in the background, and is logged to syslog");
     return 0;

@@ -3,14 +3,16 @@
 #ifndef TPV_CMD_ACT_H
 #define TPV_CMD_ACT_H
 
-#include "common/config/settings.h"
+#include "cmd/fault.h"
 
-struct tpv_fault {
-    const char *message;
-    bool drains;
-    bool corrupts;       /* it keeps a job off even where the node cannot be drained */
-    bool only_with_gpus; /* a node without GPUs shows it too */
-};
+/* For the log. */
+void tpv_log_action(const char *action, const char *format, ...) TPV_PRINTF(2);
+
+/* For the node's history, which gets at most a fifth of a second. */
+void tpv_note_action(const struct tpv_settings *settings, const char *action, const char *text);
+
+/* The plugin's folder of markers. */
+const char *tpv_state_folder(void);
 
 /* The job that this prolog is for, or 0. */
 unsigned tpv_prolog_job(enum tpv_when when);

@@ -19,7 +19,6 @@
 /* One row for each node and partition. The reason is cut to the length of our prefix, and stands
  * last, so that its text cannot shift another field. */
 #define NODE_FIELDS "--Format=NodeList: ,StateComplete: ,TimeStamp: ,Gres: ,Reason:12"
-#define OUR_REASON "tp-validate:"
 
 struct node {
     const char *name;
@@ -48,8 +47,8 @@ static bool read_node(char *row, struct node *node)
 
     /* Slurm can leave an old reason on a node that is back in service. */
     node->out = (node->down || strstr(state, "drain")) && strncmp(reason, "none ", 5) != 0;
-    node->counts = node->out && strcmp(reason, OUR_REASON) == 0 && !strstr(state, "powered_down") &&
-                   time(NULL) - node->since < RECENT_SECONDS;
+    node->counts = node->out && strcmp(reason, TPV_OUR_REASON) == 0 &&
+                   !strstr(state, "powered_down") && time(NULL) - node->since < RECENT_SECONDS;
     return true;
 }
 
@@ -140,7 +139,7 @@ int tpv_drain(const struct tpv_slurm *slurm, const struct tpv_drain *drain,
     if (*outcome != TPV_DRAINED_NOW)
         goto done;
 
-    snprintf(reason, sizeof reason, "Reason=" TPV_LOG_PREFIX "%s", drain->fault);
+    snprintf(reason, sizeof reason, "Reason=%s", drain->reason);
     tpv_text_clean(reason);
     result = set_state(slurm, drain->node, reason, err);
     if (result < 0)

@@ -4,6 +4,8 @@
 
 #include "common/slurmctl/slurm.h"
 
+#define TPV_OUR_REASON "tp-validate:"
+
 enum tpv_drained {
     TPV_DRAINED_NOW,
     TPV_DRAINED_BEFORE, /* the node already had a reason, which stays */
@@ -12,7 +14,7 @@ enum tpv_drained {
 };
 
 struct tpv_drain {
-    const char *node, *fault;
+    const char *node, *reason;
     int most; /* nodes that we may have drained in the last hour, and that are not powered down */
     bool only_with_gpus; /* in Slurm's eyes */
 };

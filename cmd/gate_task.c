@@ -1,5 +1,6 @@
 #include "cmd/gate_task.h"
 
+#include "cmd/act.h"
 #include "cmd/plugin_link.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -19,6 +20,8 @@
 
 /* For the plugin's word, and then for the user's tasks. If they are later, another step comes. */
 #define RELEASE_SECONDS 2.0
+
+#define DRAIN_SECONDS 30.0
 
 static const char *variable(const char *name)
 {
@@ -144,6 +147,21 @@ static void release_program(const tpv_report *report)
         tpv_say(TPV_SAY_RELEASED, node);
 }
 
+/* Root has sent this job to test the node with partners, and no user has had a say in it. */
+static void act_for_site(tpv_config *config, tpv_report *report)
+{
+    static struct tpv_settings settings;
+    const char *node = variable("SLURMD_NODENAME");
+    const long proof = tpv_gravest_proof(report, node);
+    struct tpv_fault fault = { .drains = true };
+
+    if (geteuid() != 0 || strcmp(variable(TPV_ENV_SITE_JOB), node) != 0 || proof < 0)
+        return;
+    tpv_fault_settings(config, &settings);
+    tpv_fault_describe(&fault, config, report, (size_t)proof, true);
+    tpv_act(&settings, &fault, tpv_now() + DRAIN_SECONDS);
+}
+
 static void deliver(tpv_config *config, tpv_report *report, int log)
 {
     if (strcmp(variable(TPV_ENV_ATTEMPT), TPV_ATTEMPT_FIRST) == 0 && has_stalled(report)) {
@@ -154,6 +172,8 @@ static void deliver(tpv_config *config, tpv_report *report, int log)
         tpv_sleep(CANCEL_SECONDS);
     if (log >= 0 && tpv_report_is_node_leader(report))
         write_log(log, report);
+    if (tpv_report_is_node_leader(report))
+        act_for_site(config, report);
     if (tpv_report_is_leader(report))
         say_verdict(config, report);
     if (getenv(TPV_ENV_HELD) && tpv_report_is_node_leader(report) && tpv_report_status(report) == 0)

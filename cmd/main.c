@@ -86,8 +86,11 @@ static bool is_first_task(void)
 
 static int run(tpv_config *config, struct arguments args)
 {
-    if (tpv_config_parse(config, args.count, args.list) < 0)
+    if (tpv_config_parse(config, args.count, args.list) < 0) {
+        if (is_prolog(config))
+            tpv_node_test_refused(config);
         return refuse(config, args);
+    }
     tpv_config_on_progress(config, tpv_meter_show, &meter);
     tpv_config_on_activity(config, tpv_meter_tell, &meter);
     if (is_prolog(config))

@@ -1,10 +1,11 @@
 #include "cmd/node_test.h"
 
 #include "cmd/act.h"
+#include "cmd/metrics.h"
+#include "cmd/partners.h"
 #include "common/base/clock.h"
 #include "common/base/sysfs.h"
 #include "common/base/text.h"
-#include "common/config/numbers.h"
 #include "common/handoff/protocol.h"
 #include "common/handoff/relay.h"
 #include "common/slurmctl/script_limit.h"
@@ -31,7 +32,7 @@
 #define BOOT_SECONDS 600.0 /* within which drivers and Fabric Manager may still be starting */
 
 static struct {
-    struct tpv_settings settings; /* only those that read_settings names */
+    struct tpv_settings settings; /* only those of tpv_fault_settings */
     double began, test_by, end_by;
     atomic_bool tested;
 } node;
@@ -128,30 +129,11 @@ static tpv_report *test(tpv_config *config, double soft_limit)
     return tpv_validate(config);
 }
 
-static enum tpv_id id_of(tpv_report *report, size_t finding)
-{
-    return tpv_id_from_name(tpv_report_finding(report, finding, "id"));
-}
-
-static enum tpv_verdict verdict_of(tpv_report *report, size_t finding)
-{
-    return tpv_verdict_from_name(tpv_report_finding(report, finding, "verdict"));
-}
-
 /* The gravest finding that drains on that condition, or -1. */
 static long find(tpv_report *report, enum tpv_drains drains)
 {
     for (size_t i = 0; i < tpv_report_findings(report); i++)
-        if (tpv_ids[id_of(report, i)].drains == drains)
-            return (long)i;
-    return -1;
-}
-
-/* The gravest finding that proves the node faulty at once, or -1. */
-static long find_proof(tpv_report *report)
-{
-    for (size_t i = 0; i < tpv_report_findings(report); i++)
-        if (tpv_id_proves_fault(id_of(report, i), verdict_of(report, i)))
+        if (tpv_ids[tpv_finding_id(report, i)].drains == drains)
             return (long)i;
     return -1;
 }
@@ -167,9 +149,9 @@ static bool has_just_booted(void)
 static bool may_pass_by_itself(tpv_report *report)
 {
     for (size_t i = 0; i < tpv_report_findings(report); i++) {
-        const unsigned traits = tpv_ids[id_of(report, i)].traits;
+        const unsigned traits = tpv_ids[tpv_finding_id(report, i)].traits;
 
-        if (((traits & TPV_TRAIT_UNDER_WAY) && verdict_of(report, i) == TPV_UNTESTED) ||
+        if (((traits & TPV_TRAIT_UNDER_WAY) && tpv_finding_verdict(report, i) == TPV_UNTESTED) ||
             ((traits & TPV_TRAIT_BOOTING) && has_just_booted()))
             return true;
     }
@@ -198,7 +180,8 @@ static bool stays_unusable(tpv_config *config, tpv_report **report)
         }
         tpv_report_free(*report);
         *report = next;
-    } while (find_proof(*report) < 0 && may_pass_by_itself(*report) && tpv_now() < patience);
+    } while (tpv_gravest_proof(*report, NULL) < 0 && may_pass_by_itself(*report) &&
+             tpv_now() < patience);
     return find(*report, TPV_DRAINS_IF_LASTING) >= 0;
 }
 
@@ -206,35 +189,22 @@ static bool stays_unusable(tpv_config *config, tpv_report **report)
  * fault to tell of. */
 static bool find_fault(tpv_config *config, tpv_report **report, struct tpv_fault *fault)
 {
-    const bool unusable = find_proof(*report) < 0 && find(*report, TPV_DRAINS_IF_LASTING) >= 0 &&
+    const bool unusable = tpv_gravest_proof(*report, NULL) < 0 &&
+                          find(*report, TPV_DRAINS_IF_LASTING) >= 0 &&
                           stays_unusable(config, report);
     const enum tpv_verdict verdict = tpv_verdict_from_name(tpv_report_verdict(*report));
     const long corrupt = find(*report, TPV_DRAINS_ALWAYS),
                dead = find(*report, TPV_DRAINS_IF_LASTING);
-    const long proof = find_proof(*report), cause = proof >= 0 ? proof : TPV_MAX(dead, 0);
+    const long proof = tpv_gravest_proof(*report, NULL),
+               cause = proof >= 0 ? proof : TPV_MAX(dead, 0);
 
     *fault = (struct tpv_fault){
-        .message = tpv_report_finding(*report, (size_t)cause, "message"),
         .drains = proof >= 0 || unusable,
         .corrupts = corrupt >= 0,
         .only_with_gpus = proof < 0 && !is_for_a_job(),
     };
+    tpv_fault_describe(fault, config, *report, (size_t)cause, false);
     return fault->message && (verdict >= TPV_FAIL || dead >= 0);
-}
-
-/* From the text in which the library gives them, which always parses. */
-static void read_settings(tpv_config *config, struct tpv_settings *out)
-{
-    struct tpv_refusal unused;
-
-    out->when = tpv_node_occasion();
-    out->level = (enum tpv_level)tpv_word_find(tpv_level_word, tpv_config_get(config, "level"));
-    out->backend =
-        (enum tpv_backend)tpv_word_find(tpv_backend_word, tpv_config_get(config, "backend"));
-    out->drain = strcmp(tpv_config_get(config, "drain"), "on") == 0;
-    out->max_drained = (int)strtol(tpv_config_get(config, "max-drained"), NULL, 10);
-    tpv_parse_duration(tpv_config_get(config, "timeout"), &out->timeout, &unused);
-    tpv_text_copy(out->sysroot, sizeof out->sysroot, tpv_config_get(config, "sysroot"));
 }
 
 int tpv_node_test_run(tpv_config *config,
@@ -242,7 +212,8 @@ int tpv_node_test_run(tpv_config *config,
 {
     struct tpv_fault fault;
 
-    read_settings(config, &node.settings);
+    tpv_fault_settings(config, &node.settings);
+    node.settings.when = tpv_node_occasion();
     if (is_for_a_job() && !is_set("SLURM_JOB_GPUS") && !is_set("CUDA_VISIBLE_DEVICES"))
         return 0;
 
@@ -263,8 +234,18 @@ int tpv_node_test_run(tpv_config *config,
         show(config, report);
     else
         fprintf(stderr, TPV_LOG_PREFIX "%s\n", tpv_config_error(config));
+    tpv_metrics_note_run(&node.settings, report);
 
     const int status = faulty ? tpv_act(&node.settings, &fault, node.end_by) : 0;
+    if (getenv(TPV_ENV_BETWEEN) && report && !(faulty && fault.drains))
+        tpv_partners_ask(&node.settings, node.end_by);
     tpv_report_free(report);
     return status;
+}
+
+void tpv_node_test_refused(tpv_config *config)
+{
+    tpv_fault_settings(config, &node.settings);
+    node.settings.when = tpv_node_occasion();
+    tpv_metrics_note_run(&node.settings, NULL);
 }

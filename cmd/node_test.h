@@ -13,4 +13,7 @@ enum tpv_when tpv_node_occasion(void);
 int tpv_node_test_run(tpv_config *config,
                       void (*show)(tpv_config *config, const tpv_report *report));
 
+/* In place of that, for a configuration that has been refused. */
+void tpv_node_test_refused(tpv_config *config);
+
 #endif

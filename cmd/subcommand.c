@@ -1,6 +1,6 @@
 #include "cmd/subcommand.h"
 
-#include "common/base/strings.h"
+#include "common/base/hostlist.h"
 #include "common/base/text.h"
 #include "common/handoff/protocol.h"
 
@@ -9,8 +9,12 @@
 #include <string.h>
 
 static const struct tpv_subcommand subcommands[] = {
-    { "findings", "[ID]", false, tpv_findings_run },
-    { "explain", "JOB", true, tpv_explain_run },
+    { "findings", "[ID]", 0, tpv_findings_run },
+    { "explain", "JOB", TPV_NEEDS_OPERAND, tpv_explain_run },
+    { "history", "[HOSTLIST] [--since=TIME]", TPV_TAKES_SINCE | TPV_FOR_THE_SITE, tpv_history_run },
+    { "resume", "HOSTLIST [OPTION]...", TPV_NEEDS_OPERAND | TPV_TAKES_OPTIONS | TPV_FOR_THE_SITE,
+      tpv_resume_run },
+    { "doctor", "", TPV_FOR_THE_SITE | TPV_JUDGES_CONFIG, tpv_doctor_run },
 };
 
 const struct tpv_subcommand *tpv_subcommand(size_t index)
@@ -37,6 +41,17 @@ int tpv_fail_call(const struct tpv_error *why)
     return tpv_verdict_status(TPV_UNTESTED);
 }
 
+bool tpv_call_nodes(const struct tpv_call *call, struct tpv_strings *nodes)
+{
+    struct tpv_error err;
+
+    if (tpv_host_names(nodes, call->operand, &err) == 0)
+        return true;
+    tpv_refuse_call("'%.60s' is no host list: %s. %s", call->operand, err.message, err.remedy);
+    tpv_strings_clear(nodes);
+    return false;
+}
+
 void tpv_print_json(json_t *json)
 {
     json_dumpf(json, stdout, JSON_INDENT(2));
@@ -54,40 +69,52 @@ static const char *take(const char *const argv[], int *i, const char *name)
     return word[strlen(name)] ? word + strlen(name) + 1 : argv[*i + 1] ? argv[++*i] : NULL;
 }
 
-static bool read_words(const char *const argv[], struct tpv_call *call, struct tpv_strings *options)
+static bool read_words(const char *const argv[], unsigned traits, struct tpv_call *call,
+                       struct tpv_strings *options)
 {
     tpv_strings_add(options, "--format=text"); /* the site's is for reports */
+    if (traits & TPV_FOR_THE_SITE)
+        tpv_strings_add(options, "--prolog");
     for (int i = 0; argv[i]; i++) {
         const char *value;
 
-        if ((value = take(argv, &i, "--config")))
+        if ((value = take(argv, &i, "--config"))) {
             tpv_strings_add(options, "--config=%s", call->file = value);
-        else if ((value = take(argv, &i, "--format")))
+        } else if ((value = take(argv, &i, "--format"))) {
             tpv_strings_add(options, "--format=%s", value);
-        else if (call->operand || argv[i][0] == '-')
-            return false;
-        else
+        } else if ((traits & TPV_TAKES_SINCE) && (value = take(argv, &i, "--since"))) {
+            call->since = value;
+        } else if (!call->operand && argv[i][0] != '-') {
             call->operand = argv[i];
+        } else if (traits & TPV_TAKES_OPTIONS) {
+            tpv_strings_add(options, "%s", argv[i]);
+            tpv_strings_add(&call->options, "%s", argv[i]);
+        } else {
+            return false;
+        }
     }
-    return true;
+    return call->operand ? !(traits & TPV_JUDGES_CONFIG) : !(traits & TPV_NEEDS_OPERAND);
 }
 
 static int run(const struct tpv_subcommand *command, tpv_config *config, const char *const argv[])
 {
     struct tpv_call call = { config };
     struct tpv_strings options = { 0 };
-    const bool understood =
-        read_words(argv, &call, &options) && (call.operand || !command->needs_operand);
-    const int parsed = understood ? tpv_config_parse(config, options.count, options.list) : 0;
+    const bool understood = read_words(argv, command->traits, &call, &options);
+    int status;
 
-    tpv_strings_clear(&options);
-    if (parsed < 0)
-        return tpv_refuse_call("%s", tpv_config_error(config));
-    if (!understood || !tpv_text_lists("text,json", tpv_config_get(config, "format")))
-        return tpv_refuse_call("usage: tp-validate %s %s [--format=json] [--config=FILE]",
-                               command->name, command->usage);
+    call.refused = understood && tpv_config_parse(config, options.count, options.list) < 0;
     call.json = strcmp(tpv_config_get(config, "format"), "json") == 0;
-    return command->run(&call);
+    if (call.refused && !(command->traits & TPV_JUDGES_CONFIG))
+        status = tpv_refuse_call("%s", tpv_config_error(config));
+    else if (!understood || !tpv_text_lists("text,json", tpv_config_get(config, "format")))
+        status = tpv_refuse_call("usage: tp-validate %s%s%s [--format=json] [--config=FILE]",
+                                 command->name, *command->usage ? " " : "", command->usage);
+    else
+        status = command->run(&call);
+    tpv_strings_clear(&options);
+    tpv_strings_clear(&call.options);
+    return status;
 }
 
 int tpv_subcommand_run(tpv_config *config, int argc, const char *const argv[])

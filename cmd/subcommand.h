@@ -2,7 +2,7 @@
 #ifndef TPV_CMD_SUBCOMMAND_H
 #define TPV_CMD_SUBCOMMAND_H
 
-#include "common/base/error.h"
+#include "common/base/strings.h"
 #include "tpvalidate.h"
 
 #include <jansson.h>
@@ -10,14 +10,25 @@
 
 struct tpv_call {
     tpv_config *config;
-    const char *operand; /* or NULL */
-    const char *file;    /* of --config, or NULL */
+    const char *operand;        /* or NULL */
+    const char *file;           /* of --config, or NULL */
+    const char *since;          /* or NULL */
+    struct tpv_strings options; /* any others, for the test that it starts */
     bool json;
+    bool refused; /* the configuration is: see tpv_config_error */
+};
+
+enum tpv_call_trait {
+    TPV_NEEDS_OPERAND = 1 << 0,
+    TPV_TAKES_SINCE = 1 << 1,
+    TPV_TAKES_OPTIONS = 1 << 2,
+    TPV_FOR_THE_SITE = 1 << 3, /* it reads the configuration as root's runs do */
+    TPV_JUDGES_CONFIG = 1 << 4,
 };
 
 struct tpv_subcommand {
     const char *name, *usage;
-    bool needs_operand;
+    unsigned traits;
     int (*run)(const struct tpv_call *call);
 };
 
@@ -31,10 +42,16 @@ int tpv_subcommand_run(tpv_config *config, int argc, const char *const argv[]);
 int tpv_refuse_call(const char *format, ...) TPV_PRINTF(1);
 int tpv_fail_call(const struct tpv_error *why);
 
+/* The operand's nodes. False, after saying why, where it is no host list. */
+bool tpv_call_nodes(const struct tpv_call *call, struct tpv_strings *nodes);
+
 /* Prints the document, and frees it. */
 void tpv_print_json(json_t *json);
 
 int tpv_findings_run(const struct tpv_call *call);
 int tpv_explain_run(const struct tpv_call *call);
+int tpv_history_run(const struct tpv_call *call);
+int tpv_resume_run(const struct tpv_call *call);
+int tpv_doctor_run(const struct tpv_call *call);
 
 #endif

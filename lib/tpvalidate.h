@@ -36,6 +36,9 @@ int tpv_config_parse(tpv_config *config, int argc, const char *const argv[]);
 /* The value in force, as text that lasts until the next call on config. NULL for an unknown key. */
 const char *tpv_config_get(tpv_config *config, const char *key);
 
+/* Likewise where that value comes from: "default", "FILE:LINE", "environment" or "option". */
+const char *tpv_config_source(tpv_config *config, const char *key);
+
 /* Cause and remedy of the last failure of a call that took config. */
 const char *tpv_config_error(const tpv_config *config);
 

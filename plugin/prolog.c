@@ -30,7 +30,8 @@ static void make_environment(struct tpv_strings *env, const struct tpv_site *sit
     static const char *const kept[] = {
         "SLURM_CONF",           "SLURMD_NODENAME",      "SLURM_JOB_ID",
         "SLURM_JOB_GPUS",       "CUDA_VISIBLE_DEVICES", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
-        "SLURM_SHARDS_ON_NODE", TPV_ENV_IF_TIMED_OUT,
+        "SLURM_SHARDS_ON_NODE", "SLURM_JOB_PARTITION",  TPV_ENV_IF_TIMED_OUT,
+        TPV_ENV_BETWEEN,
     };
     struct tpv_slurm slurm;
     struct tpv_error err;
@@ -96,8 +97,10 @@ static int check_node(const struct tpv_site *site, enum tpv_when when, unsigned 
     const struct tpv_strings options = { argv.list + 1, argv.count - 1, argv.incomplete };
     int status = tpv_options_parse(&options, &config, &settings, &err);
     settings.when = when;
-    if (status == 0)
-        status = run(&argv, site, &settings, job, &err);
+
+    /* The command tells the site's metrics of a file that is refused. */
+    const int ran = run(&argv, site, &settings, job, status == 0 ? &err : &(struct tpv_error){ 0 });
+    status = status == 0 ? ran : status;
     if (status < 0) {
         tpv_untested_lines(lines, sizeof lines, job, &settings, 0, tpv_now() - began, &err);
         tpv_relay_own(lines, job, tpv_log_line);
@@ -155,7 +158,8 @@ void tpv_job_epilog(spank_t spank, const struct tpv_site *site)
     if (!site->prolog && !site->epilog)
         return;
 
-    const bool blamed = take(site, TPV_MARKER_RETEST, job),
+    const struct tpv_marker retest = tpv_marker(site->state, TPV_MARKER_RETEST, job);
+    const bool blamed = tpv_marker_take(&retest, lines, sizeof lines),
                killed = take(site, TPV_MARKER_FAILED, job);
     const bool looks = site->epilog && !barred;
     const bool failed =
@@ -169,6 +173,8 @@ void tpv_job_epilog(spank_t spank, const struct tpv_site *site)
                    blamed ? "the job's validation blamed this node" : "the job failed");
     else
         setenv(TPV_ENV_IF_TIMED_OUT, "1", 1);
+    if (blamed && *lines)
+        setenv(TPV_ENV_BETWEEN, "1", 1);
     check_node(site, TPV_WHEN_EPILOG, job);
 }
 

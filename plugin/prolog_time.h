@@ -3,7 +3,7 @@
 #define TPV_PLUGIN_PROLOG_TIME_H
 
 #include "common/config/settings.h"
-#include "plugin/site.h"
+#include "common/handoff/site.h"
 
 /* The command may test three times over, and wait for a health check and for Slurm. */
 double tpv_prolog_limit(const struct tpv_settings *settings);

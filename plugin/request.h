@@ -4,7 +4,7 @@
 
 #include "common/base/strings.h"
 #include "common/config/config.h"
-#include "plugin/site.h"
+#include "common/handoff/site.h"
 
 /* The user's two options; NULL where one is not given. A bare --tp-validate is "". */
 struct tpv_user_options {

@@ -1,6 +1,6 @@
 #include "plugin/srun_line.h"
 
-#include "plugin/site.h"
+#include "common/handoff/site.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -18,7 +18,7 @@
 
 static struct {
     int file; /* unlike a pipe, it cannot fill up and block a task */
-    bool validating, accounted_for;
+    bool validating, accounted_for, spans_nodes;
     unsigned tasks_ended;
     double began;
     struct tpv_settings settings; /* only the level, the back end, when and since */
@@ -72,6 +72,7 @@ void tpv_step_log_open(spank_t spank, const struct tpv_site *site)
     const char *kind = tpv_job_variable(spank, TPV_ENV_KIND);
 
     step.validating = true;
+    step.spans_nodes = tpv_job_number(spank, S_JOB_NNODES) > 1;
     step.began = tpv_now();
     step.file = open_file();
     read_kind(kind ? kind : "");
@@ -114,7 +115,7 @@ static void relay_file(const struct tpv_site *site, unsigned job)
     char *counters = bytes + strlen(TPV_RELAY_SINCE);
 
     if (got > 0 && tpv_relay(bytes, (size_t)got, job, log_line))
-        leave_marker(site, TPV_MARKER_RETEST, job, "");
+        leave_marker(site, TPV_MARKER_RETEST, job, step.spans_nodes ? "between" : "");
 
     /* The counters are the user's text, and go only to the same job. */
     counters[TPV_MIN(strcspn(counters, "\n"), TPV_MAX_SINCE)] = '\0';

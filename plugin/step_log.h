@@ -3,7 +3,7 @@
 #ifndef TPV_PLUGIN_STEP_LOG_H
 #define TPV_PLUGIN_STEP_LOG_H
 
-#include "plugin/site.h"
+#include "common/handoff/site.h"
 
 #include <slurm/spank.h>
 

@@ -9,7 +9,7 @@ source "$(dirname "$0")/virtual-node/enter.bash"
 
 begin_on_gpu() {
     begin "$@"
-    site_says
+    site_says "history=$scratch/history"
     export NCCL_SOCKET_IFNAME=lo
 }
 
@@ -49,16 +49,19 @@ test_the_prolog_passes_and_leaves_the_gpu_empty() {
     # The driver counts a MiB of its own for a moment; a context would hold hundreds.
     (($(cat out) <= $("${used[@]}") + 4)) || fail "the program found $(cat out) MiB in use"
     expect_equal "$(grep -Ec 'verdict=(pass|warn) level=quick backend=cuda' "$(node_log n1)")" 2
+    user "$TPV_COMMAND" history n1 --config="$scratch/site.conf"
+    cat out
+    expect_text out ' is GPU-.*, serial .*, driver [0-9]'
 }
 
 test_the_prolog_drains_for_the_memory_drill() {
     begin_on_gpu prolog=on
-    site_says 'inject = memory,rank=0'
+    site_adds 'inject = memory,rank=0'
     user srun -w n1 --gres=gpu:1 touch ran
     show_lines
     [[ $status != 0 && ! -e ran ]] || fail "the program ran"
     reason_of n1 | tee reason
-    expect_text reason '^tp-validate: n1 GPU'
+    expect_text reason '^tp-validate: DRILL wrong-data: GPU'
 }
 
 test_a_failed_program_is_followed_by_a_retest() {

@@ -43,7 +43,7 @@ expect_requeue_to_a_healthy_node() {
     wait_until 60 job_has_ended
     expect_equal "$(job_field JobState) $(job_field Restarts) $(cat job.out)" "COMPLETED 1 n2"
     expect_equal "$(drained)" n1
-    [[ $(reason_of n1) == 'tp-validate: n1 '* ]] || fail "the reason is $(reason_of n1)"
+    [[ $(reason_of n1) == 'tp-validate: DRILL wrong-data: rank 0'* ]] || fail "the reason is $(reason_of n1)"
 }
 
 test_a_fault_drains_the_node_and_requeues_the_job_without_a_hold() {

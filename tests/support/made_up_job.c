@@ -98,6 +98,7 @@ void make_job(int nodes, int per_node, const char *check)
         tpv_text_copy(facts->host, sizeof facts->host, node_names[rank / per_node]);
     }
     report = tpv_report_new(&job.settings, "pmix", job.size);
+    report->job = 1;
     tpv_report_describe_job(report, &job);
 }
 

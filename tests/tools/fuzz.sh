@@ -21,7 +21,7 @@ need_libfuzzer() {
 
 sources_of() {
     (cd "$TPV_SOURCE" && printf '%s\n' lib/common/{config,catalog}/*.c \
-        lib/common/base/{clock,error,hostlist,strings,text}.c "tests/fuzz/$1.c")
+        lib/common/base/{clock,error,host_names,hostlist,node_name,strings,text}.c "tests/fuzz/$1.c")
     (cd "$TPV_SOURCE" && eval "printf '%s\n' $(sed -n 's|^/\* sources: \(.*\) \*/$|\1|p' "tests/fuzz/$1.c" | tr '\n' ' ')")
 }
 

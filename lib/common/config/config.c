@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define SITE_FILE TPV_SYSCONFDIR "/tp-validate.conf"
+#define USUAL_HISTORY TPV_LOCALSTATEDIR "/lib/tp-validate"
 #define STANDARD_TIMEOUT 300
 
 tpv_config *tpv_config_new(void)
@@ -55,7 +56,8 @@ int tpv_config_apply(tpv_config *config, size_t index, const char *value, enum t
     if (strlen(value) > TPV_MAX_VALUE)
         return tpv_refuse(&config->why, "the value is longer than %d bytes", TPV_MAX_VALUE);
     tpv_text_copy(text, sizeof text, value);
-    if (option->type->clear && (source != config->sources[index] || !*value))
+    if (option->type->clear &&
+        (source != config->sources[index] || source == TPV_FROM_DEFAULT || !*value))
         option->type->clear(field);
     if (option->type->parse(option, text, field, &config->why) < 0)
         return -1;
@@ -63,7 +65,9 @@ int tpv_config_apply(tpv_config *config, size_t index, const char *value, enum t
     /* Users' runs read the file and the environment too, and must never come to drain a node. */
     if (changed.settings.prolog != config->values.settings.prolog && source != TPV_FROM_ARGUMENTS)
         return 0;
-    if (source >= config->sources[index]) {
+    if (option->type == &tpv_type_waivers)
+        changed.settings.job_waivers = changed.settings.waivers;
+    if (source >= config->sources[index] && source != TPV_FROM_DEFAULT) {
         config->values = changed;
         config->sources[index] = source;
     }
@@ -92,6 +96,7 @@ int tpv_config_parse(tpv_config *config, int argc, const char *const argv[])
     /* Highest first, since each source says whether and where to read the next. */
     if (tpv_config_read_arguments(config, argc, argv) < 0)
         return -1;
+    config->values.settings.site_job = geteuid() == 0 && getenv(TPV_ENV_SITE_JOB);
     if (!config->values.settings.prolog &&
         tpv_config_read_environment(config, (const char *const *)environ) < 0)
         return -1;
@@ -156,6 +161,13 @@ static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
                       out->prolog ? TPV_NCCL_SYSTEM : TPV_NCCL_AUTO);
     else if (tpv_word_equal(out->nccl_library, TPV_NCCL_SYSTEM))
         tpv_text_copy(out->nccl_library, sizeof out->nccl_library, TPV_NCCL_SYSTEM);
+    if (!tpv_is_the_sites(out) || tpv_word_equal(out->history, TPV_NO_HISTORY))
+        tpv_text_copy(out->history, sizeof out->history, TPV_NO_HISTORY);
+    else if (!out->history[0]) /* a rehearsal, or another machine's files, are not this node's past
+                                */
+        tpv_text_copy(out->history, sizeof out->history,
+                      out->backend == TPV_BACKEND_HOST || out->sysroot[0] ? TPV_NO_HISTORY
+                                                                          : USUAL_HISTORY);
     out->checks = selected_checks(config, out->level);
     out->has_timeout = tpv_config_given(config, "timeout");
     if (!out->has_timeout)
@@ -237,6 +249,19 @@ const char *tpv_config_get(tpv_config *config, const char *key)
     config->shown[0] = '\0';
     option->type->show(option, (char *)&values + option->offset, config->shown,
                        sizeof config->shown);
+    return config->shown;
+}
+
+const char *tpv_config_source(tpv_config *config, const char *key)
+{
+    static const char *const words[] = { "default", NULL, "environment", "option" };
+    const int index = key ? tpv_word_find(tpv_option_name, key) : -1;
+
+    if (index < 0 || config->sources[index] != TPV_FROM_FILE)
+        return index < 0 ? NULL : words[config->sources[index]];
+    config->shown[0] = '\0';
+    tpv_text_append(config->shown, sizeof config->shown, "%s:%d", config->values.file,
+                    config->lines[index]);
     return config->shown;
 }
 

@@ -1,7 +1,9 @@
-/* The configuration file: lines of KEY = VALUE, as tp-validate.conf(5) describes them. */
+/* The configuration file: sections, and lines of KEY = VALUE, as tp-validate.conf(5) describes
+ * them. */
 #include "common/config/sources.h"
 
 #include "common/base/clock.h"
+#include "common/config/section.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,8 +73,49 @@ static char *unwrap(char *value, const struct tpv_type *type, struct tpv_refusal
     return tpv_trim(value);
 }
 
-static int read_line(tpv_config *config, char *line)
+struct place {
+    struct tpv_section section;
+    int line;
+};
+
+/* A host list has brackets of its own. */
+static int read_header(tpv_config *config, struct place *place, char *line)
 {
+    char *end = line + strcspn(line, "#;"), *close = memrchr(line, ']', (size_t)(end - line));
+
+    place->section.foreign = true;
+    if (!close || !is_blank_or_comment(close + 1))
+        return tpv_refuse(&config->why, "a section's header must stand alone, as in [node n[1-4]]");
+    *close = '\0';
+    return tpv_section_open(&place->section, line + 1, &config->values.settings, &config->why);
+}
+
+/* A section's list replaces the one before it. A line that is for other runs is only checked. */
+static int take_value(tpv_config *config, struct place *place, size_t index, const char *value)
+{
+    const struct tpv_option *option = tpv_option(index);
+    struct tpv_settings *settings = &config->values.settings;
+
+    if (!tpv_section_counts(&place->section, option->name, settings))
+        return tpv_config_apply(config, index, value, TPV_FROM_DEFAULT);
+    if (option->type->clear && !place->section.has_set[index] &&
+        config->sources[index] == TPV_FROM_FILE)
+        option->type->clear((char *)&config->values + option->offset);
+    place->section.has_set[index] = true;
+    config->lines[index] = place->line;
+
+    const struct tpv_waivers shared = settings->job_waivers;
+    const int result = tpv_config_apply(config, index, value, TPV_FROM_FILE);
+    if (place->section.of_node)
+        settings->job_waivers = shared;
+    return result;
+}
+
+static int read_line(tpv_config *config, struct place *place, char *line)
+{
+    if (line[tpv_blank_span(line)] == '[')
+        return read_header(config, place, line + tpv_blank_span(line));
+
     struct tpv_refusal *why = &config->why;
     char *key = tpv_trim(line);
     char *value = tpv_cut(key, "=");
@@ -90,7 +133,7 @@ static int read_line(tpv_config *config, char *line)
     value = unwrap(value, option->type, why);
     if (value && !*value && tpv_word_equal(key, "checks"))
         return tpv_refuse(why, "checks: none is named; name some, or remove the line");
-    if (!value || tpv_config_apply(config, (size_t)index, value, TPV_FROM_FILE) < 0)
+    if (!value || take_value(config, place, (size_t)index, value) < 0)
         return tpv_refuse(why, "%s: %s", option->name, why->text);
     return 0;
 }
@@ -114,15 +157,18 @@ int tpv_config_read_text(tpv_config *config, const char *path, char *text, size_
         return tpv_refuse(&config->why,
                           "%s: the file holds NUL bytes, as UTF-16 does; save it as UTF-8 text",
                           path);
-    for (int number = 1; *text; number++) {
+
+    /* It reads on after a mistake, so that a prolog still learns where to tell of it. */
+    struct tpv_refusal first = { "" };
+    for (struct place place = { .line = 1 }; *text; place.line++) {
         /* Files that were joined have the mark in the middle too. */
         char *line = text + (starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 
         text = end_line(line);
-        if (!is_blank_or_comment(line) && read_line(config, line) < 0)
-            return tpv_refuse(&config->why, "%s:%d: %s", path, number, config->why.text);
+        if (!is_blank_or_comment(line) && read_line(config, &place, line) < 0 && !*first.text)
+            tpv_refusal_set(&first, "%s:%d: %s", path, place.line, config->why.text);
     }
-    return 0;
+    return *first.text ? tpv_refuse(&config->why, "%s", first.text) : 0;
 }
 
 /* Returns the length, or -1 with errno set. */

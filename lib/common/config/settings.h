@@ -20,6 +20,7 @@
 #define TPV_QUICK_TIMEOUT 60
 
 #define TPV_NO_LAUNCHER "off"
+#define TPV_NO_HISTORY "off"
 #define TPV_NCCL_AUTO "auto"
 #define TPV_NCCL_SYSTEM "system"
 
@@ -139,17 +140,30 @@ struct tpv_settings {
     bool prolog;
     bool drain; /* off: a prolog only logs */
     int max_drained;
+    bool site_job;              /* a job of root's that tests whole nodes for the site */
+    char history[TPV_MAX_PATH]; /* a folder, or TPV_NO_HISTORY */
+    char metrics[TPV_MAX_PATH];
 
     int expect_gpus;                 /* -1: not declared */
     int expect_nvlinks;              /* active links of each GPU; -1: not declared */
     char expect_ports[TPV_MAX_LIST]; /* normalised: "mlx5_0:400,mlx5_1:400", in Gb/s */
     struct tpv_thresholds thresholds;
     struct tpv_waivers waivers;
-    char sysroot[TPV_MAX_PATH]; /* prefix of /sys, /proc and /dev for the passive checks */
+    struct tpv_waivers job_waivers; /* those that hold for other nodes too */
+    char sysroot[TPV_MAX_PATH];     /* prefix of /sys, /proc and /dev for the passive checks */
 
     int ndrills;
     struct tpv_drill drills[TPV_MAX_DRILLS];
 };
+
+/* Makes a job of root's such a one. Its value is the node to drain if it is the culprit, or "". */
+#define TPV_ENV_SITE_JOB "TP_VALIDATE_SITE_JOB"
+
+/* Whether this is one of root's runs. */
+static inline bool tpv_is_the_sites(const struct tpv_settings *settings)
+{
+    return settings->prolog || settings->site_job;
+}
 
 bool tpv_is_waived(const struct tpv_waivers *waivers, enum tpv_id id);
 

@@ -13,14 +13,15 @@ enum tpv_source { TPV_FROM_DEFAULT, TPV_FROM_FILE, TPV_FROM_ENVIRONMENT, TPV_FRO
 struct tpv_config {
     struct tpv_values values;
     enum tpv_source sources[TPV_MAX_OPTIONS];
+    int lines[TPV_MAX_OPTIONS]; /* of those that come from the file */
     struct tpv_progress progress;
     const tpv_bootstrap *bootstrap;
     struct tpv_refusal why;
     char shown[TPV_MAX_VALUE + 1];
 };
 
-/* Checks a value for tpv_option(index), and keeps it unless a higher source gave one. All return -1
- * with config->why set. */
+/* Checks a value for tpv_option(index), and keeps it unless a higher source gave one, or its own is
+ * TPV_FROM_DEFAULT. All return -1 with config->why set. */
 int tpv_config_apply(tpv_config *config, size_t index, const char *value, enum tpv_source source);
 
 int tpv_config_read_arguments(tpv_config *config, int argc, const char *const argv[]);

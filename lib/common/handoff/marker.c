@@ -17,9 +17,10 @@
 
 /* slurm/epilog.sh.in knows these names too. */
 static const char *const prefixes[] = {
-    [TPV_MARKER_RETEST] = "retest-", [TPV_MARKER_UNLOGGED] = "unlogged-",
-    [TPV_MARKER_BARRED] = "barred-", [TPV_MARKER_SINCE] = "since-",
-    [TPV_MARKER_AFTER] = "after-",   [TPV_MARKER_FAILED] = "failed-",
+    [TPV_MARKER_RETEST] = "retest-",     [TPV_MARKER_UNLOGGED] = "unlogged-",
+    [TPV_MARKER_BARRED] = "barred-",     [TPV_MARKER_SINCE] = "since-",
+    [TPV_MARKER_AFTER] = "after-",       [TPV_MARKER_FAILED] = "failed-",
+    [TPV_MARKER_PARTNERS] = "partners-",
 };
 
 struct path {

@@ -7,12 +7,13 @@
 #include <stddef.h>
 
 enum tpv_marker_kind {
-    TPV_MARKER_RETEST,   /* the job's validation blamed this node */
+    TPV_MARKER_RETEST, /* the job's validation blamed this node; it has text if there were others */
     TPV_MARKER_UNLOGGED, /* holds the lines of a validation that ended without any */
     TPV_MARKER_BARRED,   /* holds why the prolog is taking the job off this node */
     TPV_MARKER_SINCE,    /* holds the node's counters at the job's latest gate */
     TPV_MARKER_AFTER,    /* a failure of the job's has been looked into */
     TPV_MARKER_FAILED,   /* a task of the job has ended badly here */
+    TPV_MARKER_PARTNERS, /* of no job: the site has asked for a test with other nodes */
 };
 
 struct tpv_marker {

@@ -56,6 +56,9 @@
 /* Set in an epilog: there is no test unless the job has run out of time. */
 #define TPV_ENV_IF_TIMED_OUT "TP_VALIDATE_PLUGIN_IF_TIMED_OUT"
 
+/* Set in an epilog: a job of several nodes has blamed this one. */
+#define TPV_ENV_BETWEEN "TP_VALIDATE_PLUGIN_BETWEEN"
+
 /* Set in a prolog: srun will wait for it, however long it takes. */
 #define TPV_ENV_SRUN_WAITS "TP_VALIDATE_PLUGIN_SRUN_WAITS"
 

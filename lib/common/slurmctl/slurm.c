@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define USUAL_PLACES "/usr/local/bin:/usr/bin:/opt/slurm/bin"
-#define MAX_WORDS 12
+#define MAX_WORDS 20
 #define CALL_SECONDS 30.0
 
 /* A refusal comes at once. A command that finds no slurmctld tries for seconds by itself. */

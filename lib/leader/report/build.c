@@ -4,6 +4,7 @@
 #include "common/config/options.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #define LEADING_FINDINGS 8
@@ -57,7 +58,7 @@ struct tpv_report *tpv_report_new(const struct tpv_settings *settings, const cha
         .world = world,
         .drill = settings->ndrills > 0,
         .nccl = { .version = "", .path = "" },
-        .waivers = settings->waivers,
+        .waivers = strcmp(bootstrap, "local") == 0 ? settings->waivers : settings->job_waivers,
         .verbose = settings->verbose,
     };
     strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));

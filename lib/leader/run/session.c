@@ -71,6 +71,7 @@ void tpv_session_seal(struct tpv_session *session)
     note_crash(report, session->start.settings.program_status);
     if (report->leader && session->has_baseline)
         tpv_baseline_compare(report, &session->baseline);
+    tpv_memory_keep(&session->memory, report, &session->start.settings);
     if (report->pool.exhausted)
         tpv_report_add(report, TPV_FINDING(TPV_ID_HOST_MEMORY), "the report is incomplete");
     report->seconds = tpv_now() - session->start.started;

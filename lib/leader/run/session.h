@@ -7,6 +7,7 @@
 #include "common/model/report.h"
 #include "common/net/messages.h"
 #include "leader/control/launcher.h"
+#include "leader/history/memory.h"
 
 struct tpv_session {
     struct tpv_start start;              /* of this task's rank, or of rank 0 */
@@ -17,6 +18,7 @@ struct tpv_session {
     struct tpv_progress progress;
     struct tpv_report baseline;
     bool has_baseline;
+    struct tpv_memory memory;
     struct tpv_report *report;
 };
 

@@ -3,6 +3,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/node_name.h"
+#include "common/base/path.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "common/config/time_limits.h"
@@ -141,6 +142,15 @@ static void enter_container(struct tpv_session *session, struct tpv_container *c
     settings->soft_limit -= settings->soft_limit > 0 ? taken : 0;
 }
 
+static void prepare_files(struct tpv_session *session)
+{
+    struct tpv_settings *settings = &session->start.settings;
+
+    tpv_path_expand(settings->report, sizeof settings->report);
+    tpv_path_expand(settings->baseline, sizeof settings->baseline);
+    tpv_memory_recall(&session->memory, session->start.node, settings);
+}
+
 tpv_report *tpv_validate(tpv_config *config)
 {
     struct tpv_session *session = calloc(1, sizeof *session);
@@ -157,11 +167,13 @@ tpv_report *tpv_validate(tpv_config *config)
         session->progress = tpv_config_progress(config);
         tpv_node_own_name(session->start.node, sizeof session->start.node);
         tpv_text_clean(session->start.node);
+        prepare_files(session);
         if (tpv_container_wanted(&session->start.settings))
             enter_container(session, &container);
         session->start.started = tpv_now();
         if (take_part(session, &err) == 0) {
             report = session->report;
+            tpv_memory_keep(&session->memory, report, &session->start.settings); /* a follower's */
         } else {
             if (session->launcher)
                 session->launcher->leave();
@@ -169,6 +181,7 @@ tpv_report *tpv_validate(tpv_config *config)
             tpv_report_free(session->report);
         }
         tpv_container_close(&container);
+        tpv_memory_clear(&session->memory);
         tpv_pool_free(&session->baseline.pool);
         tpv_clock_count_pauses();
     }

@@ -25,9 +25,12 @@ static const char *since_when(const struct tpv_judge *judge)
     return follows_a_job(judge) ? "the gate" : "the previous test";
 }
 
-static bool earlier_clock(const struct tpv_settings *settings, double *began)
+/* A history has a clock for each part, since a prolog reads only its job's. */
+static bool earlier_clock(const struct tpv_settings *settings, const char *part, double *began)
 {
-    const bool known = tpv_counter_find(settings->since, TPV_PART_NODE, TPV_COUNTER_CLOCK, began);
+    const bool known =
+        tpv_counter_find(settings->since, settings->when == TPV_WHEN_AFTER ? TPV_PART_NODE : part,
+                         TPV_COUNTER_CLOCK, began);
 
     *began /= 1e3;
     return known;
@@ -35,7 +38,7 @@ static bool earlier_clock(const struct tpv_settings *settings, double *began)
 
 bool tpv_gate_began(const struct tpv_settings *settings, double *began)
 {
-    return settings->when == TPV_WHEN_AFTER && earlier_clock(settings, began);
+    return settings->when == TPV_WHEN_AFTER && earlier_clock(settings, TPV_PART_NODE, began);
 }
 
 /* 0 where that is no more than usual. A counter that has wrapped or been cleared has gained at
@@ -48,7 +51,8 @@ static double gain(const struct tpv_judge *judge, const char *part, struct count
     if (!tpv_counter_find(judge->settings->since, part, count.name, &before))
         return 0;
 
-    const double minutes = earlier_clock(judge->settings, &began) ? (tpv_now() - began) / 60 : 1;
+    const double minutes =
+        earlier_clock(judge->settings, part, &began) ? (tpv_now() - began) / 60 : 1;
     const double gained = now >= before ? now - before : now;
     return gained > count.per_minute * fmax(minutes, 1) ? gained : 0;
 }

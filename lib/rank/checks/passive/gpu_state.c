@@ -33,7 +33,8 @@ static void add_error(struct tpv_result *res, enum tpv_scope scope, const struct
 /* A job's cgroup may hide GPUs, so there nothing follows from one that is not listed. */
 static bool sees_whole_node(const struct tpv_settings *settings)
 {
-    return (settings->prolog || !getenv("SLURM_JOB_ID")) && !tpv_host_in_step(settings->sysroot);
+    return settings->site_job ||
+           ((settings->prolog || !getenv("SLURM_JOB_ID")) && !tpv_host_in_step(settings->sysroot));
 }
 
 static void judge_missing(struct tpv_run *run, const struct tpv_missing_gpus *missing,

@@ -1,6 +1,6 @@
 /* The plugin's arguments in plugstack.conf. */
-#ifndef TPV_PLUGIN_SITE_H
-#define TPV_PLUGIN_SITE_H
+#ifndef TPV_HANDOFF_SITE_H
+#define TPV_HANDOFF_SITE_H
 
 #include <stdbool.h>
 

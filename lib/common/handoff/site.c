@@ -1,4 +1,4 @@
-#include "plugin/site.h"
+#include "common/handoff/site.h"
 
 #include "common/base/strings.h"
 #include "common/catalog/checks.h"
