@@ -31,7 +31,7 @@ static const struct {
       "2" },
     { "[prolog]\nlevel=deep\n[job]\nlevel=quick", "level", "deep", "quick" },
     { "[node n3]\nlevel=deep", "level", "deep", "standard" },
-    { "waive=ecc\n[prolog]\nwaive=xid\nwaive=gid", "waive", "xid,gid", "ecc" },
+    { "waive=ecc\n[prolog]\nwaive=xid\nwaive=hang", "waive", "xid,hang", "ecc" },
 };
 
 START_TEST(a_section_holds_for_its_own_runs)
@@ -71,10 +71,10 @@ END_TEST
 
 START_TEST(a_nodes_waiver_covers_no_other_node)
 {
-    ck_assert_int_eq(read_file("waive=gid\n[node n3]\nwaive=gid,ecc", false), 0);
+    ck_assert_int_eq(read_file("waive=hang\n[node n3]\nwaive=hang,ecc", false), 0);
     ck_assert(tpv_is_waived(&config->values.settings.waivers, TPV_ID_ECC));
     ck_assert(!tpv_is_waived(&config->values.settings.job_waivers, TPV_ID_ECC));
-    ck_assert(tpv_is_waived(&config->values.settings.job_waivers, TPV_ID_GID));
+    ck_assert(tpv_is_waived(&config->values.settings.job_waivers, TPV_ID_HANG));
     tpv_config_free(config);
 }
 END_TEST
