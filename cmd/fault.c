@@ -56,10 +56,22 @@ void tpv_reason_write(char *out, size_t size, const char *node, const char *id, 
     tpv_text_clean(out);
 }
 
+/* The site's file has the same drills on every node. */
+static bool is_drilled(tpv_config *config, const char *node)
+{
+    char drills[TPV_MAX_PATH], own[TPV_MAX_NAME + 8], *rest = drills;
+
+    tpv_text_copy(drills, sizeof drills, tpv_config_get(config, "inject"));
+    snprintf(own, sizeof own, "node=%s", node);
+    for (const char *drill; (drill = tpv_next_item(&rest, ";"));)
+        if (!strstr(drill, ",node=") || tpv_text_lists(drill, own))
+            return true;
+    return false;
+}
+
 void tpv_fault_describe(struct tpv_fault *fault, tpv_config *config, tpv_report *report,
                         size_t finding, bool between)
 {
-    const char *drills = tpv_config_get(config, "inject");
     char node[TPV_MAX_NAME];
 
     tpv_node_own_name(node, sizeof node);
@@ -67,10 +79,11 @@ void tpv_fault_describe(struct tpv_fault *fault, tpv_config *config, tpv_report 
     if (!fault->message)
         return;
 
-    /* A site's drill for one node must not disown a real fault of another kind. */
+    /* No drill plants what a passive check finds. */
     const enum tpv_id id = tpv_finding_id(report, finding);
     const int check = tpv_catalog_find(tpv_report_finding(report, finding, "check"));
-    const bool drill = *drills && (check < 0 || tpv_catalog[check].kind != TPV_PASSIVE);
+    const bool drill =
+        is_drilled(config, node) && (check < 0 || tpv_catalog[check].kind != TPV_PASSIVE);
     tpv_reason_write(fault->reason, sizeof fault->reason, node, tpv_ids[id].name, fault->message,
                      drill, between);
 }

@@ -16,7 +16,7 @@
 #define FLEET_DAYS 30
 #define WORST_SHOWN 20
 
-struct question {
+struct inquiry {
     const char *folder;
     struct tpv_strings nodes;
     long long since;
@@ -29,7 +29,7 @@ struct record {
     struct tpv_events events;
 };
 
-struct tally {
+struct score {
     char node[TPV_MAX_NAME], id[48]; /* of its latest gravest finding */
     int runs, drains, verdicts[TPV_HARDWARE + 1];
     enum tpv_verdict gravest;
@@ -160,7 +160,7 @@ static void list_story(FILE *out, const char *node, struct tpv_events events, lo
 
 static int tell_stories(const void *arg, FILE *out, struct tpv_error *err)
 {
-    const struct question *q = arg;
+    const struct inquiry *q = arg;
     struct record record;
 
     for (int i = 0; i < q->nodes.count; i++) {
@@ -176,7 +176,7 @@ static int tell_stories(const void *arg, FILE *out, struct tpv_error *err)
     return 0;
 }
 
-static void count_up(struct tally *tally, struct tpv_events events, long long since)
+static void count_up(struct score *tally, struct tpv_events events, long long since)
 {
     TPV_FOR (e, events) {
         if (e->time < since)
@@ -198,7 +198,7 @@ static void count_up(struct tally *tally, struct tpv_events events, long long si
 
 static int compare_tallies(const void *untyped_a, const void *untyped_b)
 {
-    const struct tally *a = untyped_a, *b = untyped_b;
+    const struct score *a = untyped_a, *b = untyped_b;
     int order = b->drains - a->drains;
 
     for (int verdict = TPV_HARDWARE; !order && verdict > TPV_PASS; verdict--)
@@ -206,7 +206,7 @@ static int compare_tallies(const void *untyped_a, const void *untyped_b)
     return order ? order : strverscmp(a->node, b->node);
 }
 
-static void show_tally(FILE *out, const struct tally *t, bool json)
+static void show_tally(FILE *out, const struct score *t, bool json)
 {
     const int *v = t->verdicts;
 
@@ -225,7 +225,7 @@ static void show_tally(FILE *out, const struct tally *t, bool json)
     json_decref(row);
 }
 
-static void show_fleet(FILE *out, const struct question *q, struct tally *troubled, size_t count,
+static void show_fleet(FILE *out, const struct inquiry *q, struct score *troubled, size_t count,
                        size_t nodes)
 {
     qsort(troubled, count, sizeof *troubled, compare_tallies);
@@ -246,19 +246,19 @@ static void show_fleet(FILE *out, const struct question *q, struct tally *troubl
 /* A file that cannot be read is a finding of its node's, and hides no other. */
 static int survey_fleet(const void *arg, FILE *out, struct tpv_error *err)
 {
-    const struct question *q = arg;
+    const struct inquiry *q = arg;
     struct record record;
     size_t count = 0;
     glob_t files;
 
     tpv_file_list(&files, q->folder, "/*" TPV_HISTORY_SUFFIX);
 
-    struct tally *troubled = calloc(files.gl_pathc + 1, sizeof *troubled);
+    struct score *troubled = calloc(files.gl_pathc + 1, sizeof *troubled);
     for (size_t i = 0; troubled && i < files.gl_pathc; i++) {
         const char *name = strrchr(files.gl_pathv[i], '/') + 1;
-        struct tally *tally = &troubled[count];
+        struct score *tally = &troubled[count];
 
-        *tally = (struct tally){ 0 };
+        *tally = (struct score){ 0 };
         snprintf(tally->node, sizeof tally->node, "%.*s",
                  (int)(strlen(name) - strlen(TPV_HISTORY_SUFFIX)), name);
         if (record_load(&record, q->folder, tally->node, err) < 0)
@@ -304,8 +304,8 @@ static bool read_since(const char *text, long long *since)
 
 int tpv_history_run(const struct tpv_call *call)
 {
-    struct question q = { .since = call->operand ? 0 : time(NULL) - (time_t)FLEET_DAYS * TPV_DAY,
-                          .json = call->json };
+    struct inquiry q = { .since = call->operand ? 0 : time(NULL) - (time_t)FLEET_DAYS * TPV_DAY,
+                         .json = call->json };
     struct tpv_error err;
     char *text;
     size_t size;

@@ -21,7 +21,7 @@
 #define AT_ONCE 32
 #define PATIENCE_SECONDS 60.0
 
-struct outcome {
+struct fate {
     bool resumed;
     char text[1024];
 };
@@ -176,7 +176,7 @@ static int retest(struct retest *r, struct tpv_error *err)
 }
 
 static void resume(const struct tpv_call *call, const struct tpv_slurm *slurm, const char *node,
-                   struct outcome *outcome)
+                   struct fate *outcome)
 {
     struct retest r = { call, *slurm, node };
     struct tpv_error err;
@@ -195,7 +195,7 @@ static void resume(const struct tpv_call *call, const struct tpv_slurm *slurm, c
 }
 
 static void resume_all(const struct tpv_call *call, const struct tpv_slurm *slurm,
-                       const struct tpv_strings *nodes, struct outcome *outcomes)
+                       const struct tpv_strings *nodes, struct fate *outcomes)
 {
     struct tpv_process process;
 
@@ -227,8 +227,8 @@ int tpv_resume_run(const struct tpv_call *call)
     if (!tpv_call_nodes(call, &nodes))
         return TPV_EXIT_USAGE;
 
-    const size_t bytes = (size_t)nodes.count * sizeof(struct outcome);
-    struct outcome *outcomes =
+    const size_t bytes = (size_t)nodes.count * sizeof(struct fate);
+    struct fate *outcomes =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (outcomes == MAP_FAILED)
         return tpv_refuse_call("out of host memory");

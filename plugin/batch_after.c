@@ -21,13 +21,19 @@
 
 enum { STEPD, TASK };
 
-/* On it the task sends its standard error, and then the dropped nodes. */
+/* On it come the task's cgroups, its standard error, and the dropped nodes. */
 static int ends[2] = { -1, -1 };
 static spank_t job;
+static struct tpv_cgroups confinement;
 
 void tpv_batch_after_open(void)
 {
     socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends);
+}
+
+void tpv_batch_after_confine(const struct tpv_cgroups *cgroups)
+{
+    send(ends[TASK], cgroups, sizeof *cgroups, MSG_NOSIGNAL);
 }
 
 void tpv_batch_after_prepare(const struct tpv_passage *passage)
@@ -52,7 +58,7 @@ static bool was_looked_into(const struct tpv_site *site)
 
 static void become_user(void)
 {
-    if (!tpv_become_user(job) || chdir("/") < 0)
+    if (!tpv_cgroups_join(&confinement) || !tpv_become_user(job) || chdir("/") < 0)
         _exit(127);
 }
 
@@ -96,6 +102,8 @@ void tpv_batch_after_run(spank_t spank, const struct tpv_site *site, int ending)
     struct tpv_fds sent;
 
     job = spank;
+    if (recv(ends[STEPD], &confinement, sizeof confinement, 0) != (ssize_t)sizeof confinement)
+        return;
     tpv_fds_receive(ends[STEPD], &sent);
 
     FILE *errors = sent.count == 1 ? fdopen(sent.at[0], "w") : NULL;

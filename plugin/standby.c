@@ -2,6 +2,7 @@
 
 #include "common/base/notices.h"
 #include "common/catalog/verdict.h"
+#include "plugin/batch_after.h"
 #include "plugin/job_items.h"
 #include "plugin/signals.h"
 
@@ -38,14 +39,21 @@ static struct place place(void)
     return (struct place){ root.st_dev, root.st_ino, mounts.st_ino };
 }
 
-/* Its wait has the task's deadline: it dies with the task. */
+/* Its wait has the task's deadline: it dies with the task. Slurm confines the task only after this
+ * copy has been made. */
 static _Noreturn void stand_by(spank_t spank, int socket, int (*work)(spank_t spank))
 {
+    struct tpv_cgroups cgroups;
     sigset_t none;
     char go;
 
-    if (!tpv_become_user(spank) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        TEMP_FAILURE_RETRY(read(socket, &go, 1)) != 1)
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+    const bool wanted = TEMP_FAILURE_RETRY(read(socket, &go, 1)) == 1;
+    tpv_cgroups_of(getppid(), &cgroups);
+    tpv_batch_after_confine(&cgroups);
+    if (!wanted || !tpv_cgroups_join(&cgroups) || !tpv_become_user(spank) ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         _exit(tpv_verdict_status(TPV_UNTESTED));
     dup2(socket, STDOUT_FILENO);
     dup2(socket, STDERR_FILENO);

@@ -6,7 +6,7 @@
 
 #include <slurm/spank.h>
 
-/* In the task, while it is still root. The copy becomes the job's user at once. */
+/* In the task, while it is still root. The copy becomes the job's user before any work. */
 void tpv_standby_start(spank_t spank, int (*work)(spank_t spank));
 
 /* In the same task, as the user: has the work done here, or by the copy if the task has been moved.

@@ -80,6 +80,23 @@ scripts() {
 
 suite_unit() { unit_tests "$TPV_BUILD" ""; }
 
+# These tests mostly wait, so they go in two lanes. The second's leave /run/tp-validate alone.
+suite_slurm() {
+    local script first=() second=() lane
+    for script in "$source"/tests/slurm/*.sh; do
+        case ${script##*/} in
+        after.sh | explain.sh | fleet.sh | jobs.sh | spares.sh) second+=("$script") ;;
+        *) first+=("$script") ;;
+        esac
+    done
+    TPV_SECOND_LANE=1 scripts "${second[@]}" >"$TPV_BUILD/second-lane.out" &
+    lane=$!
+    [[ -z ${TPV_FULL:-} ]] || wait $lane
+    scripts "${first[@]}"
+    [[ -n ${TPV_FULL:-} ]] || wait $lane
+    cat "$TPV_BUILD/second-lane.out"
+}
+
 build_sanitizers() { build "$TPV_BUILD/sanitizers" --enable-sanitizers --without-cuda; }
 
 # As on a machine with nothing from NVIDIA or Slurm.
@@ -124,7 +141,7 @@ sed -n '/will be built with:/,$p' "$TPV_BUILD/configure.out" 2>/dev/null || true
 
 for suite in "${suites[@]}"; do
     case $suite in
-    unit) suite_unit ;;
+    unit | slurm) "suite_$suite" ;;
     sanitizers | minimal)
         wait
         "suite_$suite"

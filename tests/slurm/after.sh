@@ -41,6 +41,16 @@ test_nothing_follows_a_success_or_with_after_off() {
     expect_equal "$(find "$scratch/tpv/state" -name "*-$job")" ""
 }
 
+test_the_test_after_a_script_is_confined_as_the_script_was() {
+    [[ -n ${CGROUPS:-} ]] || skip "it needs CGROUPS"
+    begin
+    hook "[ -z \"\$TP_VALIDATE_PLUGIN_AFTER\" ] || { touch $PWD/begun; sleep 2; }"
+    submit --gres=gpu:1 --tp-validate --wrap 'cat /proc/self/cgroup >script; echo $PPID >stepd; exit 1'
+    wait_until 30 test -e begun
+    expect_text script "/job_$job/"
+    cmp script "/proc/$(pgrep -P "$(<stepd)" -x srun)/cgroup"
+}
+
 test_a_crash_points_at_the_program() {
     begin
     user salloc --gres=gpu:1 --tp-validate sh -c 'srun true; srun sh -c "kill -SEGV \$\$"'
@@ -84,8 +94,7 @@ test_nothing_runs_after_scancel_or_ctrl_c() {
     expect_equal "$(count_after job.err)" 0
 
     # The program's answer to Ctrl-C is a status like any other.
-    user salloc --gres=gpu:1 setsid -w srun --tp-validate sh -c \
-        'kill -INT -$(ps -o pgid= -p "$(pgrep -u nobody -x tpv-witness)" | tr -d " "); sleep 0.2; exit 1'
+    user salloc --gres=gpu:1 setsid -w sh -c 'exec srun --tp-validate sh -c "kill -INT -$$; sleep 0.2; exit 1"'
     expect_equal "$status $(count_after err)" "1 0"
     expect_nothing_left
 }

@@ -11,7 +11,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 become_root() {
     ((EUID == 0)) && return
     sudo -n true 2>/dev/null || skip "Slurm's daemons need root, and sudo wants a password"
-    exec sudo --preserve-env=TPV_BUILD,TPV_FULL,TPV_ONLY,TPV_VERBOSE,SLURM_ROOT,CGROUPS,STEPMGR,PYXIS \
+    exec sudo --preserve-env=TPV_BUILD,TPV_FULL,TPV_ONLY,TPV_VERBOSE,TPV_SECOND_LANE,SLURM_ROOT,CGROUPS,STEPMGR,PYXIS \
         env PATH="$PATH" bash "$0" "$@"
 }
 
@@ -19,7 +19,8 @@ stop_cluster() {
     [[ ! -e $cluster/.cluster ]] || "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
 
     # The site's scripts leave their markers in the default folder, where the next cluster would look.
-    find /run/tp-validate -name '*-n[0-9]*-[0-9]*' -newer "$scratch/tpv/plugstack" -delete 2>/dev/null
+    [[ -n ${TPV_SECOND_LANE:-} ]] ||
+        find /run/tp-validate -name '*-n[0-9]*-[0-9]*' -newer "$scratch/tpv/plugstack" -delete 2>/dev/null
     [[ -n ${TPV_KEEP:-} ]] || rm -rf "$scratch"
 }
 

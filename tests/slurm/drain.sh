@@ -30,6 +30,14 @@ test_wrong_data_that_repeats_drains_however_few_the_gpus() {
     done
 }
 
+test_a_reason_has_the_gravest_fault_and_marks_only_a_drill() {
+    begin
+    driver_says '* remap-pending 1' '* ecc 1'
+    site_adds 'inject = memory,node=n1'
+    check_node n1
+    expect_text <(sinfo -h -R) '^tp-validate: ecc: '
+}
+
 test_wrong_data_seen_once_is_told_to_the_owner() {
     begin prolog=on
     site_says backend=host checks=tp-allreduce 'inject = corrupt,node=n1,once'

@@ -49,7 +49,7 @@ test_the_whole_way_from_a_fault_to_the_next_job() {
     expect_text out 'retest: pass at level deep'
 }
 
-test_a_fault_between_nodes_is_retested_with_partners() {
+full_a_fault_between_nodes_is_retested_with_partners() {
     remembering prolog=on
     site_adds 'checks = tp-allreduce' 'inject = corrupt,node=n3,across-nodes' 'waive = idle-option'
     user srun -N3 --gres=gpu:2 --tp-validate true

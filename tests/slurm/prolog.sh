@@ -175,13 +175,14 @@ test_a_timeout_names_its_step_and_drains_nothing() {
 
 test_a_users_failure_is_retested_and_a_drill_of_theirs_drains_nothing() {
     begin prolog=on epilog=off
+    rm -rf "$scratch/tpv/state"
     user srun -N2 --gres=gpu:1 --tp-validate --tp-validate-args=--inject=memory,node=n2 true
     expect_status 3
     expect_nothing_left
     expect_equal "$(grep -Eo ' (verdict|action)=[a-z]*' "$(node_log n2)" | xargs)" \
-        "verdict=pass verdict=hardware action=retest verdict=pass"
+        "verdict=pass verdict=hardware action=retest verdict=pass action=retest verdict=pass verdict=pass"
     expect_no_text "$(node_log n1)" retest
-    expect_equal "$(ls "$scratch/tpv/state")" ""
+    expect_equal "$(ls "$scratch/tpv/state")" partners-n2-0
 }
 
 test_the_retest_drains_when_it_sees_the_fault_too() {

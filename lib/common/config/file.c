@@ -73,13 +73,13 @@ static char *unwrap(char *value, const struct tpv_type *type, struct tpv_refusal
     return tpv_trim(value);
 }
 
-struct place {
+struct position {
     struct tpv_section section;
     int line;
 };
 
 /* A host list has brackets of its own. */
-static int read_header(tpv_config *config, struct place *place, char *line)
+static int read_header(tpv_config *config, struct position *place, char *line)
 {
     char *end = line + strcspn(line, "#;"), *close = memrchr(line, ']', (size_t)(end - line));
 
@@ -91,7 +91,7 @@ static int read_header(tpv_config *config, struct place *place, char *line)
 }
 
 /* A section's list replaces the one before it. A line that is for other runs is only checked. */
-static int take_value(tpv_config *config, struct place *place, size_t index, const char *value)
+static int take_value(tpv_config *config, struct position *place, size_t index, const char *value)
 {
     const struct tpv_option *option = tpv_option(index);
     struct tpv_settings *settings = &config->values.settings;
@@ -111,7 +111,7 @@ static int take_value(tpv_config *config, struct place *place, size_t index, con
     return result;
 }
 
-static int read_line(tpv_config *config, struct place *place, char *line)
+static int read_line(tpv_config *config, struct position *place, char *line)
 {
     if (line[tpv_blank_span(line)] == '[')
         return read_header(config, place, line + tpv_blank_span(line));
@@ -160,7 +160,7 @@ int tpv_config_read_text(tpv_config *config, const char *path, char *text, size_
 
     /* It reads on after a mistake, so that a prolog still learns where to tell of it. */
     struct tpv_refusal first = { "" };
-    for (struct place place = { .line = 1 }; *text; place.line++) {
+    for (struct position place = { .line = 1 }; *text; place.line++) {
         /* Files that were joined have the mark in the middle too. */
         char *line = text + (starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 

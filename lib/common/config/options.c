@@ -51,7 +51,7 @@ static const struct tpv_option options[] = {
     { "after", "LEVEL", "what runs after the program fails: quick, passive or off",
       WORD(after, aftermaths) },
     { "spares", "K", "for sbatch and salloc: K of the job's nodes are spare",
-      COUNT(spares, 0, 4096) },
+      COUNT(spares, 0, 256) },
     { "record", "WHICH", "verdicts for the job's comment: all, faults or off",
       WORD(record, records) },
     { "config", "FILE", "read this in place of the site's tp-validate.conf", VALUE(text, file) },

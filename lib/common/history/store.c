@@ -16,13 +16,13 @@
 #define MOST_READ (512 * TPV_KIB) /* from the end of a file that something else has filled */
 #define LOCK_SECONDS 20.0
 
-struct path {
+struct file_name {
     char text[PATH_MAX + NAME_MAX];
 };
 
-static struct path path_of(const struct tpv_history_file *file, const char *suffix)
+static struct file_name path_of(const struct tpv_history_file *file, const char *suffix)
 {
-    struct path path;
+    struct file_name path;
 
     snprintf(path.text, sizeof path.text, "%s/%s%s", file->folder, file->node, suffix);
     return path;
@@ -84,7 +84,7 @@ static char *read_all(int fd, const char *path, size_t *size, struct tpv_error *
 
 char *tpv_history_load(const struct tpv_history_file *file, size_t *size, struct tpv_error *err)
 {
-    const struct path path = path_of(file, TPV_HISTORY_SUFFIX);
+    const struct file_name path = path_of(file, TPV_HISTORY_SUFFIX);
     const int fd = open(path.text, O_RDONLY | OPEN_SAFELY);
 
     if (fd < 0 && errno != ENOENT) {
@@ -138,7 +138,8 @@ static int append(int fd, off_t size, struct tpv_events events)
 static int replace(const struct tpv_history_file *file, struct tpv_events events,
                    struct tpv_error *err)
 {
-    const struct path path = path_of(file, TPV_HISTORY_SUFFIX), draft = path_of(file, ".draft");
+    const struct file_name path = path_of(file, TPV_HISTORY_SUFFIX),
+                           draft = path_of(file, ".draft");
     const int fd = open(draft.text, O_WRONLY | O_CREAT | O_TRUNC | OPEN_SAFELY, 0644);
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
 
@@ -178,7 +179,7 @@ static int rewrite(const struct tpv_history_file *file, int fd, struct tpv_error
 int tpv_history_add(const struct tpv_history_file *file, struct tpv_events events, bool mend,
                     struct tpv_error *err)
 {
-    const struct path path = path_of(file, TPV_HISTORY_SUFFIX);
+    const struct file_name path = path_of(file, TPV_HISTORY_SUFFIX);
     const mode_t mask = umask(022);
     struct stat about;
     int fd = -1;

@@ -18,7 +18,7 @@
 /* A healthy node's tests may hang now and then, for reasons outside it. */
 #define LEAST_SHARE_OF_HANGS 0.03
 
-struct review {
+struct hearing {
     const struct tpv_past *past;
     struct tpv_report *report;
     const struct tpv_settings *settings;
@@ -95,7 +95,7 @@ static void adapter_of(const char *port, char *out, size_t size)
 }
 
 /* Only a port that has flapped again is spoken of. */
-static void judge_flaps(const struct review *r)
+static void judge_flaps(const struct hearing *r)
 {
     const double limit = tpv_threshold(r->settings, TPV_THRESHOLD_FLAPS);
     struct tpv_map ports = { 0 };
@@ -143,7 +143,7 @@ static int rank_of(const struct tpv_report *report, const char *uuid)
 
 /* Of that GPU, or of the node where the run does not have it. */
 TPV_PRINTF(4)
-static void find(const struct review *r, struct tpv_finding *draft, const char *uuid,
+static void find(const struct hearing *r, struct tpv_finding *draft, const char *uuid,
                  const char *format, ...)
 {
     const int rank = rank_of(r->report, uuid);
@@ -163,7 +163,7 @@ static void find(const struct review *r, struct tpv_finding *draft, const char *
 }
 
 /* A line is written as an Xid appears, so each stands for one time. */
-static void judge_xid(const struct review *r, const struct tpv_event *latest)
+static void judge_xid(const struct hearing *r, const struct tpv_event *latest)
 {
     int times = 0;
 
@@ -187,7 +187,7 @@ static void judge_xid(const struct review *r, const struct tpv_event *latest)
              latest->counter.value, times, MEMORY_DAYS);
 }
 
-static void judge_rate(const struct review *r, const struct tpv_event *latest)
+static void judge_rate(const struct hearing *r, const struct tpv_event *latest)
 {
     const double usual = strtod(latest->rate.usual, NULL) / 1e3,
                  lows = strtod(latest->rate.lows, NULL);
@@ -217,7 +217,7 @@ static void keep_common(char *parts, size_t size, const char *other)
 }
 
 /* A GPU that has been swapped takes its past with it. */
-static bool has_left(const struct review *r, const char *parts)
+static bool has_left(const struct hearing *r, const char *parts)
 {
     const struct tpv_event *last = NULL;
 
@@ -234,7 +234,7 @@ static bool has_left(const struct review *r, const char *parts)
     return false;
 }
 
-static void judge_suspicion(const struct review *r, const struct tpv_finding *latest)
+static void judge_suspicion(const struct hearing *r, const struct tpv_finding *latest)
 {
     const bool wrong = latest->id == TPV_ID_WRONG_DATA_ONCE;
     char own[1024], parts[1024];
@@ -267,7 +267,7 @@ static void judge_suspicion(const struct review *r, const struct tpv_finding *la
 void tpv_past_judge(const struct tpv_past *past, struct tpv_report *report,
                     const struct tpv_settings *settings)
 {
-    const struct review r = { past, report, settings };
+    const struct hearing r = { past, report, settings };
     struct tpv_finding unrepeated = { 0 };
 
     TPV_FOR (finding, report->findings)
