@@ -8,8 +8,7 @@
 #include <string.h>
 
 #define JOB_FIELDS                                                                                 \
-    "--Format=JobID: ,State: ,BatchFlag: ,Requeue: ,ArrayJobID: ,ArrayTaskID: ,NodeList: "         \
-    ",Reason: "
+    "JobID: ,State: ,BatchFlag: ,Requeue: ,ArrayJobID: ,ArrayTaskID: ,NodeList: ,Reason: "
 #define LONGEST_COMMENT 1500
 
 enum { ID, STATE, BATCH, REQUEUE, ARRAY, TASK, NODES, REASON, FIELDS };
@@ -38,7 +37,7 @@ int tpv_running_job_load(const struct tpv_slurm *slurm, unsigned id, const char 
     snprintf(job->name, sizeof job->name, "%u", id);
     if (tpv_slurm_call(slurm,
                        TPV_WORDS("squeue", "--all", "--local", "--noheader", "--jobs", job->name,
-                                 "--states=all", JOB_FIELDS),
+                                 "--states=all", "--Format", JOB_FIELDS),
                        &rows, err) < 0)
         return -1;
 

@@ -16,7 +16,7 @@
 #define FLEET_DAYS 30
 #define WORST_SHOWN 20
 
-struct inquiry {
+struct history_query {
     const char *folder;
     struct tpv_strings nodes;
     long long since;
@@ -160,7 +160,7 @@ static void list_story(FILE *out, const char *node, struct tpv_events events, lo
 
 static int tell_stories(const void *arg, FILE *out, struct tpv_error *err)
 {
-    const struct inquiry *q = arg;
+    const struct history_query *q = arg;
     struct record record;
 
     for (int i = 0; i < q->nodes.count; i++) {
@@ -225,8 +225,8 @@ static void show_tally(FILE *out, const struct score *t, bool json)
     json_decref(row);
 }
 
-static void show_fleet(FILE *out, const struct inquiry *q, struct score *troubled, size_t count,
-                       size_t nodes)
+static void show_fleet(FILE *out, const struct history_query *q, struct score *troubled,
+                       size_t count, size_t nodes)
 {
     qsort(troubled, count, sizeof *troubled, compare_tallies);
     if (q->json)
@@ -246,7 +246,7 @@ static void show_fleet(FILE *out, const struct inquiry *q, struct score *trouble
 /* A file that cannot be read is a finding of its node's, and hides no other. */
 static int survey_fleet(const void *arg, FILE *out, struct tpv_error *err)
 {
-    const struct inquiry *q = arg;
+    const struct history_query *q = arg;
     struct record record;
     size_t count = 0;
     glob_t files;
@@ -304,8 +304,9 @@ static bool read_since(const char *text, long long *since)
 
 int tpv_history_run(const struct tpv_call *call)
 {
-    struct inquiry q = { .since = call->operand ? 0 : time(NULL) - (time_t)FLEET_DAYS * TPV_DAY,
-                         .json = call->json };
+    struct history_query q = { .since =
+                                   call->operand ? 0 : time(NULL) - (time_t)FLEET_DAYS * TPV_DAY,
+                               .json = call->json };
     struct tpv_error err;
     char *text;
     size_t size;

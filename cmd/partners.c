@@ -62,8 +62,11 @@ void tpv_site_job_variables(const char *culprit)
                                         "LD_LIBRARY_PATH" };
     char *values[TPV_COUNT(kept)];
 
-    for (size_t i = 0; i < TPV_COUNT(kept); i++)
-        values[i] = getenv(kept[i]) ? strdup(getenv(kept[i])) : NULL;
+    for (size_t i = 0; i < TPV_COUNT(kept); i++) {
+        const char *value = getenv(kept[i]);
+
+        values[i] = value ? strdup(value) : NULL;
+    }
     clearenv();
     for (size_t i = 0; i < TPV_COUNT(kept); i++) {
         if (values[i])

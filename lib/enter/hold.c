@@ -31,6 +31,10 @@ static void offer_container(int socket)
 int tpv_enter_hold(char **argv)
 {
     char *name = getenv(TPV_ENV_ENTER_HOLD);
+
+    if (!name)
+        return 127;
+
     const int tasks = (int)strtol(name, &name, 10), socket = (int)strtol(name, &name, 10);
 
     offer_container((int)strtol(name, &name, 10));

@@ -63,7 +63,7 @@ expect_no_answer() {
 test_a_huge_or_malformed_answer_is_untested() {
     echo 'HTTP/1.1 400 Bad Request' >other
     expect_no_answer other 'answers with something other'
-    head -c 5M <(yes "$(printf %4000s)") >huge
+    head -c 5M <(yes "$(printf %4000s x)") >huge
     expect_no_answer huge 'answers with more than 4 MiB'
 }
 

@@ -99,7 +99,7 @@ kill_after_each_call() {
     mkdir bin
     for name in scontrol sinfo srun; do
         printf '%s\n' '#!/bin/sh' "$(command -v $name) \"\$@\"; status=\$?; echo >>$PWD/calls" \
-            "[ \$(wc -l <$PWD/calls) != \$(cat $PWD/last) ] || { kill -KILL \$(cat $PWD/pid); sleep 5; }" 'exit $status' >bin/$name
+            "[ \$(wc -l <$PWD/calls) != \$(cat $PWD/last) ] || { kill -KILL \$(cat $PWD/pid); sleep 5; }" "exit \$status" >bin/$name
     done
     chmod 755 bin/*
     for call; do

@@ -36,8 +36,9 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
         return 0;
     if (strcmp(value, "missing") == 0)
         return -1;
-    if (strcmp(value, "slow") == 0 && getenv("SLURMD_NODENAME") &&
-        strcmp(getenv("SLURMD_NODENAME"), "n2") == 0)
+
+    const char *node = getenv("SLURMD_NODENAME");
+    if (strcmp(value, "slow") == 0 && node && strcmp(node, "n2") == 0)
         sleep(5);
     prctl(PR_SET_DUMPABLE, 1);
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS | (value[0] == '1' ? CLONE_NEWNET : 0)) < 0 ||

@@ -21,7 +21,7 @@ static int create(struct tpv_multicast *m, struct tpv_error *err)
     CUmulticastObjectProp kind = { .numDevices = (unsigned)m->ranks,
                                    .size = m->offer.bytes,
                                    .handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR };
-    CUmemGenericAllocationHandle object;
+    CUmemGenericAllocationHandle object = 0;
 
     if (MULTICAST(err, GetGranularity, &m->offer.granule, &kind,
                   CU_MULTICAST_GRANULARITY_RECOMMENDED) < 0)

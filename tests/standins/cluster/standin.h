@@ -27,7 +27,7 @@ extern double standin_clock;
 extern long standin_writes;
 extern int standin_device; /* of the context */
 
-int standin_multicast_launch(const char *name, const void *args);
+int standin_multicast_launch(const char *name, const void *untyped);
 void *standin_multicast_call(const char *name); /* or NULL */
 
 static inline int standin_number(const char *name, int otherwise)

@@ -10,6 +10,6 @@ void tpv_sm_draw_problem(struct tpv_sm_problem *problem, int unit, uint64_t seed
 uint64_t tpv_sm_answer(const struct tpv_sm_args *args, int unit, unsigned sm);
 
 /* The host back end's kernel. */
-void tpv_sm_test_on_host(const void *args);
+void tpv_sm_test_on_host(const void *untyped);
 
 #endif

@@ -137,7 +137,7 @@ static int64_t bid(const struct tpv_run *run, int worth)
 static int run_job_ranks(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
     struct tpv_ras_answer answer = { 0 };
-    struct tpv_ras_server server;
+    struct tpv_ras_server server = { 0 };
     int64_t own[TPV_RAS_SUSPECTS] = { 0 }, best[TPV_RAS_SUSPECTS];
 
     if (run->settings->prolog || run->retest || !getenv("SLURM_JOB_ID")) {
