@@ -178,7 +178,7 @@ full_restarts_for_other_reasons_leave_the_requeues() {
     scontrol requeue "$job"
     wait_until 90 job_is FAILED
     expect_equal "$(job_field Restarts) $(comment_of "$job" comment)" \
-        "2 mine tp-validate:requeues=7 too tp-validate:hardware:n1;requeues=1"
+        "2 mine tp-validate:requeues=7 too tp-validate:hardware:n2;requeues=1"
 }
 
 test_options_given_twice_add_up() {
