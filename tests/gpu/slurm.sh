@@ -24,7 +24,7 @@ test_four_ranks_pass_through_pmix_nccl_and_the_custom_kernel() {
     expect_json '.bootstrap == "pmix" and .nccl != null and ([.checks[] |
         select(.name == "tp-allreduce" or .name == "custom-ar-eager") | .status] == ["pass", "pass"])' \
         report.json
-    expect_json '[.checks[] | select(.name | test("^(embedding|moe-)")) | .cases] == [18, 12, 24, 2]' \
+    expect_json '[.checks[] | select(.name | test("^(embedding|moe-)")) | .cases] == [18, 12, 24, 1, 2]' \
         report.json
     jq -r '[.checks[] | "\(.name) \(.status) \(.cases)"] | join(", ")' report.json
 }

@@ -48,8 +48,8 @@ static const char *add_item(struct walk *w, const char *text, size_t length)
 {
     const size_t plain = strspn(text, LETTERS);
     const char *close = strchr(text + plain, ']'), *end = NULL;
-    long first, last;
-    int width;
+    long first = 0, last = 0;
+    int width = 0;
 
     if (length + plain > LONGEST_NAME)
         return refuse(w, "a name is longer than 127 bytes");
