@@ -8,6 +8,7 @@
 set -euo pipefail
 
 source=$(cd "$(dirname "$0")/.." && pwd)
+jobs=$(nproc)
 suites=()
 for word in "$@"; do
     case $word in
@@ -20,7 +21,11 @@ for word in "$@"; do
     esac
 done
 whole=$((${#suites[@]} == 0))
-((!whole)) || suites=(unit ranks tools slurm gpu sanitizers minimal)
+if ((whole)) && [[ -n ${TPV_FULL:-} ]]; then
+    suites=(unit ranks tools slurm gpu sanitizers minimal)
+elif ((whole)); then
+    suites=(unit ranks tools together gpu)
+fi
 
 export TPV_BUILD=${TPV_BUILD:-$source/build}
 results=$(mktemp)
@@ -57,7 +62,7 @@ unit_tests() {
     local log status=0
     echo "== unit tests$2"
     find "$1/tests" -name '*.log' -delete
-    CK_VERBOSITY=verbose make -C "$1" -j"$(nproc)" check >"$1/check.out" 2>&1 || status=$?
+    CK_VERBOSITY=verbose make -C "$1" -j"$jobs" check >"$1/check.out" 2>&1 || status=$?
     for log in "$1"/tests/unit/*/*.log; do
         awk -F: '$3 == "P" { print "ok " $5 ":" $6 }' "$log" >>"$results"
         awk -F: '$3 == "F" || $3 == "E" { print "FAIL " $0 }' "$log" | record
@@ -85,7 +90,9 @@ suite_slurm() {
     local script first=() second=() lane
     for script in "$source"/tests/slurm/*.sh; do
         case ${script##*/} in
-        after.sh | explain.sh | fleet.sh | jobs.sh | spares.sh) second+=("$script") ;;
+        after.sh | bootstrap.sh | disturbed.sh | explain.sh | fleet.sh | jobs.sh | spares.sh)
+            second+=("$script")
+            ;;
         *) first+=("$script") ;;
         esac
     done
@@ -120,6 +127,22 @@ suite_minimal() {
     TPV_FULL='' TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
 }
 
+# The Slurm tests leave a core idle, which the suites of the other two builds take.
+suite_together() {
+    local lane status=0
+    wait
+    (
+        jobs=1
+        suite_sanitizers
+        suite_minimal
+    ) >"$TPV_BUILD/other-builds.out" 2>&1 &
+    lane=$!
+    suite_slurm
+    wait $lane || status=$?
+    cat "$TPV_BUILD/other-builds.out"
+    ((status == 0)) || echo "FAIL the other builds: status $status" | record
+}
+
 "$source/slurm/deps.sh" build cluster test \
     spin clang libclang-rt-dev prometheus python3-jsonschema libxml2-utils man-db procps busybox-static \
     ${TPV_FULL:+nftables debhelper rpm locales slurmdbd mariadb-server}
@@ -141,7 +164,7 @@ sed -n '/will be built with:/,$p' "$TPV_BUILD/configure.out" 2>/dev/null || true
 
 for suite in "${suites[@]}"; do
     case $suite in
-    unit | slurm) "suite_$suite" ;;
+    unit | slurm | together) "suite_$suite" ;;
     sanitizers | minimal)
         wait
         "suite_$suite"
