@@ -3,6 +3,7 @@
 #include "cmd/drain.h"
 #include "cmd/evict.h"
 #include "cmd/metrics.h"
+#include "common/base/apart.h"
 #include "common/base/clock.h"
 #include "common/base/command.h"
 #include "common/base/node_name.h"
@@ -13,7 +14,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -202,24 +202,6 @@ static _Noreturn void act_apart(struct action *a, int lines)
     _exit(act(a));
 }
 
-/* Returns whether the writer has ended. */
-static bool pass_lines_on(int lines, double deadline)
-{
-    struct pollfd input = { .fd = lines, .events = POLLIN };
-    char text[4096];
-
-    while (tpv_now() < deadline) {
-        const ssize_t got =
-            poll(&input, 1, tpv_poll_ms(deadline)) > 0 ? read(lines, text, sizeof text) : -1;
-
-        if (got == 0)
-            return true;
-        if (got > 0)
-            fwrite(text, 1, (size_t)got, stderr);
-    }
-    return false;
-}
-
 int tpv_act(const struct tpv_settings *settings, const struct tpv_fault *fault, double deadline)
 {
     const bool drains = fault->drains && settings->drain,
@@ -244,7 +226,7 @@ int tpv_act(const struct tpv_settings *settings, const struct tpv_fault *fault, 
     if (child == 0)
         act_apart(&a, lines[1]);
     close(lines[1]);
-    if (pass_lines_on(lines[0], deadline) && waitpid(child, &status, 0) == child)
+    if (tpv_copy_to_end(lines[0], stderr, deadline) && waitpid(child, &status, 0) == child)
         return WIFEXITED(status) ? WEXITSTATUS(status) : 0;
     tpv_log_action(
         "pending",

@@ -91,16 +91,13 @@ static bool passes(const char *variable, bool own)
 static int look(const struct tpv_call *call, const struct job *job)
 {
     struct tpv_strings argv = { 0 }, env = { 0 }, options = { 0 };
-    char *file = call->file ? realpath(call->file, NULL) : NULL;
     const bool own = job->owner == getuid();
     struct tpv_error err;
 
     tpv_strings_split(&options, "--launcher=off --report=/dev/null --inject= --on-fail=stop", "",
                       &err);
     tpv_strings_add(&options, "--format=%s", call->json ? "json" : "text");
-    if (file)
-        tpv_strings_add(&options, "--config=%s", file);
-    free(file);
+    tpv_call_add_config(call, &options);
     tpv_strings_add(&argv, "%s/srun", job->slurm.bin);
     tpv_strings_add(&argv, "--tp-validate=passive");
     tpv_strings_add_quoted(&argv, "--tp-validate-args=", &options);

@@ -8,10 +8,9 @@
 #include "common/base/text.h"
 #include "common/handoff/marker.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Any user can have a node blamed, and the job goes to the head of the queue. */
@@ -110,18 +109,6 @@ static int submit(const void *node, FILE *out, struct tpv_error *err)
     return 0;
 }
 
-static bool has_asked_lately(const struct tpv_marker *marker)
-{
-    const int fd = tpv_marker_open(marker, NULL, 0);
-    struct stat about;
-    const bool lately =
-        fstat(fd, &about) == 0 && llabs((long long)(time(NULL) - about.st_mtime)) < PAUSE_SECONDS;
-
-    if (fd >= 0)
-        close(fd);
-    return lately;
-}
-
 void tpv_partners_ask(const struct tpv_settings *settings, double deadline)
 {
     const struct tpv_marker marker = tpv_marker(tpv_state_folder(), TPV_MARKER_PARTNERS, 0);
@@ -130,7 +117,7 @@ void tpv_partners_ask(const struct tpv_settings *settings, double deadline)
     size_t size;
 
     tpv_node_own_name(node, sizeof node);
-    if (has_asked_lately(&marker))
+    if (fabs(tpv_marker_age(&marker)) < PAUSE_SECONDS)
         return;
     tpv_marker_leave(&marker, "asked");
     if (tpv_apart(submit, node, TPV_MIN(ASK_SECONDS, deadline - tpv_now()), &job, &size, &err) <

@@ -15,17 +15,14 @@
 static void add_validation(struct tpv_strings *argv, const struct tpv_call *call)
 {
     struct tpv_strings options = { 0 };
-    char *file = call->file ? realpath(call->file, NULL) : NULL;
 
-    if (file)
-        tpv_strings_add(&options, "--config=%s", file);
+    tpv_call_add_config(call, &options);
     for (int i = 0; i < call->options.count; i++)
         tpv_strings_add(&options, "%s", call->options.list[i]);
     tpv_strings_add(&options, "--format=json");
     tpv_strings_add(argv, "--tp-validate=deep");
     tpv_strings_add_quoted(argv, "--tp-validate-args=", &options);
     tpv_strings_clear(&options);
-    free(file);
 }
 
 json_t *tpv_site_job_run(const struct tpv_call *call, const struct tpv_slurm *slurm,

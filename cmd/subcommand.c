@@ -6,6 +6,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const struct tpv_subcommand subcommands[] = {
@@ -50,6 +51,15 @@ bool tpv_call_nodes(const struct tpv_call *call, struct tpv_strings *nodes)
     tpv_refuse_call("'%.60s' is no host list: %s. %s", call->operand, err.message, err.remedy);
     tpv_strings_clear(nodes);
     return false;
+}
+
+void tpv_call_add_config(const struct tpv_call *call, struct tpv_strings *options)
+{
+    char *file = call->file ? realpath(call->file, NULL) : NULL;
+
+    if (file)
+        tpv_strings_add(options, "--config=%s", file);
+    free(file);
 }
 
 void tpv_print_json(json_t *json)
@@ -103,9 +113,9 @@ static int run(const struct tpv_subcommand *command, tpv_config *config, const c
     const bool understood = read_words(argv, command->traits, &call, &options);
     int status;
 
-    call.refused = understood && tpv_config_parse(config, options.count, options.list) < 0;
+    const bool refused = understood && tpv_config_parse(config, options.count, options.list) < 0;
     call.json = strcmp(tpv_config_get(config, "format"), "json") == 0;
-    if (call.refused && !(command->traits & TPV_JUDGES_CONFIG))
+    if (refused && !(command->traits & TPV_JUDGES_CONFIG))
         status = tpv_refuse_call("%s", tpv_config_error(config));
     else if (!understood || !tpv_text_lists("text,json", tpv_config_get(config, "format")))
         status = tpv_refuse_call("usage: tp-validate %s%s%s [--format=json] [--config=FILE]",

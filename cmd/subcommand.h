@@ -15,7 +15,6 @@ struct tpv_call {
     const char *since;          /* or NULL */
     struct tpv_strings options; /* any others, for the test that it starts */
     bool json;
-    bool refused; /* the configuration is: see tpv_config_error */
 };
 
 enum tpv_call_trait {
@@ -44,6 +43,9 @@ int tpv_fail_call(const struct tpv_error *why);
 
 /* The operand's nodes. False, after saying why, where it is no host list. */
 bool tpv_call_nodes(const struct tpv_call *call, struct tpv_strings *nodes);
+
+/* Adds the call's --config, if any, for a job that may run in another folder. */
+void tpv_call_add_config(const struct tpv_call *call, struct tpv_strings *options);
 
 /* Prints the document, and frees it. */
 void tpv_print_json(json_t *json);

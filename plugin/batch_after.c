@@ -9,9 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 
 /* A script that ends this soon after one of its sruns has been looked into has failed with it. */
 #define SAME_FAILURE_SECONDS 10
@@ -46,14 +44,8 @@ static bool was_looked_into(const struct tpv_site *site)
 {
     const struct tpv_marker marker =
         tpv_marker(site->state, TPV_MARKER_AFTER, tpv_job_number(job, S_JOB_ID));
-    const int fd = tpv_marker_open(&marker, NULL, 0);
-    struct stat about;
-    const bool recent =
-        fstat(fd, &about) == 0 && time(NULL) - about.st_mtime <= SAME_FAILURE_SECONDS;
 
-    if (fd >= 0)
-        close(fd);
-    return recent;
+    return tpv_marker_age(&marker) <= SAME_FAILURE_SECONDS;
 }
 
 static void become_user(void)

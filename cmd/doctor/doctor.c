@@ -1,5 +1,6 @@
 #include "cmd/doctor/doctor.h"
 
+#include "common/base/sysfs.h"
 #include "common/base/text.h"
 #include "common/config/numbers.h"
 #include "common/config/options.h"
@@ -37,7 +38,7 @@ bool tpv_doctor_file(struct tpv_doctor *doctor, const char *topic, const char *p
         tpv_doctor_note(doctor, TPV_ILL, topic, "%s: %s. Install it there.", path, strerror(errno));
         return false;
     }
-    if (about.st_uid != 0 || (about.st_mode & (S_IWGRP | S_IWOTH)))
+    if (!tpv_is_roots_alone(&about))
         tpv_doctor_note(doctor, TPV_ILL, topic,
                         "Others than root can write to %s. Give it to root alone.", path);
     else if (!(about.st_mode & S_IROTH))

@@ -68,8 +68,7 @@ static void judge_line(struct tpv_doctor *doctor, const char *file, int number, 
     if (words[1][0] == '/')
         tpv_doctor_file(doctor, "plugin", words[1]);
     tpv_doctor_file(doctor, "command", doctor->site.command);
-    if (stat(doctor->site.state, &state) == 0 &&
-        (state.st_uid != 0 || (state.st_mode & (S_IWGRP | S_IWOTH))))
+    if (stat(doctor->site.state, &state) == 0 && !tpv_is_roots_alone(&state))
         tpv_doctor_note(doctor, TPV_ILL, "state",
                         "Others than root can write to %s. Give it to root alone.",
                         doctor->site.state);

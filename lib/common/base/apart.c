@@ -47,7 +47,7 @@ static _Noreturn void work_apart(tpv_apart_work *work, const void *arg, int pipe
     _exit(0);
 }
 
-static bool copy_to_end(int from, FILE *to, double deadline)
+bool tpv_copy_to_end(int from, FILE *to, double deadline)
 {
     struct pollfd input = { .fd = from, .events = POLLIN };
     char bytes[65536];
@@ -73,7 +73,7 @@ static int hear(pid_t child, int pipe, double seconds, char **text, size_t *size
     if (!heard)
         return tpv_fail_memory(err);
 
-    const bool ended = copy_to_end(pipe, heard, tpv_now() + seconds);
+    const bool ended = tpv_copy_to_end(pipe, heard, tpv_now() + seconds);
     if (fclose(heard) != 0)
         return tpv_fail_memory(err);
     if (!ended)

@@ -5,6 +5,7 @@
 
 #include "common/base/error.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 
 /* Returns 0, or -1 with err set. */
@@ -14,5 +15,8 @@ typedef int tpv_apart_work(const void *arg, FILE *out, struct tpv_error *err);
  * output is NULL, the caller frees what the work wrote, which ends with '\0'. */
 int tpv_apart(tpv_apart_work *work, const void *arg, double seconds, char **output, size_t *size,
               struct tpv_error *err);
+
+/* Returns whether the pipe's writer has ended by the deadline. */
+bool tpv_copy_to_end(int from, FILE *to, double deadline);
 
 #endif

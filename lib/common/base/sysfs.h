@@ -7,6 +7,7 @@
 #include <glob.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 /* Reads what fits, and terminates it. Returns the number of bytes, or -1. */
 long tpv_file_bytes(void *out, size_t size, const char *path);
@@ -22,5 +23,10 @@ void tpv_file_list(glob_t *out, const char *root, const char *pattern);
 
 /* The number that text starts with. */
 bool tpv_number(const char *text, int base, uint64_t *out);
+
+static inline bool tpv_is_roots_alone(const struct stat *about)
+{
+    return about->st_uid == 0 && !(about->st_mode & (S_IWGRP | S_IWOTH));
+}
 
 #endif

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +79,19 @@ int tpv_marker_open(const struct tpv_marker *marker, char *text, size_t size)
         text[got > 0 ? got : 0] = '\0';
     }
     return fd;
+}
+
+double tpv_marker_age(const struct tpv_marker *marker)
+{
+    const int fd = tpv_marker_open(marker, NULL, 0);
+    struct stat about;
+
+    if (fd < 0)
+        return INFINITY;
+
+    const double age = fstat(fd, &about) == 0 ? difftime(time(NULL), about.st_mtime) : INFINITY;
+    close(fd);
+    return age;
 }
 
 bool tpv_marker_take(const struct tpv_marker *marker, char *text, size_t size)

@@ -32,6 +32,9 @@ int tpv_marker_open(const struct tpv_marker *marker, char *text, size_t size);
 /* The same, but removes it, and returns whether there was one. */
 bool tpv_marker_take(const struct tpv_marker *marker, char *text, size_t size);
 
+/* Seconds since it was left, by the wall clock; infinite where there is none. */
+double tpv_marker_age(const struct tpv_marker *marker);
+
 /* Removes the markers that no epilog has taken for a month. */
 void tpv_markers_sweep(const char *folder);
 

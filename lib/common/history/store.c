@@ -2,6 +2,7 @@
 
 #include "common/base/apart.h"
 #include "common/base/clock.h"
+#include "common/base/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,11 +35,6 @@ static int fail_at(const char *what, const char *path, struct tpv_error *err)
                     strerror(errno));
 }
 
-static bool is_roots_alone(const struct stat *about)
-{
-    return about->st_uid == 0 && !(about->st_mode & (S_IWGRP | S_IWOTH));
-}
-
 static int refuse_unsafe(const char *path, struct tpv_error *err)
 {
     return tpv_fail_with(err, TPV_ID_HISTORY_UNUSABLE,
@@ -52,7 +48,7 @@ int tpv_history_check_folder(const char *folder, struct tpv_error *err)
 
     if (stat(folder, &about) < 0)
         return errno == ENOENT ? 0 : fail_at("reach", folder, err);
-    return is_roots_alone(&about) ? 0 : refuse_unsafe(folder, err);
+    return tpv_is_roots_alone(&about) ? 0 : refuse_unsafe(folder, err);
 }
 
 bool tpv_history_was_damaged(const struct tpv_history_file *file)
@@ -64,7 +60,7 @@ static char *read_all(int fd, const char *path, size_t *size, struct tpv_error *
 {
     struct stat about = { 0 };
 
-    if (fd >= 0 && (fstat(fd, &about) < 0 || !is_roots_alone(&about))) {
+    if (fd >= 0 && (fstat(fd, &about) < 0 || !tpv_is_roots_alone(&about))) {
         refuse_unsafe(path, err);
         return NULL;
     }
