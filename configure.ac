@@ -19,6 +19,7 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.13], [tpv_check_summary=yes],
   [tpv_check_summary="no: libcheck was not found"])
 AM_CONDITIONAL([HAVE_CHECK], [test "$tpv_check_summary" = yes])
 TPV_CUDA
+TPV_VERBS
 TPV_SLURM
 
 AC_CONFIG_FILES([Makefile])
@@ -29,6 +30,7 @@ AC_MSG_NOTICE([$PACKAGE_STRING will be built with:
   CUDA back end  $tpv_cuda_summary
   NCCL           $tpv_nccl_summary
   NVML           $tpv_nvml_summary
+  RDMA verbs     $tpv_verbs_summary
   PMIx           $tpv_pmix_summary
   Slurm plugin   $tpv_slurm_summary
   any image      $tpv_static_summary

@@ -15,6 +15,8 @@ static const struct tpv_subcommand subcommands[] = {
     { "history", "[HOSTLIST] [--since=TIME]", TPV_TAKES_SINCE | TPV_FOR_THE_SITE, tpv_history_run },
     { "resume", "HOSTLIST [OPTION]...", TPV_NEEDS_OPERAND | TPV_TAKES_OPTIONS | TPV_FOR_THE_SITE,
       tpv_resume_run },
+    { "accept", "HOSTLIST [OPTION]...", TPV_NEEDS_OPERAND | TPV_TAKES_OPTIONS | TPV_GIVES_REPORT,
+      tpv_accept_run },
     { "doctor", "", TPV_FOR_THE_SITE | TPV_JUDGES_CONFIG, tpv_doctor_run },
 };
 
@@ -94,6 +96,8 @@ static bool read_words(const char *const argv[], unsigned traits, struct tpv_cal
             tpv_strings_add(options, "--format=%s", value);
         } else if ((traits & TPV_TAKES_SINCE) && (value = take(argv, &i, "--since"))) {
             call->since = value;
+        } else if ((traits & TPV_GIVES_REPORT) && (value = take(argv, &i, "--report"))) {
+            call->report = value;
         } else if (!call->operand && argv[i][0] != '-') {
             call->operand = argv[i];
         } else if (traits & TPV_TAKES_OPTIONS) {
@@ -117,7 +121,8 @@ static int run(const struct tpv_subcommand *command, tpv_config *config, const c
     call.json = strcmp(tpv_config_get(config, "format"), "json") == 0;
     if (refused && !(command->traits & TPV_JUDGES_CONFIG))
         status = tpv_refuse_call("%s", tpv_config_error(config));
-    else if (!understood || !tpv_text_lists("text,json", tpv_config_get(config, "format")))
+    else if (!understood || (!(command->traits & TPV_GIVES_REPORT) &&
+                             !tpv_text_lists("text,json", tpv_config_get(config, "format"))))
         status = tpv_refuse_call("usage: tp-validate %s%s%s [--format=json] [--config=FILE]",
                                  command->name, *command->usage ? " " : "", command->usage);
     else

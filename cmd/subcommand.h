@@ -13,6 +13,7 @@ struct tpv_call {
     const char *operand;        /* or NULL */
     const char *file;           /* of --config, or NULL */
     const char *since;          /* or NULL */
+    const char *report;         /* or NULL */
     struct tpv_strings options; /* any others, for the test that it starts */
     bool json;
 };
@@ -23,6 +24,7 @@ enum tpv_call_trait {
     TPV_TAKES_OPTIONS = 1 << 2,
     TPV_FOR_THE_SITE = 1 << 3, /* it reads the configuration as root's runs do */
     TPV_JUDGES_CONFIG = 1 << 4,
+    TPV_GIVES_REPORT = 1 << 5, /* so it takes every format, and --report */
 };
 
 struct tpv_subcommand {
@@ -54,6 +56,7 @@ int tpv_findings_run(const struct tpv_call *call);
 int tpv_explain_run(const struct tpv_call *call);
 int tpv_history_run(const struct tpv_call *call);
 int tpv_resume_run(const struct tpv_call *call);
+int tpv_accept_run(const struct tpv_call *call);
 int tpv_doctor_run(const struct tpv_call *call);
 
 #endif

@@ -93,6 +93,9 @@ void tpv_config_set_bootstrap(tpv_config *config, const tpv_bootstrap *bootstrap
 tpv_report *tpv_validate(tpv_config *config);
 void tpv_report_free(tpv_report *report);
 
+/* A report from its format "json", of any release. NULL where text is none, or memory is short. */
+tpv_report *tpv_report_parse(const char *text);
+
 /* "pass", "warn", "fail", "hardware", "setup" or "untested". */
 const char *tpv_report_verdict(const tpv_report *report);
 
@@ -107,16 +110,16 @@ int tpv_report_is_leader(const tpv_report *report);
 int tpv_report_is_node_leader(const tpv_report *report);
 
 /* Findings, gravest first. field is "id", "check", "verdict", "message", "remedy", or one of the
- * comma-separated lists "ranks", "nodes", "gpus" and "adapters". The text lasts as long as the
- * report. NULL past the last finding, or for an unknown field. */
+ * comma-separated lists "ranks", "nodes", "gpus", "adapters" and "switches". The text lasts as long
+ * as the report. NULL past the last finding, or for an unknown field. */
 size_t tpv_report_findings(const tpv_report *report);
 const char *tpv_report_finding(tpv_report *report, size_t index, const char *field);
 
 /* format is "text", "color" (text for a terminal), "brief" (its findings and verdict, without
- * colour), "json", "junit", "prometheus", "log" (the summary line and a line for each finding),
- * "notes" (sentences on what the verdict may not cover) or "counters" (one line, of this node). The
- * caller frees the result. NULL for an unknown format, where there is nothing to write, or when out
- * of memory. */
+ * colour), "json", "junit", "prometheus", "nodes", "csv", "html", "log" (the summary line and a
+ * line for each finding), "notes" (sentences on what the verdict may not cover) or "counters" (one
+ * line, of this node). The caller frees the result. NULL for an unknown format, where there is
+ * nothing to write, or when out of memory. */
 char *tpv_report_format(const tpv_report *report, const char *format);
 
 #ifdef __cplusplus

@@ -19,8 +19,10 @@ BuildRequires:  gcc-c++
 BuildRequires:  glibc-static
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson)
+BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(pmix)
 BuildRequires:  slurm-devel
+Recommends:     libibverbs
 Recommends:     pmix
 Requires:       slurm >= %{slurm_release}
 Requires:       slurm < %{slurm_release}.999

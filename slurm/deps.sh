@@ -82,7 +82,8 @@ fetch_header() {
 }
 
 for_build() {
-    install_packages gcc g++ make autoconf automake libtool pkg-config libc6-dev libjansson-dev libpmix-dev
+    install_packages gcc g++ make autoconf automake libtool pkg-config libc6-dev libjansson-dev libpmix-dev \
+        libibverbs-dev
     slurm_is_foreign || install_packages libslurm-dev || note "left out: the plugin, for lack of libslurm-dev"
     if has nvcc; then
         fetch_header nvml.h cuda-nvml-dev "the checks of GPU state"

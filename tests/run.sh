@@ -90,7 +90,7 @@ suite_slurm() {
     local script first=() second=() lane
     for script in "$source"/tests/slurm/*.sh; do
         case ${script##*/} in
-        after.sh | bootstrap.sh | disturbed.sh | explain.sh | fleet.sh | jobs.sh | spares.sh)
+        accept.sh | after.sh | bootstrap.sh | disturbed.sh | explain.sh | fleet.sh | jobs.sh | spares.sh)
             second+=("$script")
             ;;
         *) first+=("$script") ;;
@@ -107,7 +107,7 @@ suite_slurm() {
 build_sanitizers() { build "$TPV_BUILD/sanitizers" --enable-sanitizers --without-cuda; }
 
 # As on a machine with nothing from NVIDIA or Slurm.
-build_minimal() { build "$TPV_BUILD/minimal" --without-cuda --without-nvml --without-pmix --without-slurm CFLAGS=-O1; }
+build_minimal() { build "$TPV_BUILD/minimal" --without-{cuda,nvml,pmix,slurm,verbs} CFLAGS=-O1; }
 
 suite_sanitizers() {
     local folder=$TPV_BUILD/sanitizers label=" (ASan and UBSan)"
@@ -122,7 +122,7 @@ suite_sanitizers() {
 }
 
 suite_minimal() {
-    local folder=$TPV_BUILD/minimal label=" (without CUDA, NVML, PMIx and Slurm)"
+    local folder=$TPV_BUILD/minimal label=" (without CUDA, NVML, PMIx, Slurm and verbs)"
     build_minimal
     TPV_FULL='' TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
 }
@@ -145,7 +145,7 @@ suite_together() {
 
 "$source/slurm/deps.sh" build cluster test \
     spin clang libclang-rt-dev prometheus python3-jsonschema libxml2-utils man-db procps busybox-static \
-    ${TPV_FULL:+nftables debhelper rpm locales slurmdbd mariadb-server}
+    ${TPV_FULL:+nftables qemu-system-x86 cpio kmod ibverbs-providers debhelper rpm locales slurmdbd mariadb-server}
 [[ -x $source/configure ]] || (cd "$source" && quietly "$results" autoreconf -i)
 : >"$results"
 

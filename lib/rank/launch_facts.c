@@ -8,6 +8,7 @@
 #include "rank/health/survey.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -55,6 +56,32 @@ static struct tpv_step_shape read_step(const char *description)
     }
     step.binds_gpus &= !unbound;
     return step;
+}
+
+/* slurmd gives each task its path from the top, such as "spine.leaf3.n17", and what each part is,
+ * such as "switch.switch.node". Only the last may hold dots. Several switches are a host list. */
+static void collect_topology(struct tpv_pool *pool, struct tpv_facts *facts)
+{
+    const char *address = getenv("SLURM_TOPOLOGY_ADDR");
+    const char *pattern = getenv("SLURM_TOPOLOGY_ADDR_PATTERN");
+    char parts[4096], kinds[256], *more_parts = parts, *more_kinds = kinds;
+    const char *leaf = NULL, *kind, *part;
+
+    if (!address || !pattern)
+        return;
+    tpv_text_copy(parts, sizeof parts, address);
+    tpv_text_copy(kinds, sizeof kinds, pattern);
+    while ((kind = strsep(&more_kinds, ".")) && (part = strsep(&more_parts, "."))) {
+        if (strcmp(kind, "node") == 0 && *part && !more_kinds) {
+            facts->leaf = leaf ? tpv_pool_text(pool, leaf) : NULL;
+            return;
+        }
+
+        /* A node that hangs on a higher switch has an empty part for each level below. */
+        leaf = *part ? part : leaf;
+    }
+    snprintf(parts, sizeof parts, "'%.100s' does not fit its pattern '%.100s'", address, pattern);
+    facts->bad_topology = tpv_pool_text(pool, parts);
 }
 
 static void collect_slurm(const struct tpv_settings *settings, struct tpv_facts *facts)
@@ -117,6 +144,7 @@ void tpv_facts_collect(const struct tpv_settings *settings, struct tpv_pool *poo
     facts->nccl_settings = tpv_nccl_settings_read(pool, settings->sysroot);
     facts->nccl_remarks = tpv_nccl_remarks_read(pool, settings->sysroot);
     collect_slurm(settings, facts);
+    collect_topology(pool, facts);
 
     /* NCCL raises the soft limit by itself. */
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)

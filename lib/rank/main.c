@@ -92,6 +92,8 @@ static void follow_plan(struct rank *rank)
     settings->seed = plan->seed;
     settings->duration = plan->duration;
     settings->level = (enum tpv_level)plan->level;
+    settings->pairs = (enum tpv_pairing)plan->pairs;
+    settings->expect_busbw = plan->expect_busbw;
     settings->tp = plan->tp;
     settings->pp = plan->pp;
     rank->start.deadline = tpv_now() + plan->seconds;

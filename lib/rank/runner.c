@@ -21,7 +21,6 @@ struct runner {
     int ordinal;
     void (*deliver)(void *arg, const struct tpv_result *result);
     void *arg;
-    tpv_check_set runnable; /* what is chosen, less what the back end skips */
     tpv_check_set to_finish;
     struct tpv_background opening;
     struct tpv_device *opened;
@@ -56,18 +55,23 @@ static int adopt_device(struct runner *r, struct tpv_error *err)
     return tpv_device_bind(run->dev, err);
 }
 
-/* Between real GPUs NCCL starts at its first use. Any sooner, it might want more memory than the
- * memory test leaves, and its many driver calls would slow the copies by which links are judged. */
+/* Between real GPUs NCCL starts after the checks that load them. Any sooner, it might want more
+ * memory than the memory test leaves, and its many driver calls would slow the copies by which
+ * links are judged. */
 static int start_nccl_early(const struct runner *r, int index, struct tpv_error *err)
 {
     struct tpv_run *run = r->run;
     const int memory_test = tpv_catalog_with_role(TPV_FILLS_MEMORY);
     size_t free_bytes, total_bytes;
 
-    if (run->settings->backend == TPV_BACKEND_HOST || (run->size > 1 && !run->any_shared) ||
-        !(r->runnable & tpv_catalog_of_kind(TPV_COLLECTIVE)))
+    if (run->settings->backend == TPV_BACKEND_HOST ||
+        !(r->run->checks & tpv_catalog_of_kind(TPV_COLLECTIVE)))
         return 0;
-    if (memory_test < index || !(r->runnable & TPV_CHECK_BIT(memory_test)))
+    if (tpv_catalog[index].role == TPV_RUNS_BESIDE_START)
+        return tpv_run_start_world(run, err);
+    if (run->size > 1 && !run->any_shared)
+        return 0;
+    if (memory_test < index || !(r->run->checks & TPV_CHECK_BIT(memory_test)))
         return tpv_run_start_world(run, err);
     if (run->private->world)
         return 0;
@@ -79,7 +83,7 @@ static int start_nccl_early(const struct runner *r, int index, struct tpv_error 
     if (tight)
         return TPV_MIN(tight, 0);
     run->keep_memory =
-        !(r->runnable & ~tpv_catalog_of_level(TPV_QUICK)) && run->settings->level == TPV_QUICK;
+        !(r->run->checks & ~tpv_catalog_of_level(TPV_QUICK)) && run->settings->level == TPV_QUICK;
     return tpv_run_start_world(run, err);
 }
 
@@ -89,7 +93,7 @@ static size_t largest_scratch(const struct runner *r, int first, size_t below)
     size_t largest = 0;
 
     for (int i = first; i < TPV_CHECK_COUNT; i++) {
-        const bool wants = (r->runnable & TPV_CHECK_BIT(i)) && checks[i]->scratch;
+        const bool wants = (r->run->checks & TPV_CHECK_BIT(i)) && checks[i]->scratch;
         const size_t bytes = wants ? checks[i]->scratch(r->run) : 0;
 
         if (bytes < below)
@@ -144,7 +148,7 @@ static int run_one(struct runner *r, int index, struct tpv_error *err)
 
     tpv_trace_check(index);
     tpv_result_init(&r->results[index], index, &r->run->settings->waivers);
-    if (!(r->runnable & TPV_CHECK_BIT(index)))
+    if (!(r->run->checks & TPV_CHECK_BIT(index)))
         tpv_result_note(&r->results[index], "the host back end does not examine the machine");
     else if (tpv_catalog[index].kind == TPV_PASSIVE)
         ran = run_passive(r, index, checks[index]->run);
@@ -182,8 +186,8 @@ static int run_all(struct runner *r, struct tpv_error *err)
     for (int i = 0; i < TPV_CHECK_COUNT; i++)
         if ((run->settings->checks & TPV_CHECK_BIT(i)) &&
             !(checks[i]->machine && run->settings->backend == TPV_BACKEND_HOST))
-            r->runnable |= TPV_CHECK_BIT(i);
-    if (r->runnable & ~tpv_catalog_of_kind(TPV_PASSIVE))
+            r->run->checks |= TPV_CHECK_BIT(i);
+    if (r->run->checks & ~tpv_catalog_of_kind(TPV_PASSIVE))
         tpv_background_start(&r->opening, open_device, r);
 
     for (int i = 0; i < TPV_CHECK_COUNT; i++)

@@ -28,6 +28,12 @@ cluster() {
         jq -c "${2:-.}"
 }
 
+# fleet NODES LEAF PARTNERS [FILTER]: prints one with a network.
+fleet() {
+    cluster "$1" | jq -c --argjson leaf "$2" --argjson partners "$3" -f "$TPV_SOURCE/tests/ranks/fleet.jq" |
+        jq -c "${4:-.}"
+}
+
 render() {
     capture "$TPV_BUILD/tests/ranks/render" "$@"
     expect_status 0
@@ -268,6 +274,70 @@ test_the_first_releases_files_still_open() {
     SLURMD_NODENAME=n1 validate --config="$TPV_SOURCE/tests/data/first-release.conf" --baseline="$stored"
     expect_status 0
     expect_json '.seed == 42 and .world == 4 and .site.waive == "straggler" and .baseline.compared > 0'
+}
+
+# n3's first GPU is slow with every other node, and n2 has a fault.
+slow_n3='(.links[] | select(.name == "pair_gbps" and (.from == 16 or .to == 16)).value) *= 0.5'
+
+test_nodes_are_ranked_worst_first_and_a_slow_one_does_not_drag_its_partners_down() {
+    fleet 8 4 7 "$sick | $slow_n3" >report.json
+    render nodes report.json
+    expect_text <(sed -n 2p out) '^n2 +hardware '
+    expect_text <(sed -n 3p out) '^n3 +pass +network_pair_gbps +21\.[0-9]+ +4[12]\.[0-9]+ +5[01]% +44\.9$'
+    expect_text <(sed -n 4p out) ' (9[0-9]|100)% '
+    expect_text out 'nodes timed, 64 RDMA ports tested|^ +.*ports tested'
+
+    fleet 8 4 7 '.findings = [{check: "collectives", verdict: "fail", ranks: [], nodes: [], gpus: [],
+        message: "it hung", remedy: ""}] | .verdict = "fail"' >report.json
+    render nodes report.json
+    expect_no_text out '^n[0-9] +pass'
+}
+
+test_csv_has_a_row_for_each_node_in_which_names_stay_text() {
+    # shellcheck disable=SC2016 # for jq
+    fleet 4 2 3 "$sick"' | ["=1+1", "@SUM(A1)", "007", "a,\"b"] as $names | .ranks |= map(.node = $names[.rank / 8 | floor])
+        | .findings[0].nodes = ["@SUM(A1)"] | .findings[0].message = " -2+3"' >report.json
+    render csv report.json
+    /usr/bin/python3 -c 'import csv, json, sys; json.dump(list(csv.DictReader(sys.stdin, strict=True)), sys.stdout)' <out >rows
+    expect_json "[.[].node] | sort == [\"'007\", \"'=1+1\", \"'@SUM(A1)\", \"a,\\\"b\"]" rows
+    expect_json ".[0] | .verdict == \"hardware\" and .message == \"' -2+3\" and .switch == \"leaf1\"" rows
+    expect_json 'all(.[]; .expected_memory_gbps == "3017" and .median_memory_gbps == "3000" and .node_pairs == "6")' rows
+}
+
+expect_page() { [[ $(xmllint --html --xpath "$1" out 2>/dev/null) == "$2" ]] || fail "$1 is not $2"; }
+
+expect_self_contained() {
+    expect_page 'count(//script | //img | //iframe | //*[@src] | //*[@href and @href != "data:,"])' 0
+    expect_no_text out 'url\(|@import'
+}
+
+test_the_page_has_its_parts_in_order_and_hostile_text_stays_text() {
+    need xmllint
+    fleet 8 4 7 "$sick | $slow_n3" >report.json
+    render html report.json
+    [[ $(grep -Eo '<h1>|class="finding hardware|<h2>[A-Z][a-z]+' out | paste -s) == $'<h1>\tclass="finding hardware\t<h2>Round\t<h2>All\t<h2>Nodes' ]] ||
+        fail "the parts are out of order"
+    expect_page 'string(//tbody/tr[1]/td[1])' n2
+    expect_page 'count(//path[@class="s3"][contains(@d, "M0 2h2v1h-2z")])' 1
+    expect_self_contained
+
+    # shellcheck disable=SC2016 # for jq
+    jq "$hostile"' | "</title></svg><script>alert(1)</script><img src=x>" as $tag
+        | .ranks |= map(.switch = $tag | .node = $tag + "\(.rank / 8 | floor)" | .rates[$tag] = 1)
+        | .time = $tag | .findings[0].check = $tag' report.json >hostile.json
+    render html hostile.json
+    expect_self_contained
+    expect_page 'count(//tbody/tr[starts-with(td[1], "</title></svg><script>")])' 8
+}
+
+full_the_page_for_2048_nodes_is_under_5_mib() {
+    need xmllint
+    fleet 2048 32 32 '.links |= map(.value *= 1 - (.from * 31 + .to * 17) % 11 / 12)' >report.json
+    render html report.json
+    echo "$(wc -c <out) bytes"
+    (($(wc -c <out) < 5 << 20)) || fail "the page is too large"
+    expect_page 'count(//tbody/tr)' 2048
+    expect_self_contained
 }
 
 run_tests

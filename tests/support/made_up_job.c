@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *node_names[] = { "n1", "n2", "n3", "n4" };
+static const char *node_names[] = { "n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8" };
 int all_ranks[MAX_RANKS];
 struct tpv_member members[MAX_RANKS];
 struct tpv_job job;

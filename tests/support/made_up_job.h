@@ -18,7 +18,7 @@ extern double patience_given; /* to the trial at hand */
 /* Makes a trial that has gone well go as the test wants. */
 extern void (*sabotage)(struct tpv_trial *trial);
 
-/* Of up to four nodes. tear_down is the fixture that ends it. */
+/* Of up to eight nodes. tear_down is the fixture that ends it. */
 void make_job(int nodes, int per_node, const char *check);
 void tear_down(void);
 

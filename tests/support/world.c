@@ -63,21 +63,28 @@ static bool meets_link(const struct world *world, const struct fault *fault, con
     return false;
 }
 
+int world_leaf_nodes(const struct world *world)
+{
+    return TPV_MIN(LARGEST_LEAF, (world->size / world->per_node + 3) / 4);
+}
+
 static bool meets_switch(const struct world *world, const struct fault *fault, const int *ranks,
                          int size)
 {
-    const int per_node = world->per_node,
-              leaf = per_node * TPV_MIN(LARGEST_LEAF, world->size / per_node / 2);
-    bool on_leaf = false, beyond = false;
+    const int per_node = world->per_node, leaf = per_node * world_leaf_nodes(world),
+              kind = fault->kind;
+    const bool any_leaf = kind == FAULT_RAIL || kind == FAULT_RAIL_SPINE,
+               any_rail = kind == FAULT_RACK || kind == FAULT_RACK_UPLINKS;
+    bool member = false;
 
     /* A larger group has a neighbour on the right rail to relay for it. */
-    if (fault->kind == FAULT_RAILS_APART)
+    if (kind == FAULT_RAILS_APART)
         return size == 2 && (ranks[0] - ranks[1]) % per_node != 0;
-    for (int i = 0; i < size; i++) {
-        on_leaf |= ranks[i] / leaf == fault->a / leaf && (ranks[i] - fault->a) % per_node == 0;
-        beyond |= ranks[i] / leaf != fault->a / leaf;
-    }
-    return on_leaf && (beyond || fault->kind == FAULT_LEAF);
+    for (int i = 0; i < size && !member; i++)
+        member = (any_leaf || ranks[i] / leaf == fault->a / leaf) &&
+                 (any_rail || (ranks[i] - fault->a) % per_node == 0);
+    return member && (ranks[0] / leaf != ranks[size - 1] / leaf || kind == FAULT_LEAF ||
+                      kind == FAULT_RAIL || kind == FAULT_RACK);
 }
 
 bool world_meets(const struct world *world, const struct fault *fault, const int *ranks, int size)
@@ -100,12 +107,23 @@ bool world_meets(const struct world *world, const struct fault *fault, const int
            (spans || fault->kind == TPV_CULPRIT_GPU || fault->kind == TPV_CULPRIT_NODE);
 }
 
+static bool is_same_zone(const struct world *world, const struct fault *a, const struct fault *b)
+{
+    const int leaf = world->per_node * world_leaf_nodes(world);
+
+    return (a->kind == FAULT_RAIL || a->kind == FAULT_RAIL_SPINE || a->a / leaf == b->a / leaf) &&
+           (a->kind == FAULT_RACK || a->kind == FAULT_RACK_UPLINKS ||
+            (a->a - b->a) % world->per_node == 0);
+}
+
 /* The smallest groups of inner decide. */
 bool world_within(const struct world *world, const struct fault *inner, const struct fault *outer)
 {
     const int unit = unit_of(world, inner->kind), nodes = world->size / world->per_node;
     const bool across = inner->kind == TPV_CULPRIT_UPLINK || inner->kind == TPV_CULPRIT_NODE_UPLINK;
 
+    if (inner->kind >= FAULT_LEAF && inner->kind == outer->kind)
+        return is_same_zone(world, inner, outer);
     if (inner->kind >= TPV_CULPRIT_NETWORK)
         return inner->kind == outer->kind || outer->kind == TPV_CULPRIT_STACK;
     for (int a = inner->a - inner->a % unit, i = 0; i < unit; i++) {
@@ -128,7 +146,7 @@ bool world_is_named(const struct world *world, const struct fault *named, int co
     int planted = 0;
 
     for (const struct fault *f = world->faults; f < world->faults + world->count; f++) {
-        bool hidden = false, found = false, repeated = false;
+        bool hidden = f->kind == FAULT_RAILS_APART, found = false, repeated = false;
 
         for (const struct fault *g = world->faults; g < world->faults + world->count; g++)
             hidden |= g != f && world_within(world, f, g) && (g < f || !world_within(world, g, f));
@@ -208,14 +226,21 @@ struct world world_draw(int size, int per_node, enum world_sort sort, int seed)
         all[rank] = rank;
     for (int i = 0; i < 4; i++)
         pick(&world, 2);
-    world.count = 1 + pick(&world, WORLD_FAULTS);
+    world.count = sort == WORLD_FABRIC ? 1 : 1 + pick(&world, WORLD_FAULTS);
     for (int i = 0; i < world.count; i++) {
         struct fault *fault = &world.faults[i];
 
         *fault = draw_fault(&world, i ? fault[-1].a : pick(&world, size), all);
         if (sort == WORLD_SWITCHES && i == world.count - 1)
-            fault->kind = FAULT_LEAF + pick(&world, i ? 3 : 2);
-        if (fault->kind >= FAULT_LEAF && fault->symptom == TPV_SYMPTOM_LOST)
+            fault->kind = FAULT_LEAF + pick(&world, FAULT_RAILS_APART - FAULT_LEAF + (i > 0));
+        if (sort == WORLD_FABRIC) {
+            fault->kind = pick(&world, 4)
+                              ? FAULT_LEAF + pick(&world, FAULT_RAILS_APART - FAULT_LEAF)
+                              : TPV_CULPRIT_UPLINK;
+            fault->b = fault->a;
+        }
+        if ((fault->kind >= FAULT_LEAF || sort == WORLD_FABRIC) &&
+            fault->symptom == TPV_SYMPTOM_LOST)
             fault->symptom = TPV_SYMPTOM_HUNG;
 
         /* Software that fails at random is what most resembles a broken part. */
@@ -226,6 +251,9 @@ struct world world_draw(int size, int per_node, enum world_sort sort, int seed)
         if (sort == WORLD_INTERMITTENT && (i == 0 || pick(&world, 2)))
             make_intermittent(&world, fault);
     }
+    if (sort == WORLD_FABRIC && pick(&world, 2))
+        world.faults[world.count++] =
+            (struct fault){ FAULT_RAILS_APART, .symptom = TPV_SYMPTOM_HUNG };
     free(all);
     return world;
 }

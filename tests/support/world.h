@@ -9,9 +9,13 @@
 
 /* Beside the locator's own kinds. Each rail has a leaf switch for so many nodes in a row. */
 enum {
-    FAULT_LEAF = TPV_CULPRIT_SCALE + 1, /* all traffic of rank a's leaf */
-    FAULT_LEAF_UPLINKS,                 /* that which leaves it */
-    FAULT_RAILS_APART,                  /* no fault: the rails are not joined */
+    FAULT_LEAF = TPV_CULPRIT_ZONE + 1, /* all traffic of rank a's leaf */
+    FAULT_LEAF_UPLINKS,                /* that which leaves it */
+    FAULT_RAIL,                        /* all traffic of rank a's rail */
+    FAULT_RACK,                        /* that of all leaves of its node */
+    FAULT_RACK_UPLINKS,
+    FAULT_RAIL_SPINE,  /* all that goes from leaf to leaf on its rail */
+    FAULT_RAILS_APART, /* no fault: the rails are not joined */
 };
 
 struct fault {
@@ -32,9 +36,14 @@ struct world {
     unsigned short random[3];
 };
 
-enum world_sort { WORLD_LASTING, WORLD_INTERMITTENT, WORLD_SWITCHES };
+enum world_sort { WORLD_LASTING, WORLD_INTERMITTENT, WORLD_SWITCHES, WORLD_FABRIC };
 
-/* One to three faults, each on a path that the first trial uses. */
+/* The nodes in a row that share a leaf on each rail. */
+int world_leaf_nodes(const struct world *world);
+
+/* One to three faults, each on a path that the first trial uses. In WORLD_SWITCHES the last is of
+ * a switch or a rail. WORLD_FABRIC has one, of an adapter, a switch or a rail, and in half of its
+ * worlds the rails are not joined. */
 struct world world_draw(int size, int per_node, enum world_sort sort, int seed);
 
 /* Whether `collectives` on these ranks, which ascend, meets the fault. */

@@ -10,7 +10,7 @@ enum tpv_level { TPV_QUICK, TPV_STANDARD, TPV_DEEP, TPV_READ_ONLY };
 enum tpv_check_kind {
     TPV_PASSIVE,    /* reads state: needs no libcuda, and is safe beside running jobs */
     TPV_DEVICE,     /* exercises the rank's own GPU */
-    TPV_PEER,       /* moves data among the GPUs of a node, without NCCL */
+    TPV_PEER,       /* moves data among GPUs, without NCCL */
     TPV_COLLECTIVE, /* uses NCCL, or the host's stand-in for it */
 };
 
@@ -21,7 +21,8 @@ enum tpv_check_role {
     TPV_RATE_DEPENDS_ON_HOST, /* so its slowness never convicts a GPU by comparison */
     TPV_PROBES_ANY_GROUP,     /* it suits a retest of any size and shape, and tells the most */
     TPV_TIMES_LINKS,
-    TPV_USES_LAYOUT, /* of --tp and --pp */
+    TPV_RUNS_BESIDE_START, /* of NCCL, which it does not need */
+    TPV_USES_LAYOUT,       /* of --tp and --pp */
     TPV_USES_DURATION,
     TPV_PROBES_MULTICAST, /* a hang or a crash in it is the node's set-up */
 };

@@ -168,6 +168,8 @@ static void fill_defaults(const tpv_config *config, struct tpv_settings *out)
         tpv_text_copy(out->history, sizeof out->history,
                       out->backend == TPV_BACKEND_HOST || out->sysroot[0] ? TPV_NO_HISTORY
                                                                           : USUAL_HISTORY);
+    if (!tpv_config_given(config, "pairs"))
+        out->pairs = out->level == TPV_DEEP ? TPV_PAIRS_ALL : TPV_PAIRS_SAMPLE;
     out->checks = selected_checks(config, out->level);
     out->has_timeout = tpv_config_given(config, "timeout");
     if (!out->has_timeout)

@@ -2,7 +2,8 @@
 
 /* Each in the order of its enumeration. */
 TPV_VOCABULARY(switches, "off", "on")
-TPV_VOCABULARY(formats, "text", "json", "junit", "prometheus")
+TPV_VOCABULARY(formats, "text", "json", "junit", "prometheus", "nodes", "csv", "html")
+TPV_VOCABULARY(pairings, "sample", "all")
 TPV_VOCABULARY(fail_actions, "stop", "continue", "requeue")
 TPV_VOCABULARY(untested_actions, "stop", "continue")
 TPV_VOCABULARY(aftermaths, "quick", "passive", "off")
@@ -33,6 +34,8 @@ static const struct tpv_option options[] = {
       SETTING(duration, timeout) },
     { "duration", "TIME", "length of the burn-in at level deep (10m)",
       SETTING(duration, duration) },
+    { "pairs", "WHICH", "pairs of nodes to time: a sample, or all (as at level deep)",
+      WORD(pairs, pairings) },
     { "seed", "N", "repeat the data of an earlier run", SETTINGS(seed) },
     { "nccl-library", "FILE", "the NCCL to test: auto (the job's), system, a file or a folder",
       SETTING(text, nccl_library) },
@@ -40,7 +43,8 @@ static const struct tpv_option options[] = {
       SETTING(command, launcher) },
     { "nvml-library", "FILE", "the NVML to ask (the loader's)", SETTING(text, nvml_library) },
     { "interface", "NAME", "network interface for our own connections", SETTING(text, interface) },
-    { "format", "FORMAT", "text (the default), json, junit or prometheus", WORD(format, formats) },
+    { "format", "FORMAT", "text (the default), json, junit, prometheus, nodes, csv or html",
+      WORD(format, formats) },
     { "verbose", NULL, "show details, bandwidth by size and the GPU matrix",
       SETTING(switch, verbose) },
     { "report", "FILE", "also write the JSON report there", SETTING(text, report) },
@@ -69,6 +73,8 @@ static const struct tpv_option options[] = {
       COUNT(expect_nvlinks, 0, 128) },
     { "expect-ports", "DEV:GBPS", "InfiniBand ports that must be up, with their rates",
       SETTING(ports, expect_ports) },
+    { "expect-busbw", "GBPS", "least GB/s of a large all-reduce across nodes",
+      SETTING(bandwidth, expect_busbw) },
     { "threshold", "NAME:VALUE", "change thresholds", SETTING(thresholds, thresholds),
       tpv_threshold_word },
     { "waive", "ID,...", "turn these findings into notes", SETTING(waivers, waivers), tpv_id_word },

@@ -41,7 +41,7 @@ const struct tpv_option *tpv_option(size_t index);
 const char *tpv_option_name(size_t index);
 
 extern const struct tpv_type tpv_type_switch, tpv_type_word, tpv_type_count, tpv_type_seed,
-    tpv_type_duration, tpv_type_text, tpv_type_command;
+    tpv_type_duration, tpv_type_bandwidth, tpv_type_text, tpv_type_command;
 extern const struct tpv_type tpv_type_checks, tpv_type_drills, tpv_type_ports, tpv_type_thresholds,
     tpv_type_waivers;
 

@@ -94,14 +94,42 @@ static int parse_duration(const struct tpv_option *option, char *text, void *fie
     return tpv_parse_duration(tpv_trim(text), field, why);
 }
 
-static void show_duration(const struct tpv_option *option, const void *field, char *out,
-                          size_t size)
+static void show_decimal(const struct tpv_option *option, const void *field, char *out, size_t size)
 {
     (void)option;
     tpv_text_append(out, size, "%s", TPV_DECIMAL(*(const double *)field));
 }
 
-const struct tpv_type tpv_type_duration = { parse_duration, show_duration };
+const struct tpv_type tpv_type_duration = { parse_duration, show_decimal };
+
+/* Beyond this, somebody has given megabytes. */
+#define MOST_GBPS 20000
+
+TPV_VOCABULARY(bandwidth_units, "GB/s")
+
+static int parse_bandwidth(const struct tpv_option *option, char *text, void *field,
+                           struct tpv_refusal *why)
+{
+    double *gbps = field;
+
+    (void)option;
+
+    /* Units are matched in any case, but this one is eight times smaller. */
+    if (strstr(text, "Gb"))
+        return tpv_refuse(why, "this is in gigabytes a second; divide a rate in Gb/s by 8");
+    if (tpv_parse_decimal(tpv_trim(text), bandwidth_units, gbps, why) < 0)
+        return -1;
+    return *gbps <= MOST_GBPS ? 0 : tpv_refuse(why, "give at most %d, in GB/s", MOST_GBPS);
+}
+
+static void show_bandwidth(const struct tpv_option *option, const void *field, char *out,
+                           size_t size)
+{
+    if (*(const double *)field > 0)
+        show_decimal(option, field, out, size);
+}
+
+const struct tpv_type tpv_type_bandwidth = { parse_bandwidth, show_bandwidth };
 
 static int parse_text(const struct tpv_option *option, char *text, void *field,
                       struct tpv_refusal *why)

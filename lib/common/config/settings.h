@@ -25,7 +25,16 @@
 #define TPV_NCCL_SYSTEM "system"
 
 enum tpv_backend { TPV_BACKEND_CUDA, TPV_BACKEND_HOST };
-enum tpv_format { TPV_FORMAT_TEXT, TPV_FORMAT_JSON, TPV_FORMAT_JUNIT, TPV_FORMAT_PROMETHEUS };
+enum tpv_format {
+    TPV_FORMAT_TEXT,
+    TPV_FORMAT_JSON,
+    TPV_FORMAT_JUNIT,
+    TPV_FORMAT_PROMETHEUS,
+    TPV_FORMAT_NODES,
+    TPV_FORMAT_CSV,
+    TPV_FORMAT_HTML
+};
+enum tpv_pairing { TPV_PAIRS_SAMPLE, TPV_PAIRS_ALL };
 enum tpv_action { TPV_ACTION_STOP, TPV_ACTION_CONTINUE, TPV_ACTION_REQUEUE };
 enum tpv_after { TPV_AFTER_QUICK, TPV_AFTER_PASSIVE, TPV_AFTER_OFF };
 enum tpv_recorded { TPV_RECORD_ALL, TPV_RECORD_FAULTS, TPV_RECORD_OFF };
@@ -105,6 +114,7 @@ struct tpv_settings {
     double timeout; /* for a job of a few nodes: see time_limits.h */
     bool has_timeout;
     double duration;
+    enum tpv_pairing pairs;
     bool idle_layout, idle_duration; /* the user gave those options, and no check will use them */
     bool has_seed;
     uint64_t seed;                   /* below 2^63 */
@@ -147,6 +157,7 @@ struct tpv_settings {
     int expect_gpus;                 /* -1: not declared */
     int expect_nvlinks;              /* active links of each GPU; -1: not declared */
     char expect_ports[TPV_MAX_LIST]; /* normalised: "mlx5_0:400,mlx5_1:400", in Gb/s */
+    double expect_busbw;             /* GB/s; 0: not declared */
     struct tpv_thresholds thresholds;
     struct tpv_waivers waivers;
     struct tpv_waivers job_waivers; /* those that hold for other nodes too */

@@ -58,6 +58,8 @@ struct tpv_facts {
     int open_files;                         /* the hard limit */
     int cpus, first_cpu;                    /* where it may use only some of the machine's */
     struct tpv_step_shape step;
+    const char *leaf;         /* the node's lowest switch or block in Slurm's topology */
+    const char *bad_topology; /* what Slurm said in its place, if that could not be read */
 
     const struct tpv_error *restricted; /* why it may have passive checks only */
     const struct tpv_error *no_nccl;    /* why it can have no collectives */

@@ -49,7 +49,7 @@ void tpv_gpu_from_json(struct tpv_reader *reader, json_t *json, struct tpv_gpu *
 #define FACTS_FORMAT(text)                                                                         \
     "{s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text ", s:" text             \
     ", s:o, s:o, s:o, s:o, s:i, s:i, s:i, s:o, s:i, s:i, s:i, s:i, s:[i, i, i, b, b, b], s:o, "    \
-    "s:o, s:[i, i, " text ", " text "]}"
+    "s:o, s:[i, i, " text ", " text "], s:[" text ", " text "]}"
 
 static json_t *details_to_json(const struct tpv_gpu_details *d)
 {
@@ -147,7 +147,8 @@ json_t *tpv_facts_to_json(const struct tpv_facts *f)
         f->step.cpus_per_node, f->step.binds_gpus, f->step.container, f->step.unasked, "details",
         details_to_json(&f->details), "nccl_remarks", settings_to_json(f->nccl_remarks),
         "nccl_origin", f->nccl_origin.source, f->nccl_origin.found, tpv_json_text(f->hidden_nccl),
-        tpv_json_text(f->hidden_version));
+        tpv_json_text(f->hidden_version), "topology", tpv_json_text(f->leaf),
+        tpv_json_text(f->bad_topology));
 }
 
 static const char *text_or_null(struct tpv_reader *reader, const char *text)
@@ -168,7 +169,7 @@ static const struct tpv_error *error_or_null(struct tpv_reader *reader, json_t *
 void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_facts *f)
 {
     const char *host, *version, *release, *nccl, *path, *obstacles, *handicap, *hidden,
-        *hidden_version;
+        *hidden_version, *leaf, *bad_topology;
     json_t *gpu, *settings, *remarks, *restricted, *no_nccl, *ports, *details;
     int binds_gpus, container, unasked, source, found;
 
@@ -182,7 +183,7 @@ void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_fac
                        &f->cpus, "first_cpu", &f->first_cpu, "step", &f->step.tasks_per_node,
                        &f->step.gpus_per_node, &f->step.cpus_per_node, &binds_gpus, &container,
                        &unasked, "details", &details, "nccl_remarks", &remarks, "nccl_origin",
-                       &source, &found, &hidden, &hidden_version))
+                       &source, &found, &hidden, &hidden_version, "topology", &leaf, &bad_topology))
         return;
     TPV_KEEP_IN(f->host, host);
     TPV_KEEP_IN(f->version, version);
@@ -202,6 +203,8 @@ void tpv_facts_from_json(struct tpv_reader *reader, json_t *json, struct tpv_fac
     f->nccl_settings = settings_from_json(reader, settings);
     f->nccl_remarks = settings_from_json(reader, remarks);
     f->nccl_origin = (struct tpv_nccl_origin){ source, found };
+    f->leaf = text_or_null(reader, leaf);
+    f->bad_topology = text_or_null(reader, bad_topology);
     f->hidden_nccl = text_or_null(reader, hidden);
     TPV_KEEP_IN(f->hidden_version, hidden_version);
 }

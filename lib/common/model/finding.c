@@ -41,6 +41,7 @@ struct tpv_finding tpv_finding_emit(struct tpv_pool *pool, const struct tpv_find
     finding.nodes = copy_names(pool, draft->nodes);
     finding.gpus = copy_names(pool, draft->gpus);
     finding.adapters = copy_names(pool, draft->adapters);
+    finding.switches = copy_names(pool, draft->switches);
     return finding;
 }
 

@@ -50,7 +50,7 @@ struct tpv_finding {
     enum tpv_scope scope;
     int peer; /* its rank in the job */
     struct tpv_ranks ranks, suspects;
-    struct tpv_names nodes, gpus, adapters;
+    struct tpv_names nodes, gpus, adapters, switches;
 };
 
 /* TPV_FINDING(TPV_ID_ECC, .evidence = { TPV_FIGURE("errors", count) }) */

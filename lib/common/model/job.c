@@ -52,3 +52,8 @@ bool tpv_job_spans_hosts(const struct tpv_job *job)
             return true;
     return false;
 }
+
+bool tpv_share_a_leaf(const struct tpv_member *a, const struct tpv_member *b)
+{
+    return a->facts.leaf && b->facts.leaf && strcmp(a->facts.leaf, b->facts.leaf) == 0;
+}

@@ -102,6 +102,9 @@ const struct tpv_nccl_account *tpv_trial_account(const struct tpv_trial *trial, 
 /* Whether the ranks are under more than one kernel or network. */
 bool tpv_job_spans_hosts(const struct tpv_job *job);
 
+/* False where Slurm names no switch. */
+bool tpv_share_a_leaf(const struct tpv_member *a, const struct tpv_member *b);
+
 bool tpv_trial_saw_wrong(const struct tpv_trial *trial);
 
 /* Each result that the ranks of a trial gave, and the index in the trial of its rank. */

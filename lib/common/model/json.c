@@ -94,6 +94,16 @@ double tpv_number_from_json(struct tpv_reader *reader, json_t *json)
     return value;
 }
 
+json_t *tpv_rate_to_json(double value)
+{
+    return value > 0 ? tpv_json_number(value) : json_null();
+}
+
+double tpv_rate_from_json(struct tpv_reader *reader, json_t *json)
+{
+    return json ? fmax(tpv_number_from_json(reader, json), 0) : 0;
+}
+
 json_t *tpv_names_to_json(struct tpv_names names)
 {
     json_t *list = json_array();

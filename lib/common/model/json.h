@@ -41,6 +41,10 @@ json_t *tpv_json_text(const char *text);
 json_t *tpv_json_number(double value);
 double tpv_number_from_json(struct tpv_reader *reader, json_t *json);
 
+/* A rate that is 0 where it is not known, which is null in JSON or left out. */
+json_t *tpv_rate_to_json(double value);
+double tpv_rate_from_json(struct tpv_reader *reader, json_t *json);
+
 json_t *tpv_names_to_json(struct tpv_names names);
 struct tpv_names tpv_names_from_json(struct tpv_reader *reader, json_t *json);
 
@@ -69,6 +73,9 @@ void tpv_metrics_from_json(struct tpv_reader *reader, json_t *json, struct tpv_m
 
 json_t *tpv_link_to_json(const struct tpv_link_rate *link);
 struct tpv_link_rate tpv_link_from_json(struct tpv_reader *reader, json_t *json);
+
+json_t *tpv_transfers_to_json(struct tpv_transfers transfers);
+struct tpv_transfers tpv_transfers_from_json(struct tpv_reader *reader, json_t *json);
 
 /* Objects within objects: by node, by part and by name. A rank's have the node "". */
 json_t *tpv_counters_to_json(struct tpv_counters counters);

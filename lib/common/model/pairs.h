@@ -8,12 +8,15 @@
 #define TPV_PAIR_RATE "pair_gbps"
 #define TPV_PCIE_PAIR_RATE "pcie_pair_gbps"
 
-/* Of one message. A round trip is two. small_work is the device's. */
-static inline size_t tpv_pair_bytes(enum tpv_level level, bool small_work)
+#define TPV_TIMED_PAIRS "timed_node_pairs" /* a metric of the check */
+
+/* Of one message. A round trip is two. small_work is the device's. Between nodes, half the rate of
+ * an 800 Gb/s port must add more than the margin. */
+static inline size_t tpv_pair_bytes(enum tpv_level level, bool small_work, bool between_nodes)
 {
     if (small_work)
         return 4 * TPV_KIB;
-    return (level == TPV_QUICK ? 4 : 16) * TPV_MIB;
+    return (between_nodes ? 32 : level == TPV_QUICK ? 4 : 16) * TPV_MIB;
 }
 
 /* A smaller delay in a round trip may be the scheduler's, and means nothing. */

@@ -1,6 +1,7 @@
 #include "common/model/report.h"
 
 #include "common/base/map.h"
+#include "common/base/text.h"
 
 #include <string.h>
 
@@ -109,6 +110,20 @@ const char *tpv_report_answer(const struct tpv_report *report)
         if (finding->id == TPV_ID_PROGRAM_FAULT)
             return "program";
     return report->verdict == TPV_UNTESTED ? "unknown" : "none";
+}
+
+struct tpv_coverage_text tpv_report_coverage(const struct tpv_report *report)
+{
+    const struct tpv_coverage *c = &report->coverage;
+    struct tpv_coverage_text out = { "" };
+
+    if (c->node_pairs)
+        tpv_text_append(out.text, sizeof out.text, "%lld of %lld pair%s of nodes timed",
+                        c->timed_pairs, c->node_pairs, c->node_pairs == 1 ? "" : "s");
+    if (c->ports)
+        tpv_text_append(out.text, sizeof out.text, "%s%d RDMA port%s tested", *out.text ? ", " : "",
+                        c->ports, c->ports == 1 ? "" : "s");
+    return out;
 }
 
 struct tpv_names tpv_report_nodes(const struct tpv_report *report, struct tpv_pool *pool)

@@ -24,8 +24,8 @@ struct tpv_report_rank {
     const char *node;
     struct tpv_gpu gpu;
     int gpu_index;
-    struct tpv_rates rates;
-    const char *serial, *vbios, *driver; /* each may be NULL */
+    struct tpv_rates rates, expected;
+    const char *serial, *vbios, *driver, *leaf; /* each may be NULL */
 };
 
 struct tpv_report_check {
@@ -55,13 +55,20 @@ struct tpv_report_nccl {
     struct tpv_names warnings;
 };
 
+/* How much of the network a run has tried. */
+struct tpv_coverage {
+    bool known;
+    long long node_pairs, timed_pairs;
+    int ports; /* that data was sent through */
+};
+
 struct tpv_findings {
     struct tpv_finding *at;
     int count;
 };
 
 /* docs/reports.md describes the members. All text is one line of valid UTF-8. A task other than the
- * leader has no ranks, checks and links, and only its own node's counters. */
+ * leader has no ranks, checks, links and transfers, and only its own node's counters. */
 struct tpv_report {
     struct tpv_pool pool;
     const char *version, *bootstrap;
@@ -87,6 +94,8 @@ struct tpv_report {
     TPV_ARRAY(struct tpv_report_rank) ranks;
     TPV_ARRAY(struct tpv_report_check) checks;
     TPV_ARRAY(struct tpv_link_rate) links;
+    struct tpv_transfers transfers;
+    struct tpv_coverage coverage;
     struct tpv_counters counters;
 
     /* Not stored. */
@@ -108,6 +117,12 @@ const char *tpv_report_answer(const struct tpv_report *report);
 
 /* A rank that the report does not list has no node and no GPU. */
 const struct tpv_report_rank *tpv_report_rank(const struct tpv_report *report, int rank);
+
+/* "12 of 66 pairs of nodes timed, 96 RDMA ports tested"; or "". */
+struct tpv_coverage_text {
+    char text[128];
+};
+struct tpv_coverage_text tpv_report_coverage(const struct tpv_report *report);
 
 /* The ranks' distinct nodes. */
 struct tpv_names tpv_report_nodes(const struct tpv_report *report, struct tpv_pool *pool);

@@ -55,14 +55,27 @@ static json_t *gpu_to_json(const struct tpv_report_rank *rank)
     return gpu;
 }
 
+#define COVERAGE_FORMAT "{s:I, s:I, s:i}"
+
+static json_t *coverage_to_json(const struct tpv_coverage *c)
+{
+    return c->known
+               ? json_pack(COVERAGE_FORMAT, "node_pairs", (json_int_t)c->node_pairs,
+                           "timed_node_pairs", (json_int_t)c->timed_pairs, "rdma_ports", c->ports)
+               : NULL;
+}
+
 static json_t *tables_to_json(const struct tpv_report *r)
 {
     json_t *ranks = json_array(), *checks = json_array(), *links = json_array();
 
     TPV_FOR (rank, r->ranks)
-        tpv_json_append(&ranks, json_pack("{s:i, s:s, s:o, s:o}", "rank", (int)(rank - r->ranks.at),
-                                          "node", rank->node, "gpu", gpu_to_json(rank), "rates",
-                                          tpv_figures_to_json(rank->rates.at, rank->rates.count)));
+        tpv_json_append(
+            &ranks,
+            json_pack("{s:i, s:s, s:o, s:o, s:o, s:o}", "rank", (int)(rank - r->ranks.at), "node",
+                      rank->node, "switch", text_or_null(rank->leaf), "gpu", gpu_to_json(rank),
+                      "rates", tpv_figures_to_json(rank->rates.at, rank->rates.count), "expected",
+                      tpv_figures_to_json(rank->expected.at, rank->expected.count)));
     TPV_FOR (check, r->checks)
         tpv_json_append(&checks,
                         json_pack("{s:s, s:s, s:I, s:f, s:s, s:o}", "name", check->name, "status",
@@ -71,11 +84,12 @@ static json_t *tables_to_json(const struct tpv_report *r)
                                   tpv_metrics_to_json(&check->metrics)));
     TPV_FOR (link, r->links)
         tpv_json_append(&links, tpv_link_to_json(link));
-    return json_pack("{s:s*, s:o, s:o*, s:o, s:o, s:o, s:o, s:o*}", "answer", tpv_report_answer(r),
-                     "findings", findings_to_json(r->findings), "waived",
+    return json_pack("{s:s*, s:o*, s:o, s:o*, s:o, s:o, s:o, s:o, s:o, s:o*}", "answer",
+                     tpv_report_answer(r), "coverage", coverage_to_json(&r->coverage), "findings",
+                     findings_to_json(r->findings), "waived",
                      r->waived.count ? findings_to_json(r->waived) : NULL, "ranks", ranks, "checks",
-                     checks, "links", links, "counters", tpv_counters_to_json(r->counters),
-                     "baseline",
+                     checks, "links", links, "transfers", tpv_transfers_to_json(r->transfers),
+                     "counters", tpv_counters_to_json(r->counters), "baseline",
                      r->baseline.given ? json_pack("{s:i, s:i}", "compared", r->baseline.compared,
                                                    "dropped", r->baseline.dropped)
                                        : NULL);
@@ -168,10 +182,11 @@ static void nccl_from_json(struct tpv_reader *reader, json_t *json, struct tpv_r
 static struct tpv_report_rank rank_from_json(struct tpv_reader *reader, json_t *json)
 {
     struct tpv_report_rank rank = { 0 };
-    json_t *gpu = NULL, *rates = NULL, *serial = NULL, *vbios = NULL, *driver = NULL;
+    json_t *gpu = NULL, *rates = NULL, *serial = NULL, *vbios = NULL, *driver = NULL, *leaf = NULL,
+           *expected = NULL;
 
-    tpv_json_read(reader, json, "{s:s, s:o, s?o}", "node", &rank.node, "gpu", &gpu, "rates",
-                  &rates);
+    tpv_json_read(reader, json, "{s:s, s:o, s?o, s?o, s?o}", "node", &rank.node, "gpu", &gpu,
+                  "rates", &rates, "switch", &leaf, "expected", &expected);
     TPV_KEEP(reader, &rank.node);
     tpv_gpu_from_json(reader, gpu, &rank.gpu, &rank.gpu_index);
     if (json_is_object(gpu))
@@ -181,6 +196,8 @@ static struct tpv_report_rank rank_from_json(struct tpv_reader *reader, json_t *
     rank.vbios = optional_text(reader, vbios);
     rank.driver = optional_text(reader, driver);
     rank.rates = tpv_figures_from_json(reader, rates);
+    rank.leaf = optional_text(reader, leaf);
+    rank.expected = tpv_figures_from_json(reader, expected);
     return rank;
 }
 
@@ -202,12 +219,13 @@ static struct tpv_report_check check_from_json(struct tpv_reader *reader, json_t
 static void tables_from_json(struct tpv_reader *reader, json_t *json, struct tpv_report *r)
 {
     json_t *findings, *waived = NULL, *ranks, *checks, *links = NULL, *baseline = NULL,
-                      *counters = NULL, *item;
+                      *counters = NULL, *transfers = NULL, *coverage = NULL, *item;
     size_t i;
 
-    if (!tpv_json_read(reader, json, "{s:o, s?o, s:o, s:o, s?o, s?o, s?o}", "findings", &findings,
-                       "waived", &waived, "ranks", &ranks, "checks", &checks, "links", &links,
-                       "baseline", &baseline, "counters", &counters))
+    if (!tpv_json_read(reader, json, "{s:o, s?o, s:o, s:o, s?o, s?o, s?o, s?o, s?o}", "findings",
+                       &findings, "waived", &waived, "ranks", &ranks, "checks", &checks, "links",
+                       &links, "baseline", &baseline, "counters", &counters, "transfers",
+                       &transfers, "coverage", &coverage))
         return;
     r->findings = findings_from_json(reader, findings);
     r->counters = tpv_counters_from_json(reader, counters);
@@ -218,6 +236,11 @@ static void tables_from_json(struct tpv_reader *reader, json_t *json, struct tpv
         TPV_PUSH(reader->pool, r->checks, check_from_json(reader, item));
     json_array_foreach (tpv_json_list(reader, links), i, item)
         TPV_PUSH(reader->pool, r->links, tpv_link_from_json(reader, item));
+    r->transfers = tpv_transfers_from_json(reader, transfers);
+    r->coverage.known =
+        coverage && tpv_json_read(reader, coverage, COVERAGE_FORMAT, "node_pairs",
+                                  &r->coverage.node_pairs, "timed_node_pairs",
+                                  &r->coverage.timed_pairs, "rdma_ports", &r->coverage.ports);
     r->baseline.given =
         baseline && tpv_json_read(reader, baseline, "{s:i, s:i}", "compared", &r->baseline.compared,
                                   "dropped", &r->baseline.dropped);

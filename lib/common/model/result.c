@@ -98,12 +98,16 @@ void tpv_rate_set(struct tpv_pool *pool, struct tpv_rates *rates, const char *na
         TPV_PUSH(pool, *rates, { tpv_pool_text(pool, name), value });
 }
 
-void tpv_result_rate(struct tpv_result *res, const char *name, double value)
+void tpv_result_rate(struct tpv_result *res, const char *name, double value, double expected)
 {
     tpv_rate_set(&res->pool, &res->rates, name, value);
+    if (expected > 0)
+        tpv_rate_set(&res->pool, &res->expected, name, expected);
 }
 
-void tpv_result_link_rate(struct tpv_result *res, int peer_job_rank, const char *name, double value)
+void tpv_result_link_rate(struct tpv_result *res, int peer_job_rank, const char *name, double value,
+                          double expected)
 {
-    TPV_PUSH(&res->pool, res->links, { 0, peer_job_rank, tpv_pool_text(&res->pool, name), value });
+    TPV_PUSH(&res->pool, res->links,
+             { 0, peer_job_rank, tpv_pool_text(&res->pool, name), value, expected });
 }

@@ -5,6 +5,7 @@
 #include "common/config/settings.h"
 #include "common/model/counters.h"
 #include "common/model/finding.h"
+#include "common/model/transfer.h"
 
 /* How the ranks' values of a metric become the report's. */
 enum tpv_fold { TPV_FOLD_MIN, TPV_FOLD_MAX, TPV_FOLD_SUM };
@@ -20,6 +21,7 @@ struct tpv_timing {
     const char *collective;
     size_t bytes;
     double us, algbw_gbps, busbw_gbps;
+    double expected_gbps; /* the bus bandwidth, or 0 */
 };
 
 /* The smallest case of `collectives` that gave wrong data. */
@@ -47,6 +49,7 @@ struct tpv_link_rate {
     int from, to; /* ranks of the job; a rank leaves from to the leader */
     const char *name;
     double value;
+    double expected; /* or 0 */
 };
 
 /* Its pool holds all that it points to, except text that lasts as long as the program. */
@@ -61,8 +64,9 @@ struct tpv_result {
     const char *detail;
     TPV_ARRAY(struct tpv_finding) findings;
     struct tpv_metrics metrics;
-    struct tpv_rates rates;
+    struct tpv_rates rates, expected;
     TPV_ARRAY(struct tpv_link_rate) links;
+    struct tpv_transfers transfers;
     struct tpv_counters counters;
 };
 
@@ -84,10 +88,10 @@ void tpv_result_add(struct tpv_result *res, const struct tpv_finding *draft, con
 void tpv_result_metric(struct tpv_result *res, const char *name, double value, enum tpv_fold fold);
 
 /* A speed of this rank's GPU or of its link to a peer: more is better. The report keeps each, and
- * they are compared with their like and with a baseline. */
-void tpv_result_rate(struct tpv_result *res, const char *name, double value);
-void tpv_result_link_rate(struct tpv_result *res, int peer_job_rank, const char *name,
-                          double value);
+ * they are compared with their like and with a baseline. expected is 0 where it is not known. */
+void tpv_result_rate(struct tpv_result *res, const char *name, double value, double expected);
+void tpv_result_link_rate(struct tpv_result *res, int peer_job_rank, const char *name, double value,
+                          double expected);
 
 /* Each gives NULL where there is none of that name. */
 struct tpv_metric *tpv_metric_named(const struct tpv_metrics *metrics, const char *name);

@@ -27,27 +27,27 @@ static struct tpv_ranks ranks_from_json(struct tpv_reader *reader, json_t *json)
 
 json_t *tpv_finding_to_json(const struct tpv_finding *f)
 {
-    return json_pack("{s:s*, s:s, s:s, s:o, s:o, s:o, s:o, s:o*, s:s, s:s, s:o}", "id",
+    return json_pack("{s:s*, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o*, s:s, s:s, s:o}", "id",
                      f->id ? tpv_ids[f->id].name : NULL, "check", f->check, "verdict",
                      tpv_verdict_name(f->verdict), "ranks", ranks_to_json(f->ranks), "nodes",
                      tpv_names_to_json(f->nodes), "gpus", tpv_names_to_json(f->gpus), "adapters",
-                     tpv_names_to_json(f->adapters), "suspects",
-                     f->suspects.count ? ranks_to_json(f->suspects) : NULL, "message", f->message,
-                     "remedy", f->remedy, "evidence",
+                     tpv_names_to_json(f->adapters), "switches", tpv_names_to_json(f->switches),
+                     "suspects", f->suspects.count ? ranks_to_json(f->suspects) : NULL, "message",
+                     f->message, "remedy", f->remedy, "evidence",
                      tpv_figures_to_json(f->evidence, TPV_MAX_EVIDENCE));
 }
 
 struct tpv_finding tpv_finding_from_json(struct tpv_reader *reader, json_t *json)
 {
-    json_t *ranks = NULL, *nodes = NULL, *gpus = NULL, *adapters = NULL, *suspects = NULL,
-           *evidence = NULL;
+    json_t *ranks = NULL, *nodes = NULL, *gpus = NULL, *adapters = NULL, *switches = NULL,
+           *suspects = NULL, *evidence = NULL;
     const char *id = NULL, *verdict = NULL;
     struct tpv_finding f = { 0 };
 
-    tpv_json_read(reader, json, "{s?s, s:s, s:s, s:o, s:o, s:o, s?o, s?o, s:s, s:s, s?o}", "id",
-                  &id, "check", &f.check, "verdict", &verdict, "ranks", &ranks, "nodes", &nodes,
-                  "gpus", &gpus, "adapters", &adapters, "suspects", &suspects, "message",
-                  &f.message, "remedy", &f.remedy, "evidence", &evidence);
+    tpv_json_read(reader, json, "{s?s, s:s, s:s, s:o, s:o, s:o, s?o, s?o, s?o, s:s, s:s, s?o}",
+                  "id", &id, "check", &f.check, "verdict", &verdict, "ranks", &ranks, "nodes",
+                  &nodes, "gpus", &gpus, "adapters", &adapters, "switches", &switches, "suspects",
+                  &suspects, "message", &f.message, "remedy", &f.remedy, "evidence", &evidence);
     TPV_KEEP(reader, &f.check, &f.message, &f.remedy);
     f.id = tpv_id_from_name(id);
     f.verdict = (enum tpv_verdict)tpv_json_word(reader, tpv_verdict_word, verdict);
@@ -56,6 +56,7 @@ struct tpv_finding tpv_finding_from_json(struct tpv_reader *reader, json_t *json
     f.nodes = tpv_names_from_json(reader, nodes);
     f.gpus = tpv_names_from_json(reader, gpus);
     f.adapters = tpv_names_from_json(reader, adapters);
+    f.switches = tpv_names_from_json(reader, switches);
 
     const struct tpv_rates figures = tpv_figures_from_json(reader, evidence);
     for (int i = 0; i < TPV_MIN(figures.count, TPV_MAX_EVIDENCE); i++)
@@ -80,10 +81,11 @@ json_t *tpv_metrics_to_json(const struct tpv_metrics *metrics)
                       "smaller_pass", wrong->smaller_pass, "everywhere", wrong->everywhere));
     TPV_FOR (row, metrics->sizes)
         tpv_json_append(&sizes,
-                        json_pack("{s:s, s:I, s:o, s:o, s:o}", "collective", row->collective,
+                        json_pack("{s:s, s:I, s:o, s:o, s:o, s:o}", "collective", row->collective,
                                   "bytes", (json_int_t)row->bytes, "us", tpv_json_number(row->us),
                                   "algbw_gbps", tpv_json_number(row->algbw_gbps), "busbw_gbps",
-                                  tpv_json_number(row->busbw_gbps)));
+                                  tpv_json_number(row->busbw_gbps), "expected_busbw_gbps",
+                                  tpv_rate_to_json(row->expected_gbps)));
     if (metrics->sizes.count)
         json_object_set(object, "sizes", sizes);
     json_decref(sizes);
@@ -97,13 +99,17 @@ static void sizes_from_json(struct tpv_reader *reader, json_t *json, struct tpv_
     json_int_t bytes;
     size_t i;
 
-    json_array_foreach (tpv_json_list(reader, json), i, item)
-        if (tpv_json_read(reader, item, "{s:s, s:I, s:o, s:o, s:o}", "collective", &collective,
-                          "bytes", &bytes, "us", &us, "algbw_gbps", &algbw, "busbw_gbps", &busbw))
+    json_array_foreach (tpv_json_list(reader, json), i, item) {
+        json_t *expected = NULL;
+
+        if (tpv_json_read(reader, item, "{s:s, s:I, s:o, s:o, s:o, s?o}", "collective", &collective,
+                          "bytes", &bytes, "us", &us, "algbw_gbps", &algbw, "busbw_gbps", &busbw,
+                          "expected_busbw_gbps", &expected))
             TPV_PUSH(reader->pool, out->sizes,
                      { tpv_pool_text(reader->pool, collective), (size_t)bytes,
                        tpv_number_from_json(reader, us), tpv_number_from_json(reader, algbw),
-                       tpv_number_from_json(reader, busbw) });
+                       tpv_number_from_json(reader, busbw), tpv_rate_from_json(reader, expected) });
+    }
 }
 
 static void first_wrong_from_json(struct tpv_reader *reader, json_t *json,
@@ -143,19 +149,21 @@ void tpv_metrics_from_json(struct tpv_reader *reader, json_t *json, struct tpv_m
 
 json_t *tpv_link_to_json(const struct tpv_link_rate *link)
 {
-    return json_pack("{s:i, s:i, s:s, s:o}", "from", link->from, "to", link->to, "name", link->name,
-                     "value", tpv_json_number(link->value));
+    return json_pack("{s:i, s:i, s:s, s:o, s:o}", "from", link->from, "to", link->to, "name",
+                     link->name, "value", tpv_json_number(link->value), "expected",
+                     tpv_rate_to_json(link->expected));
 }
 
 struct tpv_link_rate tpv_link_from_json(struct tpv_reader *reader, json_t *json)
 {
     struct tpv_link_rate link = { 0 };
-    json_t *value = NULL;
+    json_t *value = NULL, *expected = NULL;
 
-    tpv_json_read(reader, json, "{s:i, s:i, s:s, s:o}", "from", &link.from, "to", &link.to, "name",
-                  &link.name, "value", &value);
+    tpv_json_read(reader, json, "{s:i, s:i, s:s, s:o, s?o}", "from", &link.from, "to", &link.to,
+                  "name", &link.name, "value", &value, "expected", &expected);
     TPV_KEEP(reader, &link.name);
     link.value = tpv_number_from_json(reader, value);
+    link.expected = tpv_rate_from_json(reader, expected);
     return link;
 }
 
@@ -199,7 +207,7 @@ struct tpv_counters tpv_counters_from_json(struct tpv_reader *reader, json_t *js
     return counters;
 }
 
-#define RESULT_FORMAT "{s:s, s:f, s:i, s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}"
+#define RESULT_FORMAT "{s:s, s:f, s:i, s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}"
 
 json_t *tpv_result_to_json(const struct tpv_result *res)
 {
@@ -217,12 +225,15 @@ json_t *tpv_result_to_json(const struct tpv_result *res)
                      "detail", res->detail, "findings", findings, "metrics",
                      tpv_metrics_to_json(&res->metrics), "folds", folds, "rates",
                      tpv_figures_to_json(res->rates.at, res->rates.count), "links", links,
-                     "counters", tpv_counters_to_json(res->counters));
+                     "counters", tpv_counters_to_json(res->counters), "expected",
+                     tpv_figures_to_json(res->expected.at, res->expected.count), "transfers",
+                     tpv_transfers_to_json(res->transfers));
 }
 
 void tpv_result_from_json(struct tpv_reader *reader, json_t *json, struct tpv_result *out)
 {
-    json_t *findings, *metrics, *folds, *rates, *links, *counters, *item, *said;
+    json_t *findings, *metrics, *folds, *rates, *links, *counters, *expected, *transfers, *item,
+        *said;
     const char *check;
     int cases, wrong, scope, peer, fold;
     size_t i;
@@ -230,13 +241,16 @@ void tpv_result_from_json(struct tpv_reader *reader, json_t *json, struct tpv_re
     if (!tpv_json_read(reader, json, RESULT_FORMAT, "check", &check, "seconds", &out->seconds,
                        "cases", &cases, "wrong", &wrong, "symptom", &out->symptom, "detail",
                        &out->detail, "findings", &findings, "metrics", &metrics, "folds", &folds,
-                       "rates", &rates, "links", &links, "counters", &counters))
+                       "rates", &rates, "links", &links, "counters", &counters, "expected",
+                       &expected, "transfers", &transfers))
         return;
     TPV_KEEP(reader, &out->symptom, &out->detail);
     out->check = tpv_json_word(reader, tpv_check_word, check);
     out->cases = (unsigned)cases;
     out->wrong = (unsigned)wrong;
     out->rates = tpv_figures_from_json(reader, rates);
+    out->expected = tpv_figures_from_json(reader, expected);
+    out->transfers = tpv_transfers_from_json(reader, transfers);
     out->counters = tpv_counters_from_json(reader, counters);
     json_array_foreach (tpv_json_list(reader, findings), i, item) {
         if (!tpv_json_read(reader, item, "[i, i, o]", &scope, &peer, &said))

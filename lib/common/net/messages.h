@@ -8,7 +8,7 @@
 #include "common/net/tcp.h"
 
 /* Grows with every change below. HELLO and VERDICT never change, so a mismatch can be reported. */
-#define TPV_PROTOCOL 4
+#define TPV_PROTOCOL 5
 
 enum tpv_message {
     TPV_HELLO = 1, /* agent to hub: struct tpv_hello */

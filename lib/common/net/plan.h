@@ -23,7 +23,8 @@ struct tpv_plan {
     tpv_check_set checks;
     uint64_t seed;
     double duration, seconds; /* of burn-in, and until the trial is ended */
-    int32_t level, tp, pp;
+    double expect_busbw;
+    int32_t level, pairs, tp, pp;
     int32_t rank, size, job_size;
     int32_t card_size, seat_runs;
     int32_t drill_nodes[TPV_MAX_DRILLS];

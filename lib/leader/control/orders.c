@@ -84,6 +84,8 @@ static void fill_common(struct tpv_plan *plan, const struct tpv_job *job,
     plan->duration = job->settings.duration;
     plan->seconds = deadline - tpv_now() + RANK_GRACE_SECONDS;
     plan->level = (int32_t)job->settings.level;
+    plan->pairs = (int32_t)job->settings.pairs;
+    plan->expect_busbw = job->settings.expect_busbw;
     plan->tp = job->settings.tp;
     plan->pp = job->settings.pp;
     plan->size = trial->size;

@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/model/names.h"
+#include "leader/diagnose/fabric.h"
 #include "leader/diagnose/proof.h"
 
 #include <stdio.h>
@@ -39,6 +40,7 @@ static const char *const repairs[] = {
     [TPV_CULPRIT_NETWORK] = CHECK_SETUP,
     [TPV_CULPRIT_STACK] = "Try another release of NCCL (--nccl-library) or of the driver.",
     [TPV_CULPRIT_SCALE] = "Try a newer NCCL (--nccl-library), or NCCL_NVLS_ENABLE=0.",
+    [TPV_CULPRIT_ZONE] = CHECK_SETUP,
 };
 
 /* A retest may have used a check that the job did not choose. */
@@ -224,6 +226,32 @@ static void report_case(const struct tpv_case *c, const struct tpv_ruling *rulin
                    ruling->reason);
 }
 
+static void report_zone(const struct tpv_case *c, enum tpv_verdict verdict)
+{
+    const struct tpv_retests *retests = c->retests;
+    const struct tpv_symptom *symptom = c->sample->note;
+    const struct tpv_zone *zone = &c->culprit->zone;
+    const int rank = retests->ranks[c->culprit->a];
+    const struct tpv_member *member = &retests->job->members[rank];
+    const bool one_rail = zone->place.rail != TPV_ANY;
+    const struct tpv_symptom_text particulars = tpv_symptom_particulars(symptom);
+    char rail[64] = "";
+
+    if (*member->adapter)
+        tpv_text_append(rail, sizeof rail, "the rail of %s", member->adapter);
+    else
+        tpv_text_append(rail, sizeof rail, "the rail of GPU %d",
+                        tpv_gpu_exists(&member->facts.gpu) ? member->facts.gpu_index
+                                                           : zone->place.rail);
+    tpv_report_zone(retests->job,
+                    &(struct tpv_zone_case){ zone->kind, rank, zone->place.leaf != TPV_ANY,
+                                             one_rail ? rail : NULL,
+                                             one_rail ? member->adapter : "", verdict,
+                                             check_to_file_under(retests, symptom),
+                                             verbs[symptom->kind].event, particulars.text },
+                    retests->report);
+}
+
 /* ranks has room for all of the retests'. */
 static void report_many(const struct tpv_retests *retests, const struct tpv_conclusion *found,
                         int *ranks)
@@ -303,10 +331,17 @@ bool tpv_report_culprits(struct tpv_retests *retests, const struct tpv_conclusio
         const struct tpv_ruling ruling = tpv_rule_on(&c);
         char what[1400];
 
+        if (c.culprit && c.culprit->kind == TPV_CULPRIT_ZONE && ruling.verdict != TPV_SETUP) {
+            report_zone(&c, ruling.verdict);
+            continue;
+        }
         if (c.culprit && (c.ranks.count || !ruling.reason[0]))
             describe(retests, c.culprit, what, sizeof what);
         else
             describe_pair(&c, what, sizeof what);
+        if (c.culprit && c.culprit->kind == TPV_CULPRIT_SCALE && found->rails_apart)
+            tpv_text_append(what, sizeof what,
+                            ". GPUs on different rails do not reach each other here");
         if (!c.culprit) {
             *open = workarounds[i];
             explained = ruling.verdict == TPV_SETUP;

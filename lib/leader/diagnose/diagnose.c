@@ -128,6 +128,8 @@ void tpv_diagnose(struct tpv_job *job, const struct tpv_trial *first, struct tpv
     const struct tpv_symptom data = tpv_symptom_of_data(first);
     struct tpv_symptom ending = tpv_symptom_of_ending(first);
 
+    if (first->checks & TPV_CHECK_BIT(tpv_check_index_rdma))
+        tpv_judge_adapters(job, first, report);
     if (report_known_errors(job, first, report) && ending.kind == TPV_SYMPTOM_ERROR)
         ending.kind = TPV_SYMPTOM_NONE;
     if (report_broken_multicast(first, &ending, report))

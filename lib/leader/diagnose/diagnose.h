@@ -9,6 +9,11 @@
  * false where collectives cannot work and must not be tried. */
 bool tpv_review_launch(const struct tpv_job *job, struct tpv_report *report);
 
+/* Judges the transfers of the rdma check, which are in the report. It runs no retest, since the
+ * check repeats by itself what fails. */
+void tpv_judge_adapters(const struct tpv_job *job, const struct tpv_trial *first,
+                        struct tpv_report *report);
+
 /* After the first trial, good or bad, whose results and findings are already in the report:
  * explains wrong data, a hang, a lost rank, an error or a straggler, by retests until the job's
  * deadline. Every such symptom ends in a finding. */

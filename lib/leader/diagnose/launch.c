@@ -140,6 +140,15 @@ static void review_cpus(const struct tpv_job *job, struct tpv_merger *merger)
     }
 }
 
+static void review_topology(const struct tpv_job *job, struct tpv_merger *merger)
+{
+    for (int rank = 0; rank < job->size && job->nodes > 1; rank++)
+        if (job->members[rank].facts.bad_topology)
+            tpv_merger_add(merger, rank, TPV_FINDING(TPV_ID_TOPOLOGY, .scope = TPV_SCOPE_NODE),
+                           "its SLURM_TOPOLOGY_ADDR is refused, since %s",
+                           job->members[rank].facts.bad_topology);
+}
+
 bool tpv_review_launch(const struct tpv_job *job, struct tpv_report *report)
 {
     struct tpv_merger merger = { report };
@@ -154,6 +163,7 @@ bool tpv_review_launch(const struct tpv_job *job, struct tpv_report *report)
         review_cpus(job, &merger);
         workable &= tpv_review_tuning(job, report);
     }
+    review_topology(job, &merger);
     tpv_compare_nodes(job, report);
     tpv_review_step(job, report);
     if (job->settings.idle_layout)

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define SWITCH_IN_DOUBT "no other node on its switch has passed, so the switch may be the cause"
+
 #define IDS(...) ((const enum tpv_id[]){ __VA_ARGS__, TPV_ID_NONE })
 
 /* Warnings of a node's set-up that can make NCCL hang or fail there. So can any finding of setup.
@@ -201,6 +203,9 @@ static const char *doubt_about(const struct tpv_case *c)
     if (c->network_shared && tpv_is_between_nodes(c->culprit))
         return "other paths between nodes fail too, and a switch that they share may be the cause";
 
+    if (c->culprit->switch_in_doubt && tpv_is_between_nodes(c->culprit))
+        return SWITCH_IN_DOUBT;
+
     /* Only root can see ACS, and only NCCL's paths can be turned off. */
     if (!c->sample->spans && c->sample->size > 1 && link &&
         (obstacles[0]
@@ -252,7 +257,7 @@ static struct tpv_ruling rule_on_slowness(const struct tpv_case *c)
     if (!witness)
         return ruling(TPV_WARN, TPV_ID_STRAGGLER, NULL,
                       "no link is degraded and no counter shows errors");
-    if (!c->culprit->firm || (across && c->network_shared) ||
+    if (!c->culprit->firm || (across && (c->network_shared || c->culprit->switch_in_doubt)) ||
         c->workaround->kind == TPV_WORKAROUND_UNREPEATED ||
         c->workaround->kind == TPV_WORKAROUND_UNTRIED)
         return ruling(TPV_WARN, TPV_ID_STRAGGLER, NULL,
@@ -293,9 +298,14 @@ struct tpv_ruling tpv_rule_on(const struct tpv_case *c)
     if (!c->culprit)
         return out;
 
+    /* The nodes behind a switch are healthy, and must not be drained for it. */
+    if (c->culprit->kind == TPV_CULPRIT_ZONE && !symptom->starting)
+        return out;
+
     /* Ranks that start together inside their node are not slow to, but cannot reach the others. */
     if (symptom->starting &&
-        (tpv_is_between_nodes(c->culprit) || c->culprit->kind == TPV_CULPRIT_NETWORK))
+        (tpv_is_between_nodes(c->culprit) || c->culprit->kind == TPV_CULPRIT_NETWORK ||
+         c->culprit->kind == TPV_CULPRIT_ZONE))
         return ruling(TPV_SETUP, out.id, "Check the firewall, the routes and NCCL_SOCKET_IFNAME.",
                       "NCCL never got as far as sending data");
     if (symptom->starting)
@@ -309,6 +319,39 @@ struct tpv_ruling tpv_rule_on(const struct tpv_case *c)
     const char *doubt = doubt_about(c);
     return doubt ? ruling(TPV_FAIL, out.id, NULL, "%s", doubt)
                  : (struct tpv_ruling){ TPV_HARDWARE, out.id };
+}
+
+static bool is_alone_on_leaf(const struct tpv_job *job, int rank)
+{
+    const struct tpv_member *own = &job->members[rank];
+
+    for (const struct tpv_member *other = job->members; other < job->members + job->size; other++)
+        if (other->node != own->node && tpv_share_a_leaf(own, other))
+            return false;
+    return own->facts.leaf && job->nodes > 1;
+}
+
+const char *tpv_doubt_about_adapter(const struct tpv_job *job, const struct tpv_report *report,
+                                    int rank)
+{
+    const struct tpv_ranks ranks = { &rank, 1 };
+
+    if (is_alone_on_leaf(job, rank))
+        return SWITCH_IN_DOUBT;
+    if (finding_about(job, report, ranks, IDS(TPV_ID_PORT_SETTINGS_DIFFER, TPV_ID_SETTINGS_DIFFER),
+                      TPV_SETUP))
+        return "that node is not set up like the others, which may be the cause";
+    return NULL;
+}
+
+bool tpv_adapter_counts_errors(const struct tpv_report *report, int rank, const char *adapter)
+{
+    TPV_FOR (finding, report->findings)
+        if (is_one_of(finding->id, IDS(TPV_ID_IB_COUNTERS, TPV_ID_ADAPTER)) &&
+            tpv_names_have(finding->adapters, adapter) &&
+            concerns(report, finding, (struct tpv_ranks){ &rank, 1 }) && finding->nodes.count == 1)
+            return true;
+    return false;
 }
 
 struct tpv_ruling tpv_rule_on_slow_gpu(const struct tpv_retests *retests, int rank, bool confirmed)

@@ -28,6 +28,13 @@ struct tpv_case {
 };
 struct tpv_ruling tpv_rule_on(const struct tpv_case *c);
 
+/* Why an adapter that alone fails along its rail is not proven broken, or NULL. */
+const char *tpv_doubt_about_adapter(const struct tpv_job *job, const struct tpv_report *report,
+                                    int rank);
+
+/* Whether its slowness has a witness. */
+bool tpv_adapter_counts_errors(const struct tpv_report *report, int rank, const char *adapter);
+
 /* For a GPU that retests alone have found far slower than its like. */
 struct tpv_ruling tpv_rule_on_slow_gpu(const struct tpv_retests *retests, int rank, bool confirmed);
 

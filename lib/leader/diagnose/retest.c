@@ -5,6 +5,7 @@
 #include "common/base/tiles.h"
 #include "common/model/merge.h"
 #include "common/model/names.h"
+#include "leader/diagnose/fabric.h"
 #include "leader/diagnose/proof.h"
 
 #include <math.h>
@@ -50,6 +51,23 @@ bool tpv_retest(struct tpv_job *job, struct tpv_report *report, struct tpv_trial
     return true;
 }
 
+/* The host back end has one network, and no rails. */
+static bool place_ranks(struct tpv_retests *retests)
+{
+    const struct tpv_job *job = retests->job;
+    struct tpv_place *places = calloc((size_t)retests->size, sizeof *places);
+    const bool placed = places && tpv_fabric_places(job, retests->ranks, retests->size, places) &&
+                        tpv_locator_place(retests->locator, places);
+
+    if (job->settings.backend == TPV_BACKEND_HOST)
+        tpv_locator_assume_rails(retests->locator, true);
+    else if (tpv_nccl_number(job->members[retests->ranks[0]].facts.nccl_settings, "NCCL_CROSS_NIC",
+                             2) == 0)
+        tpv_locator_assume_rails(retests->locator, false);
+    free(places);
+    return placed;
+}
+
 bool tpv_retests_open(struct tpv_retests *retests, const bool *left_out)
 {
     const struct tpv_job *job = retests->job;
@@ -72,7 +90,7 @@ bool tpv_retests_open(struct tpv_retests *retests, const bool *left_out)
         retests->locator = tpv_locator_new(node_of, retests->size);
     free(node_of);
     free(numbers);
-    return retests->locator != NULL;
+    return retests->locator && place_ranks(retests);
 }
 
 void tpv_retests_close(struct tpv_retests *retests)

@@ -13,6 +13,9 @@
 /* Slow links that share a rank are retested in turn, in at most this many rounds. */
 #define FIRST_RETESTS 3
 
+/* The locator's ledger holds only so many rounds, and all pairs of a large job would fill it. */
+#define FAST_ROUNDS 16
+
 enum link_path { SELF, NVLINK, PCIE, DOMAIN, NETWORK, PATHS };
 
 /* Of the straggler threshold. Healthy GPUs may have half as many NVLinks to one peer as to another,
@@ -35,9 +38,10 @@ struct norms {
     double place_limit[PLACES]; /* the same over the network, for each place */
 };
 
-static size_t message_bytes(const struct tpv_settings *settings)
+static size_t message_bytes(const struct tpv_job *job, int a, int b)
 {
-    return tpv_pair_bytes(settings->level, settings->backend == TPV_BACKEND_HOST);
+    return tpv_pair_bytes(job->settings.level, job->settings.backend == TPV_BACKEND_HOST,
+                          job->members[a].node != job->members[b].node);
 }
 
 static int place_of(const struct tpv_job *job, int rank)
@@ -66,7 +70,6 @@ static enum link_path path_of(const struct tpv_job *job, const struct tpv_trial 
 static int list_trips(const struct tpv_job *job, const struct tpv_trial *trial, struct trip *out,
                       int room)
 {
-    const double bytes = 2.0 * (double)message_bytes(&job->settings);
     int count = 0;
 
     TPV_FOR_RESULT (result, i, trial) {
@@ -77,12 +80,13 @@ static int list_trips(const struct tpv_job *job, const struct tpv_trial *trial, 
 
             if (link->value > 0 && b >= 0 && b < job->size && !job->members[a].short_of_cpus &&
                 !job->members[b].short_of_cpus && count++ < room)
-                out[count - 1] = (struct trip){ a,
-                                                b,
-                                                path_of(job, trial, a, b, link->name),
-                                                { place_of(job, a), place_of(job, b) },
-                                                bytes / link->value / 1e9,
-                                                false };
+                out[count - 1] =
+                    (struct trip){ a,
+                                   b,
+                                   path_of(job, trial, a, b, link->name),
+                                   { place_of(job, a), place_of(job, b) },
+                                   2.0 * (double)message_bytes(job, a, b) / link->value / 1e9,
+                                   false };
         }
     }
     return count;
@@ -169,7 +173,7 @@ static enum tpv_group_result rate_retest(const struct tpv_retests *retests,
                                                 { "limit_ms", 1e3 * limit_of(norms, trip) } } };
         snprintf(symptom->detail, sizeof symptom->detail,
                  "a round trip of %s takes %.3g ms, where its peers set a limit of %.3g ms",
-                 TPV_SIZE(message_bytes(&retests->job->settings)), 1e3 * trip->seconds,
+                 TPV_SIZE(message_bytes(retests->job, trip->a, trip->b)), 1e3 * trip->seconds,
                  1e3 * limit_of(norms, trip));
         return is_slow(norms, trip) ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;
     }
@@ -187,7 +191,8 @@ static struct tpv_round *enter(struct tpv_retests *retests, struct trip *trips, 
         const int ranks[] = { TPV_MIN(a, b), TPV_MAX(a, b) };
 
         if (!trip->entered && ranks[0] >= 0 && is_slow(retests->standard, trip) == slow)
-            trip->entered = tpv_locator_add(retests->locator, ranks, a == b ? 1 : 2) != NULL;
+            trip->entered = (slow ? tpv_locator_try : tpv_locator_add)(retests->locator, ranks,
+                                                                       a == b ? 1 : 2) != NULL;
     }
     return round && round->count ? round : NULL;
 }
@@ -198,7 +203,8 @@ static bool slowness_repeats(struct tpv_retests *retests, struct trip *trips, in
     struct tpv_round *round;
     bool repeats = false;
 
-    while ((round = enter(retests, trips, count, false))) {
+    for (int fast = 0; fast < FAST_ROUNDS && (round = enter(retests, trips, count, false));
+         fast++) {
         for (int i = 0; i < round->count; i++)
             round->groups[i].result = TPV_GROUP_PASSED;
         tpv_locator_record(retests->locator);

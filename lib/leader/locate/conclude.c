@@ -40,8 +40,10 @@ static void name_ranks_of(struct tpv_locator *loc, int node, struct tpv_conclusi
         struct tpv_culprit merged = uplink ? *uplink : *conviction_of(loc, ranks[0]);
 
         /* One firm rank proves the node faulty. */
-        for (int i = 0; i < size; i++)
+        for (int i = 0; i < size; i++) {
             merged.firm |= conviction_of(loc, ranks[i])->firm;
+            merged.switch_in_doubt &= conviction_of(loc, ranks[i])->switch_in_doubt;
+        }
         merged.kind = uplink ? TPV_CULPRIT_NODE_UPLINK : TPV_CULPRIT_NODE;
         name(loc, out, merged);
     }
@@ -68,6 +70,9 @@ static void name_convicted(struct tpv_locator *loc, struct tpv_conclusion *out)
     }
     for (int node = 0; node < loc->nodes; node++)
         name_ranks_of(loc, node, out);
+    for (int i = 0; i < loc->zones.count; i++)
+        if (loc->zones.theories[i].proven)
+            name(loc, out, loc->zones.theories[i].culprit);
     if (loc->network && tpv_crossings_are_done(loc))
         name(loc, out, (struct tpv_culprit){ TPV_CULPRIT_NETWORK, .sample = loc->network });
     for (int i = 0; i < loc->nfailed && !loc->doubts; i++) {
@@ -138,7 +143,9 @@ static void count_reasons(struct tpv_locator *loc, const struct tpv_conclusion *
         for (int k = 0; kind >= TPV_CULPRIT_NETWORK && k < loc->nfailed; k++)
             loc->failed[k]->reasons += kind == TPV_CULPRIT_STACK ||
                                        (kind == TPV_CULPRIT_NETWORK && loc->failed[k]->spans) ||
-                                       (kind == TPV_CULPRIT_SCALE && loc->failed[k]->size > 2);
+                                       (kind == TPV_CULPRIT_SCALE && loc->failed[k]->size > 2) ||
+                                       (kind == TPV_CULPRIT_ZONE &&
+                                        tpv_zone_fails(loc, &walk.culprit.zone, loc->failed[k]));
     }
 }
 
@@ -175,7 +182,7 @@ static void list_suspects(struct tpv_locator *loc, struct tpv_conclusion *out)
 /* A node's uplinks count as one fault. Theories count before they are proven. */
 static bool has_several_network_faults(const struct tpv_locator *loc)
 {
-    int uplink_node = -1, faults = 0;
+    int uplink_node = -1, faults = loc->zones.count;
 
     for (const struct tpv_theory *t = loc->theories; t < loc->theories + loc->ntheories; t++) {
         const int node = loc->node_of[t->culprit.a];
@@ -198,6 +205,7 @@ void tpv_locator_conclude(struct tpv_locator *loc, struct tpv_conclusion *out)
         .culprits = loc->culprits,
         .intermittent = loc->doubts > 0,
         .network_shared = has_several_network_faults(loc),
+        .rails_apart = loc->rails != TPV_RAILS_JOINED && loc->failed_probes >= 2,
         .complete = left->optional || (left->groups && !left->count),
         .rounds = loc->recorded,
     };

@@ -21,7 +21,9 @@ static void sort_by_node(struct tpv_locator *loc)
     for (int rank = loc->size - 1; rank >= 0; rank--)
         loc->by_node[--loc->node_start[loc->node_of[rank]]] = rank;
     for (int i = 0; i < loc->size; i++)
-        loc->rail_of[loc->by_node[i]] = i - loc->node_start[loc->node_of[loc->by_node[i]]];
+        loc->place_of[loc->by_node[i]] =
+            (struct tpv_place){ i - loc->node_start[loc->node_of[loc->by_node[i]]], TPV_ANY,
+                                TPV_ANY };
 }
 
 struct tpv_locator *tpv_locator_new(const int *node_of, int size)
@@ -35,7 +37,7 @@ struct tpv_locator *tpv_locator_new(const int *node_of, int size)
         if (node_of[rank] >= loc->nodes)
             loc->nodes = node_of[rank] + 1;
     loc->node_of = calloc(size, sizeof(int));
-    loc->rail_of = calloc(size, sizeof(int));
+    loc->place_of = calloc(size, sizeof *loc->place_of);
     loc->by_node = calloc(size, sizeof(int));
     loc->candidates = calloc(size, sizeof *loc->candidates);
     loc->idle_nodes = calloc(size, sizeof *loc->idle_nodes);
@@ -47,8 +49,8 @@ struct tpv_locator *tpv_locator_new(const int *node_of, int size)
     loc->rounds = calloc(tpv_locator_max_rounds(size) + 1, sizeof *loc->rounds);
     loc->standing = calloc(size, sizeof *loc->standing);
     loc->theories = malloc(size * sizeof *loc->theories);
-    loc->culprits = malloc(2 * size * sizeof *loc->culprits);
-    if (!loc->node_of || !loc->rail_of || !loc->by_node || !loc->candidates || !loc->idle_nodes ||
+    loc->culprits = malloc(3 * size * sizeof *loc->culprits);
+    if (!loc->node_of || !loc->place_of || !loc->by_node || !loc->candidates || !loc->idle_nodes ||
         !loc->conviction || !loc->open_failures || !loc->members || !loc->in_sweep ||
         !loc->node_start || !loc->rounds || !loc->standing || !loc->theories || !loc->culprits) {
         tpv_locator_free(loc);
@@ -56,7 +58,22 @@ struct tpv_locator *tpv_locator_new(const int *node_of, int size)
     }
     memcpy(loc->node_of, node_of, size * sizeof(int));
     sort_by_node(loc);
-    return loc;
+    if (tpv_zones_open(loc))
+        return loc;
+    tpv_locator_free(loc);
+    return NULL;
+}
+
+bool tpv_locator_place(struct tpv_locator *loc, const struct tpv_place *places)
+{
+    memcpy(loc->place_of, places, loc->size * sizeof *places);
+    tpv_zones_close(&loc->zones);
+    return tpv_zones_open(loc);
+}
+
+void tpv_locator_assume_rails(struct tpv_locator *loc, bool joined)
+{
+    loc->rails = joined ? TPV_RAILS_JOINED : TPV_RAILS_APART;
 }
 
 static void round_clear(struct tpv_round *round)
@@ -74,7 +91,7 @@ void tpv_locator_free(struct tpv_locator *loc)
     for (int i = 0; loc->rounds && i <= loc->recorded; i++)
         round_clear(&loc->rounds[i]);
     free(loc->node_of);
-    free(loc->rail_of);
+    free(loc->place_of);
     free(loc->by_node);
     free(loc->candidates);
     free(loc->idle_nodes);
@@ -88,6 +105,7 @@ void tpv_locator_free(struct tpv_locator *loc)
     free(loc->theories);
     free(loc->culprits);
     free(loc->failed);
+    tpv_zones_close(&loc->zones);
     free(loc);
 }
 
@@ -139,20 +157,40 @@ struct tpv_group *tpv_locator_add(struct tpv_locator *loc, const int *ranks, int
             return NULL;
 
     struct tpv_group *group = &round->groups[round->count++];
-    *group = (struct tpv_group){ round->ranks + round->used, size, .cut = size / 2 };
+    const struct tpv_place first = loc->place_of[ranks[0]];
+    *group = (struct tpv_group){ round->ranks + round->used, size, .cut = size / 2,
+                                 .in_domain = first.domain != TPV_ANY };
     for (int i = 0; i < size; i++) {
         round->ranks[round->used++] = ranks[i];
         round->group_of[ranks[i]] = round->count;
         group->spans |= loc->node_of[ranks[i]] != loc->node_of[ranks[0]];
+        group->leaves_leaf |= loc->place_of[ranks[i]].leaf != first.leaf;
+        group->in_domain &= loc->place_of[ranks[i]].domain == first.domain;
     }
     return group;
+}
+
+struct tpv_group *tpv_locator_try(struct tpv_locator *loc, const int *ranks, int size)
+{
+    if (size != 2 || loc->rails == TPV_RAILS_JOINED || !tpv_are_off_rail(loc, ranks[0], ranks[1]))
+        return tpv_locator_add(loc, ranks, size);
+    loc->wants_probe = true;
+    return NULL;
+}
+
+int tpv_rank_on_rail(const struct tpv_locator *loc, int node, int rail)
+{
+    for (int i = 0; i < tpv_node_size(loc, node); i++)
+        if (loc->place_of[tpv_node_ranks(loc, node)[i]].rail == rail)
+            return tpv_node_ranks(loc, node)[i];
+    return -1;
 }
 
 bool tpv_ledger_add_pair(struct tpv_locator *loc, int a, int b)
 {
     const int pair[] = { a < b ? a : b, a < b ? b : a };
 
-    return tpv_locator_add(loc, pair, 2) != NULL;
+    return tpv_locator_try(loc, pair, 2) != NULL;
 }
 
 static void record_standing(struct tpv_locator *loc, const struct tpv_group *group)
@@ -174,7 +212,9 @@ static void record_standing(struct tpv_locator *loc, const struct tpv_group *gro
     } else if (group->result == TPV_GROUP_PASSED) {
         loc->passes++;
         loc->spanning_passes += group->spans;
-        loc->rails_joined |= tpv_crosses_rails(loc, group);
+        if (!loc->pairs_only && tpv_crosses_rails(loc, group) && !group->in_domain)
+            loc->rails = TPV_RAILS_JOINED;
+        tpv_zones_record(loc, group);
         for (int i = 0; i < group->size; i++) {
             loc->standing[group->ranks[i]].paired = true;
             loc->standing[group->ranks[i]].crossed |= group->spans;
@@ -204,12 +244,19 @@ void tpv_locator_record(struct tpv_locator *loc)
     for (int i = 0; i < round->count; i++) {
         struct tpv_group *group = &round->groups[i];
 
+        if (group->probe && group->result != TPV_GROUP_PASSED) {
+            loc->failed_probes += group->result == TPV_GROUP_FAILED;
+            group->result = TPV_GROUP_UNKNOWN;
+            continue;
+        }
         record_standing(loc, group);
         if (group->parent)
             tell_parent(group);
         if (group->result == TPV_GROUP_FAILED)
             loc->failed[loc->nfailed++] = group;
     }
+    if (loc->rails == TPV_RAILS_UNKNOWN && loc->probes == TPV_TRIES)
+        loc->rails = TPV_RAILS_APART;
     tpv_theories_form(loc);
 }
 

@@ -1,5 +1,5 @@
-/* Inside the locator: what was tested (ledger.c), what would explain it (theory.c), what to test
- * next (next_round.c, pairings.c and sweeps.c), and what is proven (conclude.c). */
+/* Inside the locator: what was tested (ledger.c), what would explain it (theory.c and zones.c),
+ * what to test next (next_round.c, pairings.c and sweeps.c), and what is proven (conclude.c). */
 #ifndef TPV_LOCATE_LEDGER_H
 #define TPV_LOCATE_LEDGER_H
 
@@ -41,10 +41,35 @@ struct tpv_theory {
     double end_chance; /* for a link: that an end which fails at random would */
 };
 
+/* A zone that no pass has refuted, and in which two pairs without a common node have failed. */
+struct tpv_zone_theory {
+    struct tpv_culprit culprit;
+    bool failed_inside; /* a pair on one leaf has */
+    bool proven;
+};
+
+/* What is known of one zone, be it suspected or not. */
+struct tpv_zone_record {
+    bool refuted;
+    bool proposed;                 /* as the theories are formed */
+    const struct tpv_group *first; /* likewise: the first failed pair that nothing explains */
+};
+
+struct tpv_zones {
+    int rails, leaves, domains; /* leaves is 1 where none is known */
+    int *nodes;                 /* leaf after leaf */
+    bool *has_inside;           /* by 1 + leaf: two of its nodes meet through it */
+    struct tpv_zone_record *records;
+    struct tpv_zone_theory *theories;
+    int count, rounds;
+};
+
+enum tpv_rails { TPV_RAILS_UNKNOWN, TPV_RAILS_JOINED, TPV_RAILS_APART };
+
 struct tpv_locator {
     int size, nodes;
     int *node_of;
-    int *rail_of;    /* each rank's place in its node */
+    struct tpv_place *place_of;
     int *by_node;    /* ranks, node after node */
     int *node_start; /* into by_node; nodes + 1 entries */
     bool pairs_only;
@@ -57,7 +82,10 @@ struct tpv_locator {
     int nfailed, failed_room;
     int passes, spanning_passes; /* of groups of two or more */
     int lonely_passes;
-    bool rails_joined;                      /* a pair on different rails has passed */
+    enum tpv_rails rails;
+    bool
+        wants_probe; /* the round at hand would have crossed rails, had they been known as joined */
+    int probes, failed_probes;              /* rounds of them, and pairs */
     int pairings, crossings, lonely_rounds; /* rounds of each sort so far */
 
     struct tpv_theory *theories; /* room for size */
@@ -65,7 +93,8 @@ struct tpv_locator {
     int doubts;                      /* failures that passes have contradicted */
     const struct tpv_group *network; /* a failure across nodes, while nothing passes there */
 
-    struct tpv_culprit *culprits; /* room for twice size */
+    struct tpv_zones zones;
+    struct tpv_culprit *culprits; /* room for three times size */
 
     /* Scratch for one call, with room for every rank. */
     int *candidates;    /* the ranks of a group that is being put together */
@@ -102,10 +131,14 @@ static inline bool tpv_is_suspect(const struct tpv_locator *loc, int rank, bool 
     return loc->standing[rank].suspect || (across && loc->standing[rank].uplink_suspect);
 }
 
+static inline bool tpv_are_off_rail(const struct tpv_locator *loc, int a, int b)
+{
+    return loc->node_of[a] != loc->node_of[b] && loc->place_of[a].rail != loc->place_of[b].rail;
+}
+
 static inline bool tpv_crosses_rails(const struct tpv_locator *loc, const struct tpv_group *group)
 {
-    return group->size == 2 && group->spans &&
-           loc->rail_of[group->ranks[0]] != loc->rail_of[group->ranks[1]];
+    return group->size == 2 && tpv_are_off_rail(loc, group->ranks[0], group->ranks[1]);
 }
 
 /* Every time that it was tried. */
@@ -135,7 +168,27 @@ struct tpv_group *tpv_walk_next(struct tpv_walk *walk);
 
 /* Whether these ranks have had their run as a group, or passed within a larger one. */
 bool tpv_ledger_covers(const struct tpv_locator *loc, const int *ranks, int size);
+
+/* As tpv_locator_try. */
 bool tpv_ledger_add_pair(struct tpv_locator *loc, int a, int b);
+
+/* The node's rank on that rail, or -1. */
+int tpv_rank_on_rail(const struct tpv_locator *loc, int node, int rail);
+
+bool tpv_zones_open(struct tpv_locator *loc);
+void tpv_zones_close(struct tpv_zones *zones);
+void tpv_zones_record(struct tpv_locator *loc, const struct tpv_group *passed);
+bool tpv_zone_fails(const struct tpv_locator *loc, const struct tpv_zone *zone,
+                    const struct tpv_group *group);
+
+bool tpv_switch_is_in_doubt(const struct tpv_locator *loc, int rank);
+
+/* Proposes zones for the failures that have no reason yet, and weighs them once all have theirs. */
+void tpv_zones_form(struct tpv_locator *loc);
+void tpv_zones_weigh(struct tpv_locator *loc);
+
+/* Pairs the members of each zone that is not proven yet. */
+void tpv_plan_zones(struct tpv_locator *loc);
 
 /* Forms the theories anew from the whole ledger. */
 void tpv_theories_form(struct tpv_locator *loc);
@@ -158,6 +211,9 @@ enum tpv_novelty tpv_partner_find(const struct tpv_locator *loc, const struct tp
 /* Each fills the round with pairs of free ranks that are under no suspicion. */
 void tpv_pair_within_nodes(struct tpv_locator *loc);
 void tpv_pair_across_nodes(struct tpv_locator *loc, int turn);
+
+/* Adds pairs that show whether the rails are joined, while that is wanted and not known. */
+void tpv_plan_rail_probes(struct tpv_locator *loc);
 
 /* Adds groups of all that is left when the theories are taken out. A failure among them shows a
  * fault that has not been found yet. */

@@ -60,15 +60,18 @@ static void repeat_link(struct tpv_locator *loc, const struct tpv_culprit *link)
         return;
     }
 
-    /* Rails may not be joined, so they are crossed only where there are too few for the proof. */
+    /* Rails are crossed only where there are too few for the proof. */
     const bool cross =
         TPV_MIN(tpv_node_size(loc, near), tpv_node_size(loc, far)) < 2 * TPV_WITNESSES - 1;
     const int turn = loc->recorded + (cross ? loc->recorded / 2 : 0);
+    loc->wants_probe |= cross;
     for (int i = 0; i < tpv_node_size(loc, near); i++) {
         const int a = tpv_node_ranks(loc, near)[(i + loc->recorded) % tpv_node_size(loc, near)];
-        const int b = tpv_node_ranks(loc, far)[(i + turn) % tpv_node_size(loc, far)];
+        const int b = loc->rails == TPV_RAILS_JOINED
+                          ? tpv_node_ranks(loc, far)[(i + turn) % tpv_node_size(loc, far)]
+                          : tpv_rank_on_rail(loc, far, loc->place_of[a].rail);
 
-        if (!tpv_is_suspect(loc, a, true) && !tpv_is_suspect(loc, b, true))
+        if (b >= 0 && !tpv_is_suspect(loc, a, true) && !tpv_is_suspect(loc, b, true))
             tpv_ledger_add_pair(loc, a, b);
     }
 }
@@ -143,7 +146,11 @@ static void add_part(struct tpv_locator *loc, struct tpv_group *whole, struct sp
     memcpy(loc->candidates, first.ranks, first.size * sizeof(int));
     memcpy(loc->candidates + first.size, second.ranks, second.size * sizeof(int));
 
-    struct tpv_group *part = tpv_locator_add(loc, loc->candidates, first.size + second.size);
+    struct tpv_group *part = tpv_locator_try(loc, loc->candidates, first.size + second.size);
+    if (!part) {
+        whole->redo = loc->rails == TPV_RAILS_UNKNOWN && whole->unknowns++ < 2 * TPV_TRIES;
+        return;
+    }
     part->parent = whole;
     part->cut = first.size;
     part->step = joined; /* its halves have passed, within those of the whole */
@@ -238,11 +245,21 @@ static void plan_informed(struct tpv_locator *loc, struct tpv_round *round)
 
     while (loc->passes && !round->count && !tpv_crossings_are_done(loc))
         tpv_pair_across_nodes(loc, loc->crossings++);
+
+    /* With few nodes, a suspect has too few partners on its own rail. */
+    for (int i = 0; i < loc->ntheories && loc->nodes <= TPV_WITNESSES; i++)
+        loc->wants_probe |= !loc->theories[i].culprit.local;
+    if (loc->wants_probe)
+        tpv_plan_rail_probes(loc);
+    loc->wants_probe = false;
+    tpv_plan_zones(loc);
     plan_probes(loc);
     if (searching)
         plan_searches(loc);
     if (searching)
         tpv_plan_sweeps(loc);
+    if (loc->wants_probe && !round->count)
+        tpv_plan_rail_probes(loc);
     round->optional = !round->count;
     plan_firming(loc);
 }

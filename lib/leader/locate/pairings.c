@@ -11,6 +11,8 @@
 /* Among more players than this, three faults cannot spoil every pair of three pairings. */
 #define FEW_PLAYERS 6
 
+#define PROBES 2 /* in a round */
+
 #define NEEDED_LONELY_ROUNDS 2
 #define FIRM_LONELY_ROUNDS 12
 
@@ -22,7 +24,8 @@ static enum tpv_novelty novelty_of(const struct tpv_locator *loc, const struct t
     bool node_tried = false;
 
     if (rank == theory->culprit.a || tpv_is_suspect(loc, rank, !neighbour) ||
-        (neighbour && theory->culprit.kind != TPV_CULPRIT_GPU))
+        (neighbour && theory->culprit.kind != TPV_CULPRIT_GPU) ||
+        (loc->rails != TPV_RAILS_JOINED && tpv_are_off_rail(loc, rank, theory->culprit.a)))
         return TPV_UNFIT;
     for (int i = 0; i < theory->npartners; i++) {
         const int tried = theory->partners[i];
@@ -109,7 +112,15 @@ static void pair_two_nodes(struct tpv_locator *loc, int near, int far, int turn)
     int *theirs = ours + nours;
     const int ntheirs = list_idle(loc, far, true, theirs);
 
+    for (int i = 0; loc->rails != TPV_RAILS_JOINED && i < nours; i++) {
+        const int other = tpv_rank_on_rail(loc, far, loc->place_of[ours[i]].rail);
+
+        if (other >= 0 && !tpv_is_suspect(loc, other, true))
+            tpv_ledger_add_pair(loc, ours[i], other);
+    }
     for (int i = 0; i < TPV_MIN(nours, ntheirs); i++) {
+        if (!tpv_is_free(loc, nours > ntheirs ? theirs[i] : ours[i]))
+            continue;
         if (nours > ntheirs)
             tpv_ledger_add_pair(loc, ours[(i + turn) % nours], theirs[i]);
         else
@@ -130,6 +141,40 @@ void tpv_pair_across_nodes(struct tpv_locator *loc, int turn)
         if (other > i)
             pair_two_nodes(loc, nodes[i], nodes[other], turn);
     }
+}
+
+static int first_idle(const struct tpv_locator *loc, int node, int turn, int not_on_rail,
+                      bool unsuspected)
+{
+    const int count = list_idle(loc, node, unsuspected, loc->candidates);
+
+    for (int i = 0; i < count; i++)
+        if (loc->place_of[loc->candidates[(i + turn) % count]].rail != not_on_rail)
+            return loc->candidates[(i + turn) % count];
+    return -1;
+}
+
+/* Each round takes other nodes and rails, so that one fault cannot pass for the network's design.
+ * Where there is nobody else, ranks whose uplink is in doubt will do. */
+void tpv_plan_rail_probes(struct tpv_locator *loc)
+{
+    int planned = 0;
+
+    if (loc->rails != TPV_RAILS_UNKNOWN || loc->pairs_only || !loc->spanning_passes)
+        return;
+    for (int i = 0; i < (planned ? 1 : 2) * loc->nodes && planned < PROBES; i++) {
+        const int near = (i + loc->probes) % loc->nodes;
+        const int far = (near + TPV_MAX(loc->nodes / 2, 1)) % loc->nodes;
+        const int a = first_idle(loc, near, loc->probes, TPV_ANY, i < loc->nodes);
+        const int b =
+            a < 0 ? -1 : first_idle(loc, far, loc->probes, loc->place_of[a].rail, i < loc->nodes);
+
+        if (b < 0)
+            continue;
+        tpv_locator_add(loc, (int[]){ TPV_MIN(a, b), TPV_MAX(a, b) }, 2)->probe = true;
+        planned++;
+    }
+    loc->probes += planned > 0;
 }
 
 /* The pairings to try before believing that every one fails. */
@@ -164,6 +209,7 @@ bool tpv_pairings_are_done(const struct tpv_locator *loc)
     return loc->pairings > needed_turns(list_hopeful(loc, NULL));
 }
 
+/* Not even neighbours have passed, so rails are not what stands in the way. */
 static void pair_hopeful(struct tpv_locator *loc, int turn)
 {
     const int count = list_hopeful(loc, loc->candidates);
@@ -172,7 +218,7 @@ static void pair_hopeful(struct tpv_locator *loc, int turn)
         const int other = tpv_tournament_partner(count, turn, i);
 
         if (other > i)
-            tpv_ledger_add_pair(loc, loc->candidates[i], loc->candidates[other]);
+            tpv_locator_add(loc, (int[]){ loc->candidates[i], loc->candidates[other] }, 2);
     }
 }
 

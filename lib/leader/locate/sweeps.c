@@ -69,7 +69,7 @@ static void sweep(struct tpv_locator *loc, const int *members, int size)
 
         if (count >= 2 && tpv_is_free(loc, loc->candidates[0]) &&
             !tpv_ledger_covers(loc, loc->candidates, count) &&
-            tpv_locator_add(loc, loc->candidates, count))
+            tpv_locator_try(loc, loc->candidates, count))
             return;
     }
 }

@@ -52,7 +52,9 @@ static void propose_uplinks(struct tpv_locator *loc, const struct tpv_group *pai
 
 static int pairs_between(const struct tpv_locator *loc, int a, int b)
 {
-    return tpv_node_size(loc, loc->node_of[a]) * tpv_node_size(loc, loc->node_of[b]);
+    const int near = tpv_node_size(loc, loc->node_of[a]), far = tpv_node_size(loc, loc->node_of[b]);
+
+    return loc->rails == TPV_RAILS_APART ? TPV_MIN(near, far) : near * far;
 }
 
 static void propose_link(struct tpv_locator *loc, const struct tpv_group *pair)
@@ -128,7 +130,7 @@ static void gather_evidence(const struct tpv_locator *loc, struct tpv_theory *th
     struct witness_list heard = { 0 };
     const struct tpv_group **sample = &theory->culprit.sample;
 
-    theory->culprit.off_rail = !loc->rails_joined;
+    theory->culprit.off_rail = loc->rails != TPV_RAILS_JOINED;
     for (const struct tpv_group *group; (group = tpv_walk_next(&walk));) {
         if (group->size == 2)
             count_pair(loc, theory, group, &heard);
@@ -205,6 +207,7 @@ static void weigh(const struct tpv_locator *loc, struct tpv_theory *theory)
         weigh_against_end(loc, theory, culprit->a);
         weigh_against_end(loc, theory, culprit->b);
     }
+    culprit->switch_in_doubt = !link && tpv_switch_is_in_doubt(loc, culprit->a);
     culprit->firm = theory->chance <= FIRM_CHANCE;
     culprit->link_is_firm = theory->end_chance <= FIRM_CHANCE;
 }
@@ -216,9 +219,11 @@ static void forget(struct tpv_locator *loc)
 
         standing->suspect = standing->uplink_suspect = false;
     }
+    for (int rank = 0; loc->zones.count && rank < loc->size; rank++)
+        loc->standing[rank].uplink_suspect = false;
     for (int i = 0; i < loc->nfailed; i++)
         loc->failed[i]->reasons = 0;
-    loc->ntheories = loc->doubts = 0;
+    loc->ntheories = loc->zones.count = loc->doubts = 0;
     loc->network = NULL;
 }
 
@@ -231,6 +236,7 @@ void tpv_theories_form(struct tpv_locator *loc)
     if (!loc->passes)
         return;
     explain_each(loc, 1, propose_gpus);
+    tpv_zones_form(loc);
     explain_each(loc, 2, propose_gpus);
     explain_each(loc, 2, propose_uplinks);
     explain_each(loc, 2, propose_link);
@@ -244,6 +250,7 @@ void tpv_theories_form(struct tpv_locator *loc)
     }
     for (int i = 0; i < loc->ntheories; i++)
         weigh(loc, &loc->theories[i]);
+    tpv_zones_weigh(loc);
 }
 
 bool tpv_theory_wants_partner(const struct tpv_locator *loc, const struct tpv_theory *theory)

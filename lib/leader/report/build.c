@@ -23,8 +23,9 @@ static long long slurm_job(void)
 /* The expectations, thresholds and waivers in force. */
 static void list_site_options(struct tpv_report *report, const struct tpv_settings *settings)
 {
-    static const char *const names[] = { "expect-gpus", "expect-nvlinks", "expect-ports",
-                                         "threshold",   "waive",          "sysroot" };
+    static const char *const names[] = { "expect-gpus",  "expect-nvlinks", "expect-ports",
+                                         "expect-busbw", "threshold",      "waive",
+                                         "sysroot" };
     const struct tpv_values values = { *settings };
 
     for (size_t i = 0; i < TPV_COUNT(names); i++) {
@@ -91,7 +92,8 @@ void tpv_report_describe_job(struct tpv_report *report, const struct tpv_job *jo
                  { tpv_pool_text(pool, node), facts->gpu, facts->gpu_index,
                    .serial = tpv_pool_text(pool, facts->details.serial),
                    .vbios = tpv_pool_text(pool, facts->details.vbios),
-                   .driver = tpv_pool_text(pool, facts->driver_release) });
+                   .driver = tpv_pool_text(pool, facts->driver_release),
+                   .leaf = tpv_pool_text(pool, facts->leaf) });
         report->shared |= member->sharers > 1;
         if (*facts->nccl_version && !*report->nccl.version) {
             report->nccl.version = tpv_pool_text(pool, facts->nccl_version);

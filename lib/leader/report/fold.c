@@ -1,6 +1,7 @@
 #include "leader/report/fold.h"
 
 #include "common/base/text.h"
+#include "common/model/pairs.h"
 
 #include <math.h>
 #include <string.h>
@@ -77,13 +78,20 @@ static void add_result(struct sum *sum, struct tpv_report *report, int rank,
     TPV_FOR (rate, result->rates)
         if (rank < report->ranks.count)
             tpv_rate_set(pool, &report->ranks.at[rank].rates, rate->name, rate->value);
+    TPV_FOR (rate, result->expected)
+        if (rank < report->ranks.count)
+            tpv_rate_set(pool, &report->ranks.at[rank].expected, rate->name, rate->value);
+    TPV_FOR (transfer, result->transfers) {
+        transfer->rank = rank;
+        tpv_transfers_add(pool, &report->transfers, *transfer);
+    }
     TPV_FOR (counter, result->counters)
         TPV_PUSH(pool, report->counters,
                  { tpv_report_rank(report, rank)->node, tpv_pool_text(pool, counter->part),
                    tpv_pool_text(pool, counter->name), counter->value });
     TPV_FOR (link, result->links)
         TPV_PUSH(pool, report->links,
-                 { rank, link->to, tpv_pool_text(pool, link->name), link->value });
+                 { rank, link->to, tpv_pool_text(pool, link->name), link->value, link->expected });
 }
 
 static enum tpv_status status_of(struct sum *sum, const char *why_not_run)
@@ -128,6 +136,14 @@ static void fold_account(struct tpv_report *report, const struct tpv_nccl_accoun
             TPV_PUSH(pool, sum->warnings, tpv_pool_text(pool, own->warnings[i]));
 }
 
+static long long total_of(const struct tpv_report *report, const char *metric)
+{
+    TPV_FOR (check, report->checks)
+        if (tpv_metric_named(&check->metrics, metric))
+            return (long long)tpv_metric_named(&check->metrics, metric)->value;
+    return 0;
+}
+
 void tpv_fold_checks(struct tpv_report *report, const struct tpv_job *job,
                      const struct tpv_trial *trials, int count, const char *why_not_run)
 {
@@ -163,4 +179,7 @@ void tpv_fold_checks(struct tpv_report *report, const struct tpv_job *job,
         sum.entry.detail = tpv_pool_text(&report->pool, detail);
         TPV_PUSH(&report->pool, report->checks, sum.entry);
     }
+    report->coverage = (struct tpv_coverage){ true, (long long)job->nodes * (job->nodes - 1) / 2,
+                                              total_of(report, TPV_TIMED_PAIRS),
+                                              (int)total_of(report, TPV_TESTED_PORTS) };
 }

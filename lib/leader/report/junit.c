@@ -7,7 +7,7 @@
 
 enum outcome { PASSED, SKIPPED, ERROR, FAILURE, OUTCOMES };
 
-static void write_escaped(FILE *out, const char *text)
+void tpv_write_escaped(FILE *out, const char *text)
 {
     for (; *text; text++)
         if (strchr("<>&\"'", *text))
@@ -19,7 +19,7 @@ static void write_escaped(FILE *out, const char *text)
 static void write_attribute(FILE *out, const char *name, const char *value)
 {
     fprintf(out, " %s=\"", name);
-    write_escaped(out, value);
+    tpv_write_escaped(out, value);
     fputc('"', out);
 }
 
@@ -50,9 +50,9 @@ static void write_findings(FILE *out, const struct tpv_report *report, const cha
         if (strcmp(finding->check, check) != 0)
             continue;
         fprintf(out, "%s: ", tpv_verdict_name(finding->verdict));
-        write_escaped(out, finding->message);
+        tpv_write_escaped(out, finding->message);
         fputs("\nRemedy: ", out);
-        write_escaped(out, finding->remedy);
+        tpv_write_escaped(out, finding->remedy);
         fputc('\n', out);
     }
 }
@@ -74,7 +74,7 @@ static void write_case(FILE *out, const struct tpv_report *report,
     } else if (outcome == PASSED) {
         fputs("      <system-out>", out);
         write_findings(out, report, check->name);
-        write_escaped(out, check->detail);
+        tpv_write_escaped(out, check->detail);
         fputs("</system-out>\n", out);
     } else {
         fprintf(out, "      <%s", element);
@@ -90,6 +90,7 @@ static void write_case(FILE *out, const struct tpv_report *report,
 
 static void write_properties(FILE *out, const struct tpv_report *report)
 {
+    const struct tpv_coverage_text coverage = tpv_report_coverage(report);
     char world[24], seed[24], job[24] = "";
     const char *const properties[][2] = {
         { "verdict", tpv_verdict_name(report->verdict) },
@@ -100,6 +101,7 @@ static void write_properties(FILE *out, const struct tpv_report *report)
         { "job", job },
         { "drill", report->drill ? "true" : "false" },
         { "shared", report->shared ? "true" : "false" },
+        { "coverage", coverage.text },
         { "version", report->version },
     };
 

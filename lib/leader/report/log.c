@@ -65,6 +65,8 @@ static void write_summary(FILE *out, const struct tpv_report *report)
         TPV_FOR (option, report->site)
             if (strcmp(option->name, site_keys[i]) == 0)
                 write_word(out, option->name, option->value);
+    if (report->coverage.node_pairs)
+        fprintf(out, " pairs=%lld/%lld", report->coverage.timed_pairs, report->coverage.node_pairs);
     write_word(out, "answer", tpv_report_answer(report));
     write_word(out, "when", report->when == TPV_WHEN_BEFORE ? "" : tpv_when_word(report->when));
     fputc('\n', out);
@@ -81,6 +83,8 @@ static void write_finding(FILE *out, const struct tpv_report *report,
     write_word(out, "rank", tpv_list_ranks(finding->ranks, MAX_WORD).text);
     write_word(out, "gpu", finding->gpus.count == 1 ? finding->gpus.at[0] : "");
     write_word(out, "suspects", tpv_list_ranks(finding->suspects, MAX_WORD).text);
+    write_word(out, "adapter", tpv_list_names(finding->adapters, MAX_WORD).text);
+    write_word(out, "switch", tpv_list_names(finding->switches, MAX_WORD).text);
     write_word(out, "id", tpv_ids[finding->id].name);
     fputs(" -", out);
     write_sentence(out, finding->message, MAX_MESSAGE);

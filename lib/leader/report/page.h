@@ -31,6 +31,7 @@ void tpv_page_item(struct tpv_page *page, enum tpv_ink ink, const char *label, c
 /* The tables of --verbose. */
 void tpv_page_sizes(struct tpv_page *page);
 void tpv_page_rates(struct tpv_page *page);
+void tpv_page_ports(struct tpv_page *page);
 void tpv_page_matrix(struct tpv_page *page);
 
 #endif

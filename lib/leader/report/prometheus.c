@@ -200,6 +200,25 @@ static void bus_bandwidths(const struct tpv_report *report, struct tpv_map *seri
         put(series, label("collective", row->collective).text, row->busbw_gbps * 1e9);
 }
 
+static void node_pairs(const struct tpv_report *report, struct tpv_map *series)
+{
+    if (!report->coverage.node_pairs)
+        return;
+    put(series, label("pairs", "all").text, (double)report->coverage.node_pairs);
+    put(series, label("pairs", "timed").text, (double)report->coverage.timed_pairs);
+}
+
+static void port_bandwidths(const struct tpv_report *report, struct tpv_map *series)
+{
+    TPV_FOR (transfer, report->transfers) {
+        struct labels labels = label("node", tpv_report_rank(report, transfer->rank)->node);
+
+        add_label(&labels, "adapter", transfer->adapter);
+        add_label(&labels, "route", tpv_route_word(transfer->route));
+        put(series, labels.text, transfer->gbps * 1e9);
+    }
+}
+
 static const struct metric {
     const char *name;
     collector *collect;
@@ -219,6 +238,8 @@ static const struct metric {
     { "gpu_bytes_per_second", gpu_bandwidths, "Measured bandwidths of each GPU." },
     { "gpu_flops", gpu_flops, "Measured floating-point operations a second of each GPU." },
     { "link_bytes_per_second", link_bandwidths, "Measured bandwidth from one GPU to another." },
+    { "rdma_bytes_per_second", port_bandwidths, "Measured bandwidth of each RDMA adapter." },
+    { "node_pairs", node_pairs, "Pairs of nodes in the run, and those that were timed." },
     { "bus_bytes_per_second", bus_bandwidths,
       "Bus bandwidth of each collective at its best size." },
 };

@@ -16,6 +16,23 @@ void tpv_report_free(tpv_report *report)
     free(report);
 }
 
+tpv_report *tpv_report_parse(const char *text)
+{
+    struct tpv_report *report = calloc(1, sizeof *report);
+    json_t *json = report ? json_loads(text, 0, NULL) : NULL;
+    struct tpv_reader reader = { report ? &report->pool : NULL, .failed = !json };
+
+    if (json) {
+        report->leader = report->node_leader = true;
+        tpv_report_from_json(&reader, json, report);
+    }
+    json_decref(json);
+    if (!reader.failed)
+        return report;
+    tpv_report_free(report);
+    return NULL;
+}
+
 const char *tpv_report_verdict(const tpv_report *report)
 {
     return tpv_verdict_name(report->verdict);
@@ -92,6 +109,7 @@ const char *tpv_report_finding(tpv_report *report, size_t index, const char *fie
         { "nodes", .names = finding->nodes },
         { "gpus", .names = finding->gpus },
         { "adapters", .names = finding->adapters },
+        { "switches", .names = finding->switches },
     };
 
     for (size_t i = 0; i < TPV_COUNT(fields); i++) {
@@ -142,7 +160,8 @@ static writer *writer_of(const char *format)
         { "json", write_json },       { "junit", tpv_write_junit },
         { "log", tpv_write_log },     { "prometheus", tpv_write_prometheus },
         { "notes", tpv_write_notes }, { "counters", write_counters },
-        { "brief", tpv_write_brief },
+        { "brief", tpv_write_brief }, { "nodes", tpv_write_nodes },
+        { "csv", tpv_write_csv },     { "html", tpv_write_html },
     };
 
     for (size_t i = 0; format && i < TPV_COUNT(formats); i++)

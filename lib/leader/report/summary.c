@@ -104,6 +104,8 @@ static void write_machine(struct tpv_page *page)
     else
         tpv_page_item(page, TPV_INK_BOLD, "Job", "%d rank%s", report->world, plural(report->world));
     tpv_pool_free(&pool);
+    if (*tpv_report_coverage(report).text)
+        tpv_page_item(page, TPV_INK_BOLD, "Coverage", "%s", tpv_report_coverage(report).text);
     if (report->backend == TPV_BACKEND_HOST)
         tpv_page_item(page, TPV_INK_DOUBT, "Back end", "host: CPUs only, no GPU was tested");
     else
@@ -249,6 +251,7 @@ static void write_checks_fully(struct tpv_page *page)
     }
     tpv_page_sizes(page);
     tpv_page_rates(page);
+    tpv_page_ports(page);
     tpv_page_matrix(page);
 }
 
@@ -287,11 +290,12 @@ void tpv_write_brief(FILE *out, const struct tpv_report *report)
 
     write_findings(&page);
     tpv_page_item(&page, TPV_INK_BOLD, "Verdict",
-                  "%s: tp-validate tested %d rank%s%s%s%s at level %s in %.1f s%s",
+                  "%s: tp-validate tested %d rank%s%s%s%s at level %s in %.1f s%s%s%s",
                   tpv_verdict_name(report->verdict), report->world, plural(report->world),
                   nodes.count ? " on " : "", tpv_list_names(nodes, 40).text,
                   report->backend == TPV_BACKEND_HOST ? ", on CPUs only," : "",
                   tpv_level_name(report->level), report->seconds,
-                  report->drill ? ", with a planted fault" : "");
+                  report->drill ? ", with a planted fault" : "",
+                  *tpv_report_coverage(report).text ? "; " : "", tpv_report_coverage(report).text);
     tpv_pool_free(&pool);
 }

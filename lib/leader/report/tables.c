@@ -1,9 +1,11 @@
-/* The tables of --verbose: bandwidth by size, each GPU's rates, and the GPU-to-GPU matrix. */
+/* The tables of --verbose: bandwidth by size, each GPU's and port's rates, and the GPU-to-GPU
+ * matrix. */
 #include "leader/report/page.h"
 
 #include "common/base/map.h"
 #include "common/base/text.h"
 #include "common/model/pairs.h"
+#include "leader/report/ranking.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,39 +22,34 @@ static void write_title(struct tpv_page *page, const char *title)
     tpv_page_end_line(page);
 }
 
+static void write_expected(struct tpv_page *page, double rate)
+{
+    if (rate > 0)
+        tpv_page_put(page, TPV_INK_PLAIN, "%10.4g", rate);
+    else
+        tpv_page_put(page, TPV_INK_PLAIN, "%10s", "-");
+}
+
 void tpv_page_sizes(struct tpv_page *page)
 {
     const struct tpv_metrics *timings = tpv_report_timings(page->report);
 
     if (timings->sizes.count)
-        write_title(page, "Bandwidth by size       size    time (us)  algbw (GB/s)  busbw (GB/s)");
+        write_title(
+            page,
+            "Bandwidth by size       size    time (us)  algbw (GB/s)  busbw (GB/s)  expected");
     TPV_FOR (row, timings->sizes) {
         tpv_page_put(page, TPV_INK_PLAIN, "  %-16s%10s%13.1f%14.3f%14.3f", row->collective,
                      TPV_SIZE(row->bytes), row->us, row->algbw_gbps, row->busbw_gbps);
+        write_expected(page, row->expected_gbps);
         tpv_page_end_line(page);
     }
-}
-
-static int compare_numbers(const void *left, const void *right)
-{
-    const double a = *(const double *)left, b = *(const double *)right;
-
-    return (a > b) - (a < b);
 }
 
 struct sample {
     double *at;
     int count;
 };
-
-/* Sorts it too. */
-static double median_of(struct sample values)
-{
-    if (!values.count)
-        return 0;
-    qsort(values.at, (size_t)values.count, sizeof *values.at, compare_numbers);
-    return values.at[values.count / 2];
-}
 
 void tpv_page_rates(struct tpv_page *page)
 {
@@ -62,32 +59,62 @@ void tpv_page_rates(struct tpv_page *page)
         TPV_FOR (rate, rank->rates)
             tpv_map_at(&names, rate->name);
     if (names.count)
-        write_title(page, "Rates of the GPUs                  least    median      most");
+        write_title(page, "Rates of the GPUs                  least    median      most  expected");
     TPV_FOR_ENTRY (name, names) {
-        struct sample values = { 0 };
+        struct sample values = { 0 }, expected = { 0 };
 
-        TPV_FOR (rank, page->report->ranks)
+        TPV_FOR (rank, page->report->ranks) {
             if (tpv_rate_named(rank->rates, name->key))
                 TPV_PUSH(&names.pool, values, tpv_rate_named(rank->rates, name->key)->value);
+            if (tpv_rate_named(rank->expected, name->key))
+                TPV_PUSH(&names.pool, expected, tpv_rate_named(rank->expected, name->key)->value);
+        }
         if (!values.count)
             continue;
 
-        const double median = median_of(values);
+        const double median = tpv_median(values.at, values.count);
         const bool outlier = values.at[0] < OUTLIER_SHARE * median;
         tpv_page_put(page, TPV_INK_PLAIN, "  %-28s", name->key);
         tpv_page_put(page, outlier ? TPV_INK_BAD : TPV_INK_PLAIN, "%10.1f%c", values.at[0],
                      outlier ? '*' : ' ');
         tpv_page_put(page, TPV_INK_PLAIN, "%9.1f%10.1f", median, values.at[values.count - 1]);
+        write_expected(page, tpv_median(expected.at, expected.count));
         tpv_page_end_line(page);
     }
     tpv_map_free(&names);
+}
+
+void tpv_page_ports(struct tpv_page *page)
+{
+    static const char *const routes[] = { "to itself, host memory", "to itself, GPU memory",
+                                          "along the rail" };
+
+    if (page->report->transfers.count)
+        write_title(page, "RDMA writes (GB/s)                 least    median      most  expected");
+    for (enum tpv_route route = TPV_ROUTE_HOST; route <= TPV_ROUTE_RAIL; route++) {
+        struct sample values = { 0 }, expected = { 0 };
+        struct tpv_pool pool = { 0 };
+
+        TPV_FOR (transfer, page->report->transfers)
+            if (transfer->route == route && TPV_PUSH(&pool, values, transfer->gbps))
+                TPV_PUSH(&pool, expected, transfer->expected_gbps);
+
+        const double median = tpv_median(values.at, values.count);
+        if (values.count) {
+            tpv_page_put(page, TPV_INK_PLAIN, "  %-28s%10.3g%10.3g%10.3g", routes[route],
+                         values.at[0], median, values.at[values.count - 1]);
+            write_expected(page, tpv_median(expected.at, expected.count));
+            tpv_page_end_line(page);
+        }
+        tpv_pool_free(&pool);
+    }
 }
 
 /* Links within a node and links between nodes each have their own median. */
 struct links {
     const struct tpv_report *report;
     TPV_ARRAY(struct tpv_link_rate) all;
-    double medians[2];
+    double medians[2], expected[2];
 };
 
 static const char *node_of(const struct links *links, int rank)
@@ -182,24 +209,32 @@ static void write_outliers(struct tpv_page *page, const struct links *links)
     tpv_page_put(page, TPV_INK_PLAIN, "  %d of %d links are below %.0f%% of the median (*)", count,
                  links->all.count, 100 * OUTLIER_SHARE);
     tpv_page_end_line(page);
+    for (int across = 0; across < 2; across++)
+        if (links->expected[across] > 0)
+            tpv_page_item(page, TPV_INK_PLAIN, "  median",
+                          "%.4g %s nodes, where %.4g are to be expected", links->medians[across],
+                          across ? "between" : "within", links->expected[across]);
 }
 
 /* Returns whether there are links of that name. */
 static bool write_links(struct tpv_page *page, const char *name, const char *title)
 {
     struct links links = { page->report };
-    struct sample values[2] = { 0 };
+    struct sample values[2] = { 0 }, expected[2] = { 0 };
     struct tpv_pool pool = { 0 };
 
     TPV_FOR (link, page->report->links)
         if (strcmp(link->name, name) == 0 && link->from != link->to) {
-            struct sample *kind = &values[crosses_nodes(&links, link)];
+            const bool across = crosses_nodes(&links, link);
 
             TPV_PUSH(&pool, links.all, *link);
-            TPV_PUSH(&pool, *kind, link->value);
+            TPV_PUSH(&pool, values[across], link->value);
+            TPV_PUSH(&pool, expected[across], link->expected);
         }
-    links.medians[0] = median_of(values[0]);
-    links.medians[1] = median_of(values[1]);
+    for (int i = 0; i < 2; i++) {
+        links.medians[i] = tpv_median(values[i].at, values[i].count);
+        links.expected[i] = tpv_median(expected[i].at, expected[i].count);
+    }
     if (links.all.count) {
         write_title(page, title);
         if (page->report->world <= MAX_SIDE / 2)

@@ -218,6 +218,7 @@ static void announce(struct leader *l, const struct tpv_error *refusal)
     struct tpv_report brief = *report;
 
     brief.ranks.count = brief.checks.count = brief.links.count = brief.waived.count = 0;
+    brief.transfers.count = 0;
     for (struct tpv_connection *conn = l->hub.callers; conn; conn = conn->next_caller) {
         const bool listed = digests && conn->rank >= 0 && conn->rank < l->job.size;
         const struct tpv_digest own = listed ? digests[l->job.members[conn->rank].node]

@@ -12,6 +12,7 @@ struct tpv_run {
     const struct tpv_settings *settings; /* level, seed, tp, pp and duration are the leader's */
     struct tpv_nccl_settings nccl;
     uint64_t seed;
+    tpv_check_set checks;      /* those chosen, less what the back end skips */
     int rank, size;            /* in this run, which in a retest is a part of the job */
     int job_size;              /* ranks of the whole job */
     bool retest;               /* the diagnosis started this run */

@@ -271,6 +271,22 @@ static enum tpv_reach cuda_reach(struct tpv_device *dev, const struct tpv_gpu *p
     return tpv_cuda_reach(cuda_of(dev)->device, peer);
 }
 
+static int cuda_dma_buf(struct tpv_device *dev, void *memory, size_t bytes, struct tpv_error *err)
+{
+    static const char name[] = "cuMemGetHandleForAddressRange";
+    const PFN_cuMemGetHandleForAddressRange_v11070 call = tpv_cuda_symbol(name, 11070);
+    int fd = -1;
+
+    (void)dev;
+    if (!call)
+        return tpv_fail(err, TPV_ID_UNSUPPORTED, "the driver lacks %s", name);
+    tpv_trace_enter(TPV_CALL_DRIVER, name);
+
+    const CUresult result =
+        call(&fd, address(memory), bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+    return tpv_cuda_result(name, result, err) < 0 ? -1 : fd;
+}
+
 static const struct tpv_device_ops cuda_ops = {
     .bind = cuda_bind,
     .close = cuda_close,
@@ -294,6 +310,7 @@ static const struct tpv_device_ops cuda_ops = {
     .map = cuda_map,
     .unmap = cuda_unmap,
     .reach = cuda_reach,
+    .dma_buf = cuda_dma_buf,
     .vmm_create = tpv_cuda_vmm_create,
     .vmm_map = tpv_cuda_vmm_map,
     .vmm_unmap = tpv_cuda_vmm_unmap,

@@ -282,6 +282,11 @@ int tpv_device_export(struct tpv_device *dev, const void *memory, struct tpv_ipc
     return 0;
 }
 
+int tpv_device_dma_buf(struct tpv_device *dev, void *memory, size_t bytes, struct tpv_error *err)
+{
+    return dev->ops->dma_buf(dev, memory, bytes, err);
+}
+
 bool tpv_ipc_is_local(const struct tpv_ipc_handle *handle)
 {
     return handle->process == this_process();

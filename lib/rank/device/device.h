@@ -169,6 +169,10 @@ int tpv_device_import(struct tpv_device *dev, const struct tpv_ipc_handle *handl
                       struct tpv_error *err);
 void tpv_device_release(struct tpv_device *dev, const struct tpv_ipc_handle *handle);
 
+/* A descriptor by which an adapter can register whole pages of device memory, or -1. Only for a
+ * device with dma_buf. */
+int tpv_device_dma_buf(struct tpv_device *dev, void *memory, size_t bytes, struct tpv_error *err);
+
 /* What the driver advertises, which only a probe can confirm. */
 enum tpv_reach { TPV_REACH_HIDDEN, TPV_REACH_NO, TPV_REACH_YES };
 enum tpv_reach tpv_device_reach(struct tpv_device *dev, const struct tpv_gpu *peer);

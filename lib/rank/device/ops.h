@@ -43,6 +43,7 @@ struct tpv_device_ops {
                struct tpv_error *err);
     void (*unmap)(struct tpv_device *dev, const struct tpv_ipc_handle *handle, void *base);
     enum tpv_reach (*reach)(struct tpv_device *dev, const struct tpv_gpu *peer);
+    int (*dma_buf)(struct tpv_device *dev, void *memory, size_t bytes, struct tpv_error *err);
 
     /* vmm_create rounds bytes up, and returns a descriptor or -1. vmm_map leaves that open. */
     int (*vmm_create)(struct tpv_device *dev, size_t *bytes, struct tpv_error *err);

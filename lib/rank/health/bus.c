@@ -90,3 +90,9 @@ void tpv_pcie_allow_for_slot(const char *sysroot, const char *pci, struct tpv_pc
         lower(&pcie->max_generation, tpv_bus_generation(card.text, "../max_link_speed"),
               pcie->generation);
 }
+
+double tpv_bus_gbps(const char *folder)
+{
+    return tpv_pcie_gts(tpv_bus_generation(folder, "current_link_speed")) *
+           (double)tpv_file_reading(folder, "current_link_width").value / 8;
+}

@@ -24,6 +24,9 @@ void tpv_bus_errors(const char *folder, struct tpv_pcie_errors *out);
 /* The generation that a file such as max_link_speed gives, or 0. */
 unsigned tpv_bus_generation(const char *folder, const char *name);
 
+/* GB/s one way over its link as it is now, or 0. */
+double tpv_bus_gbps(const char *folder);
+
 /* A device that has left the bus reads as all ones. */
 enum tpv_presence { TPV_BUS_UNLISTED, TPV_BUS_SILENT, TPV_BUS_ANSWERS };
 enum tpv_presence tpv_bus_presence(const char *folder);

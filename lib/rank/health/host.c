@@ -27,7 +27,7 @@ bool tpv_host_uses_rdma(const struct tpv_settings *settings, struct tpv_nccl_set
     return tpv_ports_usable(&use, &now);
 }
 
-static bool has_peer_memory(const char *sysroot)
+bool tpv_has_peer_memory(const char *sysroot)
 {
     static const char *const files[] = {
         "/sys/module/nvidia_peermem/version",
@@ -89,7 +89,7 @@ void tpv_host_collect(const struct tpv_settings *settings, struct tpv_nccl_setti
     tpv_file_text(version, sizeof version, "%s/proc/driver/nvidia/version", sysroot);
     *out = (struct tpv_host_state){
         .rdma = tpv_host_uses_rdma(settings, nccl, nodes),
-        .peer_memory = has_peer_memory(sysroot),
+        .peer_memory = tpv_has_peer_memory(sysroot),
         .open_driver = strstr(version, "Open Kernel Module") != NULL,
         .locked_bytes = lockable_bytes(sysroot),
         .shared_bytes = free_shared_bytes(sysroot),

@@ -31,4 +31,7 @@ bool tpv_host_in_step(const char *sysroot);
 void tpv_judge_host(struct tpv_judge *judge, const struct tpv_host_state *host);
 void tpv_judge_gpudirect(struct tpv_judge *judge, const struct tpv_host_state *host);
 
+/* Whether a kernel module lets adapters register a GPU's memory. */
+bool tpv_has_peer_memory(const char *sysroot);
+
 #endif

@@ -5,6 +5,23 @@
 #include "common/model/nccl_settings.h"
 #include "rank/health/survey.h"
 
+/* NCCL's distances, nearest first: one GPU, NVLink, one PCIe switch, several, one CPU, several. */
+enum tpv_distance {
+    TPV_PATH_UNKNOWN = -1,
+    TPV_PATH_LOC,
+    TPV_PATH_NVL,
+    TPV_PATH_PIX,
+    TPV_PATH_PXB,
+    TPV_PATH_PHB,
+    TPV_PATH_SYS
+};
+
+/* From the value of a setting such as NCCL_P2P_LEVEL. */
+enum tpv_distance tpv_distance_named(const char *level);
+
+/* Between any two PCI devices. */
+enum tpv_distance tpv_distance_on_bus(const char *sysroot, const char *a, const char *b);
+
 /* Whether NCCL_P2P_DISABLE or NCCL_P2P_LEVEL rules the pair out. */
 bool tpv_peers_declined(const struct tpv_settings *settings, struct tpv_nccl_settings nccl,
                         const struct tpv_gpu *a, const struct tpv_gpu *b);

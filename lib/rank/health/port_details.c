@@ -14,7 +14,9 @@
 #define MAX_GIDS 256
 #define LONGEST_GAP 8
 
-enum gid_kind { GID_ABSENT, GID_EMPTY, GID_LINK_LOCAL, GID_ADDRESS };
+#define IPV4_PREFIX "0000:0000:0000:0000:0000:ffff:"
+
+enum gid_kind { GID_ABSENT, GID_EMPTY, GID_LINK_LOCAL, GID_IPV6, GID_IPV4 };
 
 bool tpv_port_pci(const char *sysroot, const struct tpv_port *port, char *out, size_t size)
 {
@@ -65,7 +67,9 @@ static enum gid_kind gid_kind(const char *sysroot, const struct tpv_port *port, 
     /* Older drivers show an unused entry as the subnet's prefix alone. */
     const bool local = strncmp(gid, "fe80:", 5) == 0;
     const char *rest = gid + (local ? 5 : 0);
-    return !rest[strspn(rest, "0:")] ? GID_EMPTY : local ? GID_LINK_LOCAL : GID_ADDRESS;
+    if (!rest[strspn(rest, "0:")])
+        return GID_EMPTY;
+    return local ? GID_LINK_LOCAL : strstr(gid, IPV4_PREFIX) == gid ? GID_IPV4 : GID_IPV6;
 }
 
 static void read_gid_type(const char *sysroot, struct tpv_port *port, long index)
@@ -74,20 +78,25 @@ static void read_gid_type(const char *sysroot, struct tpv_port *port, long index
                   sysroot, port->device, port->number, index);
 }
 
-/* Like NCCL, prefers version 2 of RoCE. Returns the entry, or -1. */
+/* Like NCCL, prefers IPv4, and then version 2 of RoCE. Returns the entry, or -1. */
 static long choose_gid(const char *sysroot, struct tpv_port *port)
 {
     long chosen = -1;
+    int best = 0;
 
-    for (long i = 0, gap = 0; i < MAX_GIDS && gap < LONGEST_GAP; i++) {
+    for (long i = 0, gap = 0; i < MAX_GIDS && gap < LONGEST_GAP && best <= 2 * GID_IPV4; i++) {
         const enum gid_kind kind = gid_kind(sysroot, port, i);
 
         gap = kind <= GID_EMPTY ? gap + 1 : 0;
-        if (kind != GID_ADDRESS)
+        if (kind < GID_IPV6)
             continue;
-        read_gid_type(sysroot, port, chosen = i);
-        if (strstr(port->gid_type, "v2"))
-            break;
+        read_gid_type(sysroot, port, i);
+
+        const int merit = 2 * (int)kind + (strstr(port->gid_type, "v2") != NULL);
+        if (merit > best) {
+            best = merit;
+            chosen = i;
+        }
     }
     return chosen;
 }
@@ -98,8 +107,9 @@ static void describe_ethernet(const char *sysroot, struct tpv_port *port, long g
 
     if (gid_index < 0)
         gid_index = choose_gid(sysroot, port);
-    else if (!port->gid_empty)
+    if (gid_index >= 0 && !port->gid_empty)
         read_gid_type(sysroot, port, gid_index);
+    port->gid_index = (int)TPV_MAX(TPV_MIN(gid_index, INT_MAX), 0);
     if (!interface_of_gid(sysroot, port, gid_index, name, sizeof name) &&
         !tpv_port_interface(sysroot, port, name, sizeof name))
         return;

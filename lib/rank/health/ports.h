@@ -44,6 +44,7 @@ struct tpv_port {
     char pkey[8];      /* InfiniBand: the first of its table */
     int mtu;           /* Ethernet: of its interface */
     char gid_type[24]; /* Ethernet: of the chosen entry, or else the best that has an IP address */
+    int gid_index;     /* Ethernet: that entry, or 0 */
     bool gid_empty;    /* the chosen entry is all zeros */
 };
 

@@ -3,11 +3,12 @@
 
 #include "kernels/pattern.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { OUT_OF_MEMORY = 2, NOT_SUPPORTED = 801 };
-enum { ATTRIBUTE_PCI_BUS = 33, ATTRIBUTE_MAJOR = 75 };
+enum { ATTRIBUTE_PCI_BUS = 33, ATTRIBUTE_MAJOR = 75, ATTRIBUTE_DMA_BUF = 124 };
 enum { ATTRIBUTE_VMM = 102, ATTRIBUTE_DESCRIPTORS = 103, ATTRIBUTE_MULTICAST = 132 };
 
 int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long long flags,
@@ -71,6 +72,8 @@ static int attribute(int *out, int which, int device)
     *out = which == ATTRIBUTE_PCI_BUS ? 0x1a + 0x10 * device : which == ATTRIBUTE_MAJOR ? 9 : 0;
     if (which == ATTRIBUTE_VMM || which == ATTRIBUTE_DESCRIPTORS || which == ATTRIBUTE_MULTICAST)
         *out = getenv("FAKE_MULTICAST") != NULL;
+    if (which == ATTRIBUTE_DMA_BUF)
+        *out = getenv("FAKE_DMA_BUF") != NULL;
     return 0;
 }
 
@@ -106,6 +109,12 @@ static int allocate(void **out, size_t bytes)
 static int release(void *memory)
 {
     free(memory);
+    return 0;
+}
+
+static int export_range(int *fd)
+{
+    *fd = open("/dev/null", O_RDONLY);
     return 0;
 }
 
@@ -184,6 +193,7 @@ int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long
         { "cuMemHostAlloc", (void *)allocate },
         { "cuMemFree", (void *)release },
         { "cuMemFreeHost", (void *)release },
+        { "cuMemGetHandleForAddressRange", (void *)export_range },
         { "cuMemGetInfo", (void *)memory_info },
         { "cuMemcpyAsync", (void *)copy },
         { "cuMemsetD8Async", (void *)set },

@@ -1,5 +1,6 @@
-/* Stand-ins for CUDA and NCCL that take `collectives` and `pairs` to their end, on CPUs and under a
- * made-up clock. They show what tp-validate makes of a symptom, not that real NCCL gives it.
+/* Stand-ins for CUDA, NCCL and verbs that take `rdma`, `collectives` and `pairs` to their end, on
+ * CPUs and under a made-up clock. They show what tp-validate makes of a symptom, not that real NCCL
+ * gives it.
  *
  *   FAKE_GPUS, FAKE_NODE  how many GPUs the node has, and its number (K for Slurm's node nK)
  *   FAKE_MAIL             a folder through which the ranks' messages go
@@ -14,6 +15,10 @@
  *   FAKE_MULTICAST        the driver offers it. It "works", is "late", "unsupported" or "unbound",
  *                         has a "hang" or a "crash", or fails in a "kernel", a "store" or a "sum"
  *   FAKE_WINDOWS          NCCL makes "none", or "fails" to
+ *   FAKE_DMA_BUF          the driver exports it
+ *   FAKE_ADAPTERS         how many adapters, from mlx5_0 on, the verbs library lists
+ *   FAKE_MTU              theirs: 4096, or 1024
+ *   FAKE_mlx5_N           one's fault: see enum fault in verbs.c
  *
  * A setting is NAME=VALUE, in the environment or else in etc/nccl.conf of TP_VALIDATE_SYSROOT. */
 #ifndef TPV_TESTS_STANDINS_CLUSTER_STANDIN_H

@@ -205,7 +205,7 @@ static void gpu_2_multiplies_slowly(struct tpv_trial *trial)
         const bool slow = trial->ranks[i] == 2 && (slowness != ONCE || trial->size > 1);
 
         tpv_result_rate(result_of(trial, i, "compute-rate"), "matmul_tflops",
-                        slow ? 400.0 : 790.0 + i);
+                        slow ? 400.0 : 790.0 + i, 0);
     }
 }
 
@@ -238,7 +238,7 @@ static void link_0_1_is_slow(struct tpv_trial *trial)
     for (int i = 0; i < trial->size; i++)
         for (int k = i; k < trial->size; k++)
             tpv_result_link_rate(result_of(trial, i, "pairs"), trial->ranks[k], pair_rate,
-                                 trial->ranks[i] + trial->ranks[k] == 1 ? 5.0 : 200.0);
+                                 trial->ranks[i] + trial->ranks[k] == 1 ? 5.0 : 200.0, 0);
 }
 
 START_TEST(a_slow_link_is_hardware_only_over_nvlink_and_with_a_witness)

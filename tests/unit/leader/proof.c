@@ -214,7 +214,7 @@ static void time_pairs(struct tpv_trial *trial)
         for (int k = i + 1; k < trial->size; k++)
             if (!trial->first || trial->ranks[i] % 4 == trial->ranks[k] % 4)
                 tpv_result_link_rate(result_of(trial, i, "pairs"), trial->ranks[k], "pair_gbps",
-                                     rate_of(trial->ranks[i], trial->ranks[k]));
+                                     rate_of(trial->ranks[i], trial->ranks[k]), 0);
 }
 
 static double in_two_racks(int a, int b)

@@ -179,6 +179,11 @@ static struct tpv_job make_job(const struct row *row)
         snprintf(names[rank], sizeof names[rank], "n%d", rank);
         node_names[rank] = names[rank];
     }
+
+    /* Slurm knows one switch for each node, whatever its rails. */
+    const int leaf_nodes = world_leaf_nodes(&(struct world){ row->size, row->per_node });
+    for (int rank = 0; row->sort >= WORLD_SWITCHES && rank < job.size; rank++)
+        members[rank].facts.leaf = names[members[rank].node / leaf_nodes];
     return job;
 }
 
@@ -198,6 +203,25 @@ static void diagnose(struct tpv_job *job, struct tpv_report *report)
     run_trials(job, &first, 1, job->patience, NULL);
     tpv_diagnose(job, &first, report);
     tpv_trial_clear(&first);
+}
+
+static struct fault read_zone(const struct tpv_finding *finding)
+{
+    const char *rail = strstr(finding->message, "the rail of GPU ");
+    const int leaf =
+        finding->switches.count ? (int)strtol(finding->switches.at[0] + 1, NULL, 10) : 0;
+    const int rank = leaf * world_leaf_nodes(&world) * world.per_node +
+                     (rail ? (int)strtol(rail + strlen("the rail of GPU "), NULL, 10) : 0);
+    const bool uplinks = strstr(finding->message, "the uplinks of");
+
+    if (!finding->switches.count)
+        return (struct fault){ finding->id == TPV_ID_RAIL ? FAULT_RAIL
+                               : rail                     ? FAULT_RAIL_SPINE
+                                                          : -1,
+                               rank, rank };
+    if (finding->nodes.count != world_leaf_nodes(&world))
+        return (struct fault){ -1 };
+    return (struct fault){ (rail ? FAULT_LEAF : FAULT_RACK) + uplinks, rank, rank };
 }
 
 /* What a finding tells its reader. Its kind is -1 if it names nothing. */
@@ -221,6 +245,8 @@ static struct fault read_finding(const struct tpv_finding *finding)
     struct fault named = { -1, ranks.count ? ranks.at[0] : 0,
                            ranks.count ? ranks.at[ranks.count - 1] : 0 };
 
+    if (finding->id == TPV_ID_SWITCH || finding->id == TPV_ID_RAIL)
+        return read_zone(finding);
     for (size_t i = 0; i < TPV_COUNT(kinds); i++) {
         if (strstr(finding->message, kinds[i].words)) {
             named.kind = kinds[i].kind == TPV_CULPRIT_LINK && ranks.count > 2
@@ -294,7 +320,7 @@ static void add_score(const struct row *row, const struct tpv_report *report, st
     score->passed += report->verdict < TPV_UNTESTED;
     score->rounds += rounds;
     score->seconds += clock_now;
-    if (blamed || (!exact && row->sort == WORLD_LASTING && getenv("TPV_VERBOSE")))
+    if (blamed || (!exact && row->sort != WORLD_INTERMITTENT && getenv("TPV_VERBOSE")))
         describe(report);
 }
 
@@ -313,6 +339,9 @@ static const struct row rows[] = {
     { MAX_RANKS, 8, "standard", WORLD_LASTING, 4, 99 },
     { MAX_RANKS, 8, "standard", WORLD_INTERMITTENT, 2 },
     { MAX_RANKS, 8, "standard", WORLD_SWITCHES, 2 },
+    { 128, 8, "standard", WORLD_FABRIC, 200, 99 },
+    { 1024, 8, "standard", WORLD_FABRIC, 100, 99 },
+    { MAX_RANKS, 8, "standard", WORLD_FABRIC, 12, 99 },
 };
 
 static int setting(const char *name, int otherwise)
@@ -324,7 +353,7 @@ static int setting(const char *name, int otherwise)
 
 START_TEST(no_healthy_part_is_hardware_and_lasting_faults_are_named)
 {
-    static const char *const sorts[] = { "lasting", "intermittent", "switch" };
+    static const char *const sorts[] = { "lasting", "intermittent", "mixed", "fabric" };
     const struct row *row = &rows[_i];
     const int scenarios = setting("TPV_SCENARIOS", row->scenarios);
     struct tpv_job job = make_job(row);

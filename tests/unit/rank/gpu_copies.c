@@ -257,7 +257,13 @@ END_TEST
 static int all_reduce_at_chosen_rate(struct tpv_run *run, struct tpv_result *res,
                                      struct tpv_error *err)
 {
-    return tpv_sweep_apply_floor(run, TPV_GIB, gbps[0], res, err);
+    struct tpv_sweep_limits limits;
+
+    if (tpv_sweep_find_limits(run, &limits, err) < 0)
+        return -1;
+    tpv_sweep_apply_floors(run, &limits,
+                           &(struct tpv_timing){ .bytes = TPV_GIB, .busbw_gbps = gbps[0] }, res);
+    return 0;
 }
 
 START_TEST(an_all_reduce_under_half_of_the_nvlinks_rate_warns)

@@ -184,9 +184,15 @@ END_TEST
 
 static int all_reduce_at_140(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)
 {
+    struct tpv_sweep_limits limits;
+
     run->settings = &settings;
     run->gpu = list.gpus[run->rank];
-    return tpv_sweep_apply_floor(run, TPV_GIB, 140, res, err);
+    if (tpv_sweep_find_limits(run, &limits, err) < 0)
+        return -1;
+    tpv_sweep_apply_floors(run, &limits,
+                           &(struct tpv_timing){ .bytes = TPV_GIB, .busbw_gbps = 140 }, res);
+    return 0;
 }
 
 START_TEST(an_all_reduce_is_held_to_all_links_that_lead_to_the_jobs_gpus)

@@ -2,12 +2,14 @@
 #include "rank/checks/check.h"
 
 #include "common/base/tiles.h"
+#include "common/model/expected.h"
 #include "rank/checks/collectives/floor.h"
 #include "rank/checks/collectives/grid.h"
 
 /* After a call this long each repeat is awaited, so that a slow network shows as progress. */
 #define SLOW_CALL_SECONDS 0.05
 
+#define FLOOR_ATTEMPTS 3
 #define FIRST_STREAM 0xC00000
 
 struct sweep {
@@ -197,30 +199,54 @@ static int describe_first_wrong(struct sweep *s, bool mixed_wrong, struct tpv_er
     return 0;
 }
 
+static struct tpv_timing timing_of(const struct sweep *s, int index, double peak)
+{
+    const enum tpv_op_kind kind = s->grid.cases[index].kind;
+    const struct measure *m = &s->measures[index];
+    const double gbps = (double)m->bytes / (double)m->nanoseconds;
+    const double factor = tpv_bus_factor(kind, comm_for(s, kind)->team.size);
+
+    /* An all-to-all is no ring: each GPU has only its own adapter for it. */
+    if (kind == TPV_ALLTOALL && s->run->nodes > 1)
+        peak = 0;
+    return (
+        struct tpv_timing){ tpv_op_key(kind),
+                            (size_t)m->bytes,
+                            (double)m->nanoseconds / 1e3,
+                            gbps,
+                            gbps * factor,
+                            tpv_expected_busbw(peak, s->run->nodes, (double)m->bytes * factor) };
+}
+
+/* A moment's congestion must not stop a job, so the site's floor gets the best of a few attempts.
+ */
 static int report_bandwidth(struct sweep *s, struct tpv_error *err)
 {
-    double algorithm_gbps = 0, bus_gbps = 0;
-    size_t largest = 0;
+    struct tpv_sweep_limits limits;
+    int last = s->grid.mixed;
 
-    for (int i = s->grid.mixed; i < s->grid.count; i++) {
-        const enum tpv_op_kind kind = s->grid.cases[i].kind;
-        const struct measure *m = &s->measures[i];
-        const double gbps = (double)m->bytes / (double)m->nanoseconds;
-        const double bus = gbps * tpv_bus_factor(kind, comm_for(s, kind)->team.size);
+    while (last + 1 < s->grid.count && s->grid.cases[last + 1].kind == TPV_ALLREDUCE)
+        last++;
+    if (tpv_sweep_find_limits(s->run, &limits, err) < 0)
+        return -1;
+    for (int attempt = 1;
+         attempt < FLOOR_ATTEMPTS && timing_of(s, last, 0).busbw_gbps < limits.floor; attempt++) {
+        const int64_t best = s->measures[last].nanoseconds;
 
-        if (s->run->rank == 0)
-            TPV_PUSH(
-                &s->res->pool, s->res->metrics.sizes,
-                { tpv_op_key(kind), (size_t)m->bytes, (double)m->nanoseconds / 1e3, gbps, bus });
-        if (kind == TPV_ALLREDUCE) {
-            largest = (size_t)m->bytes;
-            algorithm_gbps = gbps;
-            bus_gbps = bus;
-        }
+        if (run_range(s, last, last + 1, err) < 0)
+            return -1;
+        s->measures[last].nanoseconds = TPV_MIN(s->measures[last].nanoseconds, best);
     }
-    tpv_result_metric(s->res, "algbw_gbps", algorithm_gbps, TPV_FOLD_MIN);
-    tpv_result_metric(s->res, "busbw_gbps", bus_gbps, TPV_FOLD_MIN);
-    return tpv_sweep_apply_floor(s->run, largest, bus_gbps, s->res, err);
+    for (int i = s->grid.mixed; s->run->rank == 0 && i < s->grid.count; i++)
+        TPV_PUSH(&s->res->pool, s->res->metrics.sizes, timing_of(s, i, limits.peak));
+
+    const struct tpv_timing largest = timing_of(s, last, limits.peak);
+    tpv_result_metric(s->res, "algbw_gbps", largest.algbw_gbps, TPV_FOLD_MIN);
+    tpv_result_metric(s->res, "busbw_gbps", largest.busbw_gbps, TPV_FOLD_MIN);
+    if (largest.expected_gbps > 0)
+        tpv_result_metric(s->res, "expected_busbw_gbps", largest.expected_gbps, TPV_FOLD_MIN);
+    tpv_sweep_apply_floors(s->run, &limits, &largest, s->res);
+    return 0;
 }
 
 static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err)

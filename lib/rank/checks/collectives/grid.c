@@ -48,6 +48,14 @@ static size_t largest(const struct tpv_run *run, int kind)
     return kind == TPV_ALLREDUCE || level == TPV_DEEP ? 16 * TPV_MIB : TPV_MIB;
 }
 
+/* Sites know their bus bandwidth from messages of a gigabyte or more. */
+static size_t size_for_floor(const struct tpv_run *run)
+{
+    if (run->settings->expect_busbw <= 0 || run->nodes == 1 || run->retest)
+        return 0;
+    return tpv_sweep_at_full_speed(run) ? TPV_GIB : 16 * TPV_MIB;
+}
+
 static size_t growth(const struct tpv_run *run)
 {
     if (run->settings->level == TPV_DEEP)
@@ -75,5 +83,7 @@ void tpv_sweep_plan(const struct tpv_run *run, bool fp8, struct tpv_sweep_grid *
             to_come++;
         for (size_t bytes = smallest; to_come-- > 0; bytes *= growth(run))
             add(grid, kind, types[to_come % TPV_COUNT(types)], TPV_SUM, bytes);
+        if (kind == TPV_ALLREDUCE && grid->cases[grid->count - 1].bytes < size_for_floor(run))
+            add(grid, kind, TPV_F32, TPV_SUM, size_for_floor(run));
     }
 }

@@ -24,7 +24,7 @@ static int measure(struct tpv_product *product, struct tpv_result *res, struct t
     tpv_clocks_report(&clocks, run->settings, res);
     if (!wrong) {
         tpv_result_metric(res, "matmul_tflops", product->tflops, TPV_FOLD_MIN);
-        tpv_result_rate(res, "matmul_tflops", product->tflops);
+        tpv_result_rate(res, "matmul_tflops", product->tflops, 0);
     }
     return 0;
 }

@@ -137,7 +137,7 @@ static int rate_bandwidth(struct memory_test *t, double gbps, struct tpv_error *
     if (speed.ceiling_gbps > 0) {
         tpv_result_metric(t->res, "of_peak_percent", 100 * speed.gbps / speed.ceiling_gbps,
                           TPV_FOLD_MIN);
-        tpv_result_rate(t->res, "memory_gbps", speed.gbps);
+        tpv_result_rate(t->res, "memory_gbps", speed.gbps, TPV_MEMORY_SHARE * speed.ceiling_gbps);
     }
     return 0;
 }

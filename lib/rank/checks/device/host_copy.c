@@ -121,7 +121,8 @@ static void report_rate(const struct host_copy_test *t, enum copy_direction dire
     tpv_speed_report(t->run->settings, &judged, TPV_SPEED_NO_PEER, directions[direction].subject,
                      t->res);
     tpv_result_metric(t->res, directions[direction].rate, speed->gbps, TPV_FOLD_MIN);
-    tpv_result_rate(t->res, directions[direction].rate, speed->gbps);
+    tpv_result_rate(t->res, directions[direction].rate, speed->gbps,
+                    TPV_PCIE_SHARE * speed->ceiling_gbps);
 }
 
 static int test_direction(struct host_copy_test *t, enum copy_direction direction,

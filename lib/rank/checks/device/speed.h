@@ -3,6 +3,7 @@
 #define TPV_RANK_CHECKS_DEVICE_SPEED_H
 
 #include "common/config/settings.h"
+#include "common/model/expected.h"
 #include "common/model/result.h"
 #include "rank/device/device.h"
 
