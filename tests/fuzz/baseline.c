@@ -1,8 +1,9 @@
 /* Any JSON, as a baseline and in every format. */
 /* sources: lib/common/base/{map,node_name,pool}.c */
-/* sources: lib/common/model/{counters,finding,names,nccl_origin,report,result}.c */
+/* sources: lib/common/model/{counters,finding,names,nccl_origin,report,result,transfer}.c */
 /* sources: lib/common/model/{,facts_,report_,result_}json.c */
 /* sources: lib/leader/report/{baseline,junit,log,notes,page,prometheus,public,summary,tables}.c */
+/* sources: lib/leader/report/{curve,heat_map,html,nodes,ranking}.c */
 #include "common/model/json.h"
 #include "leader/report/files.h"
 #include "tests/fuzz/fuzz.h"

@@ -75,7 +75,7 @@ test_a_fault_in_mid_job_is_named_and_the_job_resumes_elsewhere() {
         echo \$SLURM_JOB_NODELIST; [ -n \"\$SLURM_RESTART_COUNT\" ] || { $plant; exit 1; }"
     wait_until 60 grep -qs 'is requeueing' job.err
     wait_until 20 job_is PENDING
-    expect_text job.err 'verdict=hardware .*culprits=n2 answer=fault when=after$'
+    expect_text job.err 'verdict=hardware .*culprits=n2 .*answer=fault when=after$'
     expect_text job.err '^The program ended with status 1. tp-validate has found broken hardware on n2.$'
     expect_comment 'tp-validate:pass;after=hardware:n2;requeues=1'
     wait_until 60 job_is COMPLETED

@@ -16,7 +16,7 @@ static int number_of(struct tpv_map *numbers, const char *name)
 }
 
 bool tpv_fabric_places(const struct tpv_job *job, const int *ranks, int count,
-                       struct tpv_place *out)
+                       struct tpv_position *out)
 {
     struct tpv_map leaves = { 0 }, domains = { 0 };
     int *seen = tpv_pool_alloc(&leaves.pool, (size_t)job->nodes + 1, sizeof *seen);
@@ -29,7 +29,7 @@ bool tpv_fabric_places(const struct tpv_job *job, const int *ranks, int count,
         const int rail = seen[job->members[rank].node + 1]++;
 
         if (rank == ranks[i])
-            out[i++] = (struct tpv_place){
+            out[i++] = (struct tpv_position){
                 rail,
                 all_have_leaves ? number_of(&leaves, facts->leaf) : TPV_ANY,
                 *facts->details.domain ? number_of(&domains, facts->details.domain) : TPV_ANY,

@@ -9,7 +9,7 @@
 /* The place of each of these ranks, which ascend. A rail is a place among a node's ranks in the
  * job. False without memory. */
 bool tpv_fabric_places(const struct tpv_job *job, const int *ranks, int count,
-                       struct tpv_place *out);
+                       struct tpv_position *out);
 
 /* A zone of the job, by one of its members. */
 struct tpv_zone_case {

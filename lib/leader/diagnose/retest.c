@@ -55,7 +55,7 @@ bool tpv_retest(struct tpv_job *job, struct tpv_report *report, struct tpv_trial
 static bool place_ranks(struct tpv_retests *retests)
 {
     const struct tpv_job *job = retests->job;
-    struct tpv_place *places = calloc((size_t)retests->size, sizeof *places);
+    struct tpv_position *places = calloc((size_t)retests->size, sizeof *places);
     const bool placed = places && tpv_fabric_places(job, retests->ranks, retests->size, places) &&
                         tpv_locator_place(retests->locator, places);
 

@@ -22,8 +22,8 @@ static void sort_by_node(struct tpv_locator *loc)
         loc->by_node[--loc->node_start[loc->node_of[rank]]] = rank;
     for (int i = 0; i < loc->size; i++)
         loc->place_of[loc->by_node[i]] =
-            (struct tpv_place){ i - loc->node_start[loc->node_of[loc->by_node[i]]], TPV_ANY,
-                                TPV_ANY };
+            (struct tpv_position){ i - loc->node_start[loc->node_of[loc->by_node[i]]], TPV_ANY,
+                                   TPV_ANY };
 }
 
 struct tpv_locator *tpv_locator_new(const int *node_of, int size)
@@ -64,7 +64,7 @@ struct tpv_locator *tpv_locator_new(const int *node_of, int size)
     return NULL;
 }
 
-bool tpv_locator_place(struct tpv_locator *loc, const struct tpv_place *places)
+bool tpv_locator_place(struct tpv_locator *loc, const struct tpv_position *places)
 {
     memcpy(loc->place_of, places, loc->size * sizeof *places);
     tpv_zones_close(&loc->zones);
@@ -157,7 +157,7 @@ struct tpv_group *tpv_locator_add(struct tpv_locator *loc, const int *ranks, int
             return NULL;
 
     struct tpv_group *group = &round->groups[round->count++];
-    const struct tpv_place first = loc->place_of[ranks[0]];
+    const struct tpv_position first = loc->place_of[ranks[0]];
     *group = (struct tpv_group){ round->ranks + round->used, size, .cut = size / 2,
                                  .in_domain = first.domain != TPV_ANY };
     for (int i = 0; i < size; i++) {

@@ -69,7 +69,7 @@ enum tpv_rails { TPV_RAILS_UNKNOWN, TPV_RAILS_JOINED, TPV_RAILS_APART };
 struct tpv_locator {
     int size, nodes;
     int *node_of;
-    struct tpv_place *place_of;
+    struct tpv_position *place_of;
     int *by_node;    /* ranks, node after node */
     int *node_start; /* into by_node; nodes + 1 entries */
     bool pairs_only;

@@ -44,7 +44,7 @@ struct tpv_round {
 /* Where a rank sits. Each counts from 0, and leaf and domain are TPV_ANY where they are not known.
  */
 #define TPV_ANY (-1)
-struct tpv_place {
+struct tpv_position {
     int rail, leaf, domain;
 };
 
@@ -56,10 +56,10 @@ struct tpv_zone {
         TPV_ZONE_UPLINKS, /* those with a member and a rank of another leaf */
         TPV_ZONE_DOMAIN,  /* those with two nodes of the members */
     } kind;
-    struct tpv_place place;
+    struct tpv_position place;
 };
 
-static inline bool tpv_zone_holds(const struct tpv_zone *zone, struct tpv_place place)
+static inline bool tpv_zone_holds(const struct tpv_zone *zone, struct tpv_position place)
 {
     return (zone->place.rail == TPV_ANY || zone->place.rail == place.rail) &&
            (zone->place.leaf == TPV_ANY || zone->place.leaf == place.leaf) &&
@@ -123,7 +123,7 @@ void tpv_locator_free(struct tpv_locator *loc);
 
 /* Before the first round. Otherwise a rank's rail is its place in its node, and no switch is known.
  * Either all ranks have a leaf, or none has. False when out of memory. */
-bool tpv_locator_place(struct tpv_locator *loc, const struct tpv_place *places);
+bool tpv_locator_place(struct tpv_locator *loc, const struct tpv_position *places);
 
 /* Otherwise pairs across nodes keep to one rail, until a probe has shown that rails are joined. */
 void tpv_locator_assume_rails(struct tpv_locator *loc, bool joined);

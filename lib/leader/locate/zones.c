@@ -30,7 +30,7 @@ static const struct zone_shape {
     { TPV_ZONE_UPLINKS, true, true },  { TPV_ZONE_DOMAIN, false, false },
 };
 
-static struct tpv_place place_of_node(const struct tpv_locator *loc, int node)
+static struct tpv_position place_of_node(const struct tpv_locator *loc, int node)
 {
     return loc->place_of[*tpv_node_ranks(loc, node)];
 }
@@ -42,7 +42,7 @@ static size_t records_of_kind(const struct tpv_zones *zones)
 
 static struct tpv_zone_record *record_of(const struct tpv_zones *zones, const struct tpv_zone *zone)
 {
-    const struct tpv_place at = zone->place;
+    const struct tpv_position at = zone->place;
 
     return zones->records + zone->kind * records_of_kind(zones) +
            (zone->kind == TPV_ZONE_DOMAIN ? at.domain
@@ -62,7 +62,7 @@ bool tpv_zones_open(struct tpv_locator *loc)
     struct tpv_zones *zones = &loc->zones;
 
     *zones = (struct tpv_zones){ .leaves = 1 };
-    for (const struct tpv_place *at = loc->place_of; at < loc->place_of + loc->size; at++) {
+    for (const struct tpv_position *at = loc->place_of; at < loc->place_of + loc->size; at++) {
         zones->rails = TPV_MAX(zones->rails, at->rail + 1);
         zones->leaves = TPV_MAX(zones->leaves, at->leaf + 1);
         zones->domains = TPV_MAX(zones->domains, at->domain + 1);
@@ -77,8 +77,8 @@ bool tpv_zones_open(struct tpv_locator *loc)
         zones->nodes[node] = node;
     qsort_r(zones->nodes, loc->nodes, sizeof *zones->nodes, compare_leaves, loc);
     for (int i = 1; i < loc->nodes; i++) {
-        const struct tpv_place a = place_of_node(loc, zones->nodes[i - 1]),
-                               b = place_of_node(loc, zones->nodes[i]);
+        const struct tpv_position a = place_of_node(loc, zones->nodes[i - 1]),
+                                  b = place_of_node(loc, zones->nodes[i]);
 
         if (a.leaf == b.leaf && (a.domain == TPV_ANY || a.domain != b.domain))
             zones->has_inside[0] = zones->has_inside[a.leaf + 1] = true;
@@ -101,7 +101,7 @@ static bool zone_around(const struct tpv_locator *loc, const struct zone_shape *
                         struct tpv_zone *out)
 {
     const struct tpv_zones *zones = &loc->zones;
-    const struct tpv_place at = loc->place_of[rank];
+    const struct tpv_position at = loc->place_of[rank];
 
     *out = (struct tpv_zone){ shape->kind,
                               { shape->one_rail ? at.rail : TPV_ANY,

@@ -19,7 +19,7 @@ static int span_of(int rank, int size)
 static int move(struct tpv_comm *comm, int peer, bool sending, void *data, size_t bytes,
                 struct tpv_error *err)
 {
-    const struct tpv_transfer transfer = { peer, sending, data, bytes };
+    const struct tpv_mesh_transfer transfer = { peer, sending, data, bytes };
 
     return tpv_mesh_transfer(comm->state, &transfer, 1, comm->dev->deadline, err);
 }
@@ -143,14 +143,15 @@ static int alltoall(struct tpv_comm *comm, const struct tpv_op *op, size_t share
                     struct tpv_error *err)
 {
     const size_t size = (size_t)comm->team.size;
-    struct tpv_transfer *transfers = calloc(2 * size, sizeof *transfers);
+    struct tpv_mesh_transfer *transfers = calloc(2 * size, sizeof *transfers);
 
     if (!transfers)
         return tpv_fail_memory(err);
     for (size_t r = 0; r < size; r++) {
-        transfers[r] = (struct tpv_transfer){ (int)r, true, (char *)op->send + r * share, share };
+        transfers[r] =
+            (struct tpv_mesh_transfer){ (int)r, true, (char *)op->send + r * share, share };
         transfers[size + r] =
-            (struct tpv_transfer){ (int)r, false, (char *)op->recv + r * share, share };
+            (struct tpv_mesh_transfer){ (int)r, false, (char *)op->recv + r * share, share };
     }
     const int rc = tpv_mesh_transfer(comm->state, transfers, 2 * size, comm->dev->deadline, err);
     free(transfers);
@@ -190,7 +191,7 @@ static int run_group(const void *args, struct tpv_error *err)
 {
     const struct group *group = args;
     struct tpv_comm *comm = group->comm;
-    struct tpv_transfer *transfers = calloc(group->count, sizeof *transfers);
+    struct tpv_mesh_transfer *transfers = calloc(group->count, sizeof *transfers);
     size_t ntransfers = 0;
     int rc = transfers ? 0 : tpv_fail_memory(err);
 
@@ -200,8 +201,8 @@ static int run_group(const void *args, struct tpv_error *err)
 
         if (bytes > 0 && (sending || op->kind == TPV_RECV))
             transfers[ntransfers++] =
-                (struct tpv_transfer){ op->peer, sending, sending ? (void *)op->send : op->recv,
-                                       bytes };
+                (struct tpv_mesh_transfer){ op->peer, sending,
+                                            sending ? (void *)op->send : op->recv, bytes };
         else if (bytes > 0)
             rc = collective(comm, op, bytes, err);
     }

@@ -22,7 +22,7 @@ struct greeting {
 
 /* A message is its length and then its bytes, so that ranks that disagree are told so. */
 struct flight {
-    const struct tpv_transfer *transfer;
+    const struct tpv_mesh_transfer *transfer;
     uint64_t length;
     size_t moved;                /* of both */
     const struct flight *behind; /* the one before it on the same socket, in the same direction */
@@ -112,8 +112,8 @@ static int await_call(struct tpv_mesh *mesh, int peer, double deadline, struct t
 }
 
 /* The higher rank calls. A call completes without the other end's help, so all calls go first. */
-static int connect_all(struct tpv_mesh *mesh, const struct tpv_transfer *transfers, size_t count,
-                       double deadline, struct tpv_error *err)
+static int connect_all(struct tpv_mesh *mesh, const struct tpv_mesh_transfer *transfers,
+                       size_t count, double deadline, struct tpv_error *err)
 {
     for (size_t i = 0; i < count; i++) {
         const int peer = transfers[i].peer;
@@ -134,8 +134,8 @@ static bool landed(const struct flight *flight)
     return flight->moved == sizeof flight->length + flight->transfer->bytes;
 }
 
-static int mismatch(const struct tpv_mesh *mesh, const struct tpv_transfer *receive, size_t sent,
-                    struct tpv_error *err)
+static int mismatch(const struct tpv_mesh *mesh, const struct tpv_mesh_transfer *receive,
+                    size_t sent, struct tpv_error *err)
 {
     return tpv_fail(err, TPV_ID_ERROR, "rank %d sent %zu bytes where %zu were expected",
                     mesh->team->seats[receive->peer].job_rank, sent, receive->bytes);
@@ -168,7 +168,7 @@ static int copy_to_self(const struct tpv_mesh *mesh, struct flight *flights, siz
 /* Moves what the socket takes without waiting. */
 static int advance(const struct tpv_mesh *mesh, struct flight *flight, struct tpv_error *err)
 {
-    const struct tpv_transfer *t = flight->transfer;
+    const struct tpv_mesh_transfer *t = flight->transfer;
     const size_t head = TPV_MIN(flight->moved, sizeof flight->length), body = flight->moved - head;
     struct iovec parts[] = { { (char *)&flight->length + head, sizeof flight->length - head },
                              { (char *)t->data + body, t->bytes - body } };
@@ -215,8 +215,8 @@ static int fly(const struct tpv_mesh *mesh, struct flight *flights, struct pollf
     }
 }
 
-int tpv_mesh_transfer(struct tpv_mesh *mesh, const struct tpv_transfer *transfers, size_t count,
-                      double deadline, struct tpv_error *err)
+int tpv_mesh_transfer(struct tpv_mesh *mesh, const struct tpv_mesh_transfer *transfers,
+                      size_t count, double deadline, struct tpv_error *err)
 {
     struct flight *flights = calloc(count + 1, sizeof *flights);
     struct pollfd *polls = calloc(count + 1, sizeof *polls);

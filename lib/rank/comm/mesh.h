@@ -12,7 +12,7 @@ struct tpv_mesh {
     int *sockets; /* -1 until connected; NULL in a mesh that was never opened */
 };
 
-struct tpv_transfer {
+struct tpv_mesh_transfer {
     int peer; /* may be the rank itself */
     bool sending;
     void *data;
@@ -25,7 +25,7 @@ int tpv_mesh_open(struct tpv_mesh *mesh, const struct tpv_team *team, const char
 void tpv_mesh_close(struct tpv_mesh *mesh);
 
 /* Carries out all of them at once; those with one peer and direction go in order. */
-int tpv_mesh_transfer(struct tpv_mesh *mesh, const struct tpv_transfer *transfers, size_t count,
-                      double deadline, struct tpv_error *err);
+int tpv_mesh_transfer(struct tpv_mesh *mesh, const struct tpv_mesh_transfer *transfers,
+                      size_t count, double deadline, struct tpv_error *err);
 
 #endif

@@ -35,7 +35,7 @@ static const size_t small_sizes[] = { 61, 1024, 2048, 4096, 65543 };
 _Static_assert((size_t)2 * 4 * ((COPIES * TIMINGS + 1) * LARGEST + TPV_MIB) <= 256 * TPV_MIB,
                "an adapter moves at most 256 MiB");
 
-static size_t source_bytes(const struct tpv_lane *lane)
+static size_t source_bytes(const struct tpv_port_lane *lane)
 {
     return lane->largest + SLACK;
 }
@@ -46,7 +46,7 @@ static struct tpv_verbs_region at(struct tpv_verbs_region region, size_t offset)
     return region;
 }
 
-static void name_addressing(struct tpv_lane *lane)
+static void name_addressing(struct tpv_port_lane *lane)
 {
     const struct tpv_port *port = &lane->adapter->port;
     struct in6_addr gid;
@@ -63,7 +63,7 @@ static void name_addressing(struct tpv_lane *lane)
                  *port->gid_type ? ", " : "", port->gid_type);
 }
 
-static void close_lane(struct tpv_lane *lane)
+static void close_lane(struct tpv_port_lane *lane)
 {
     tpv_verbs_close(lane->port);
     free(lane->host);
@@ -80,10 +80,10 @@ int tpv_lane_open(struct tpv_lanes *lanes, const struct tpv_adapter *adapter, st
         (int)TPV_MAX(tpv_nccl_number(run->nccl, "NCCL_IB_SL", 0), 0),
         (int)TPV_MAX(tpv_nccl_number(run->nccl, "NCCL_IB_TC", 0), 0),
     };
-    struct tpv_lane *lane = &lanes->each[lanes->count];
+    struct tpv_port_lane *lane = &lanes->each[lanes->count];
 
-    *lane =
-        (struct tpv_lane){ adapter, .largest = *adapter->port.pci ? LARGEST : LARGEST_IN_SOFTWARE };
+    *lane = (struct tpv_port_lane){ adapter,
+                                    .largest = *adapter->port.pci ? LARGEST : LARGEST_IN_SOFTWARE };
 
     const size_t bytes = source_bytes(lane) + 2 * lane->largest;
     if (tpv_verbs_open(&choice, &lane->port, err) < 0)
@@ -107,7 +107,7 @@ int tpv_lane_open(struct tpv_lanes *lanes, const struct tpv_adapter *adapter, st
 }
 
 /* Like NCCL, it takes dma-buf where the driver, the kernel and the library all have that. */
-static int register_gpu(const struct tpv_run *run, struct tpv_lane *lane, void *memory,
+static int register_gpu(const struct tpv_run *run, struct tpv_port_lane *lane, void *memory,
                         size_t bytes, struct tpv_error *err)
 {
     struct tpv_verbs_region *region = &lane->regions[TPV_IN_GPU];
@@ -129,7 +129,7 @@ static int register_gpu(const struct tpv_run *run, struct tpv_lane *lane, void *
 }
 
 /* Freeing would wait for NCCL's start, so the memory is left to the process's exit. */
-int tpv_lane_add_gpu(struct tpv_lanes *lanes, struct tpv_lane *lane, struct tpv_error *err)
+int tpv_lane_add_gpu(struct tpv_lanes *lanes, struct tpv_port_lane *lane, struct tpv_error *err)
 {
     const struct tpv_run *run = lanes->run;
     const enum tpv_distance level =
@@ -156,7 +156,7 @@ void tpv_lanes_close(struct tpv_lanes *lanes)
         close_lane(&lanes->each[--lanes->count]);
 }
 
-static struct tpv_lane_end end_of(const struct tpv_lanes *lanes, const struct tpv_lane *lane)
+static struct tpv_lane_end end_of(const struct tpv_lanes *lanes, const struct tpv_port_lane *lane)
 {
     struct tpv_lane_end end = {
         .port = (int)lane->adapter->port.number,
@@ -169,7 +169,7 @@ static struct tpv_lane_end end_of(const struct tpv_lanes *lanes, const struct tp
     return end;
 }
 
-int tpv_lane_offer(const struct tpv_lanes *lanes, struct tpv_lane *lane,
+int tpv_lane_offer(const struct tpv_lanes *lanes, struct tpv_port_lane *lane,
                    enum tpv_lane_memory memory, struct tpv_verbs_queue **queue,
                    struct tpv_lane_end *out, struct tpv_error *err)
 {
@@ -183,7 +183,8 @@ int tpv_lane_offer(const struct tpv_lanes *lanes, struct tpv_lane *lane,
     return 0;
 }
 
-static void set_out(struct tpv_lane *lane, enum tpv_route route, const struct tpv_lane_end *other)
+static void set_out(struct tpv_port_lane *lane, enum tpv_route route,
+                    const struct tpv_lane_end *other)
 {
     const struct tpv_adapter *adapter = lane->adapter;
 
@@ -202,7 +203,7 @@ static void set_out(struct tpv_lane *lane, enum tpv_route route, const struct tp
     };
 }
 
-static void finish(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_transfer_end end)
+static void finish(struct tpv_lanes *lanes, struct tpv_port_lane *lane, enum tpv_transfer_end end)
 {
     lane->transfer.end = end;
     lane->transfer.why = end == TPV_TRANSFER_PASSED ? "" : lane->error.message;
@@ -210,7 +211,7 @@ static void finish(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_tran
     tpv_transfers_add(&lanes->res->pool, &lanes->res->transfers, lane->transfer);
 }
 
-void tpv_lane_begin(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_route route,
+void tpv_lane_begin(struct tpv_lanes *lanes, struct tpv_port_lane *lane, enum tpv_route route,
                     enum tpv_lane_memory memory, struct tpv_verbs_queue *queue,
                     const struct tpv_lane_end *other)
 {
@@ -222,7 +223,7 @@ void tpv_lane_begin(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_rou
                lane->error.id == TPV_ID_RDMA_FAILURE ? TPV_TRANSFER_STALLED : TPV_TRANSFER_REFUSED);
 }
 
-void tpv_lane_refuse(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_route route,
+void tpv_lane_refuse(struct tpv_lanes *lanes, struct tpv_port_lane *lane, enum tpv_route route,
                      const struct tpv_error *why)
 {
     const struct tpv_lane_end itself = end_of(lanes, lane);
@@ -233,15 +234,16 @@ void tpv_lane_refuse(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_ro
 }
 
 #define FOR_BUSY(lane, lanes)                                                                      \
-    for (struct tpv_lane *lane = (lanes)->each; lane < (lanes)->each + (lanes)->count; lane++)     \
+    for (struct tpv_port_lane *lane = (lanes)->each; lane < (lanes)->each + (lanes)->count;        \
+         lane++)                                                                                   \
         if (lane->queue)
 
-static size_t offset_of(const struct tpv_lane *lane)
+static size_t offset_of(const struct tpv_port_lane *lane)
 {
     return lane->messages * SHIFT % SLACK;
 }
 
-static size_t back_offset(const struct tpv_lane *lane)
+static size_t back_offset(const struct tpv_port_lane *lane)
 {
     return source_bytes(lane) + lane->largest;
 }

@@ -19,7 +19,7 @@ struct tpv_lane_end {
 /* Either memory has a source and a target. The host's also has a place to read back to. */
 enum tpv_lane_memory { TPV_IN_HOST, TPV_IN_GPU };
 
-struct tpv_lane {
+struct tpv_port_lane {
     const struct tpv_adapter *adapter;
     struct tpv_verbs_port *port;
     char addressing[64];
@@ -41,7 +41,7 @@ struct tpv_lanes {
     struct tpv_run *run;
     struct tpv_result *res;
     int count;
-    struct tpv_lane each[TPV_MAX_ADAPTERS];
+    struct tpv_port_lane each[TPV_MAX_ADAPTERS];
 };
 
 /* Adds a lane with the host's memory, unless it fails. */
@@ -49,22 +49,22 @@ int tpv_lane_open(struct tpv_lanes *lanes, const struct tpv_adapter *adapter,
                   struct tpv_error *err);
 
 /* Adds the GPU's. The error is TPV_ID_UNSUPPORTED where NCCL would not use that either. */
-int tpv_lane_add_gpu(struct tpv_lanes *lanes, struct tpv_lane *lane, struct tpv_error *err);
+int tpv_lane_add_gpu(struct tpv_lanes *lanes, struct tpv_port_lane *lane, struct tpv_error *err);
 
 void tpv_lanes_close(struct tpv_lanes *lanes);
 
 /* A fresh queue, and the end that it makes with that memory. Failure leaves out empty. */
-int tpv_lane_offer(const struct tpv_lanes *lanes, struct tpv_lane *lane,
+int tpv_lane_offer(const struct tpv_lanes *lanes, struct tpv_port_lane *lane,
                    enum tpv_lane_memory memory, struct tpv_verbs_queue **queue,
                    struct tpv_lane_end *out, struct tpv_error *err);
 
 /* Makes a transfer the lane's one at hand, and connects the queue for it. */
-void tpv_lane_begin(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_route route,
+void tpv_lane_begin(struct tpv_lanes *lanes, struct tpv_port_lane *lane, enum tpv_route route,
                     enum tpv_lane_memory memory, struct tpv_verbs_queue *queue,
                     const struct tpv_lane_end *other);
 
 /* Records a transfer that could not begin. */
-void tpv_lane_refuse(struct tpv_lanes *lanes, struct tpv_lane *lane, enum tpv_route route,
+void tpv_lane_refuse(struct tpv_lanes *lanes, struct tpv_port_lane *lane, enum tpv_route route,
                      const struct tpv_error *why);
 
 /* Carries out the transfers at hand, and adds them to the result. */

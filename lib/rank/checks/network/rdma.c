@@ -67,7 +67,7 @@ static void send_in_loops(struct tpv_lanes *lanes, enum tpv_lane_memory memory, 
     const enum tpv_route route = memory == TPV_IN_GPU ? TPV_ROUTE_GPU : TPV_ROUTE_HOST;
 
     for (int i = 0; i < lanes->count; i++) {
-        struct tpv_lane *lane = &lanes->each[i];
+        struct tpv_port_lane *lane = &lanes->each[i];
         struct tpv_verbs_queue *queue;
         struct tpv_lane_end itself;
         struct tpv_error why;

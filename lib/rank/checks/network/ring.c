@@ -76,7 +76,7 @@ static int join(struct tpv_lanes *lanes, int width, int other_node, bool sends,
     struct tpv_error why;
 
     for (int i = 0; i < lanes->count; i++) {
-        struct tpv_lane *lane = &lanes->each[i];
+        struct tpv_port_lane *lane = &lanes->each[i];
 
         if (tpv_lane_offer(lanes, lane, lane->reaches_gpu, &queues[i], &mine[i], &why) < 0 &&
             !lane->queue)
@@ -87,7 +87,7 @@ static int join(struct tpv_lanes *lanes, int width, int other_node, bool sends,
     if (rc == 0)
         rc = tpv_team_gather(&edge.team, mine, edge.ends, (size_t)width * sizeof *mine, err);
     for (int i = 0; rc == 0 && i < lanes->count; i++) {
-        struct tpv_lane *lane = &lanes->each[i];
+        struct tpv_port_lane *lane = &lanes->each[i];
         const struct tpv_lane_end *other =
             queues[i] ? partner_of(&edge, edge.team.rank * width + i) : NULL;
 
