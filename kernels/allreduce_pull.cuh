@@ -45,28 +45,40 @@ TPV_FN void store_vector(char *to, Packet<4> p)
     *(Packet<4> *)to = p;
 }
 
-/* Sums the vectors between two byte offsets into the first `writes` outputs. */
+template <unsigned WIDTH>
+TPV_FN void load_terms(Packet<4> (&terms)[WIDTH], const Buffers &b, unsigned ranks, uint64_t at,
+                       uint64_t end)
+{
+#pragma unroll
+    for (unsigned r = 0; r < WIDTH; r++)
+        if (r < ranks && at < end)
+            terms[r] = load_vector(b.inputs[r] + at);
+}
+
+/* Sums the vectors between two byte offsets into the first `writes` outputs. Where a thread holds
+ * several sums, each one's registers are loaded anew at once, so that loads are always in flight.
+ */
 template <unsigned WIDTH, tpv_dtype TYPE>
 TPV_FN void sum_vectors(const Buffers &b, unsigned ranks, unsigned writes, uint64_t at,
                         uint64_t end)
 {
     constexpr unsigned DEPTH = LOADS / WIDTH;
     const unsigned stride = gridDim.x * blockDim.x * TPV_AR_VECTOR;
+    Packet<4> terms[DEPTH][WIDTH];
 
-    for (at += (blockIdx.x * blockDim.x + threadIdx.x) * TPV_AR_VECTOR; at < end;
-         at += DEPTH * stride) {
-        Packet<4> terms[DEPTH][WIDTH];
-
+    at += (blockIdx.x * blockDim.x + threadIdx.x) * TPV_AR_VECTOR;
 #pragma unroll
-        for (unsigned turn = 0; turn < DEPTH; turn++)
-#pragma unroll
-            for (unsigned r = 0; r < WIDTH; r++)
-                if (r < ranks && at + turn * stride < end)
-                    terms[turn][r] = load_vector(b.inputs[r] + at + turn * stride);
+    for (unsigned turn = 0; DEPTH > 1 && turn < DEPTH; turn++)
+        load_terms(terms[turn], b, ranks, at + turn * stride, end);
+    for (; at < end; at += DEPTH * stride) {
+        if (DEPTH == 1)
+            load_terms(terms[0], b, ranks, at, end);
 #pragma unroll
         for (unsigned turn = 0; turn < DEPTH; turn++) {
             const Packet<4> total = sum_as<TYPE>(terms[turn], ranks);
 
+            if (DEPTH > 1)
+                load_terms(terms[turn], b, ranks, at + (turn + DEPTH) * stride, end);
 #pragma unroll
             for (unsigned r = 0; r < WIDTH; r++)
                 if (r < writes && at + turn * stride < end)

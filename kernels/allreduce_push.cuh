@@ -125,15 +125,20 @@ template <tpv_ar_algorithm ALGORITHM, unsigned WIDTH, class Unit> class Mail
             store_relaxed(slot(to[r], step, turn), p);
     }
 
-    /* Fills the peers' entries of terms, and leaves this rank's own as it is. */
+    /* Fills the peers' entries of terms, and leaves this rank's own as it is. What has arrived is
+     * not read again, which leaves the memory to what is still arriving. */
     METHOD void receive(unsigned step, unsigned turn, Unit (&terms)[WIDTH])
     {
+#pragma unroll
+        for (unsigned r = 0; r < WIDTH; r++)
+            if (is_peer(r))
+                terms[r].word[0] = TPV_AR_EMPTY;
         for (Patience patience;;) {
             uint32_t highest = 0;
 
 #pragma unroll
             for (unsigned r = 0; r < WIDTH; r++)
-                if (is_peer(r))
+                if (is_peer(r) && (WIDTH == 2 || highest_word(terms[r]) == TPV_AR_EMPTY))
                     terms[r] = load_relaxed(slot(mine + r * LANE, step, turn));
 #pragma unroll
             for (unsigned r = 0; r < WIDTH; r++)

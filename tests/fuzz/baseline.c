@@ -11,7 +11,8 @@
 
 static void format_all(struct tpv_report *report)
 {
-    static const char *const formats[] = { "text", "junit", "prometheus", "log", "json" };
+    static const char *const formats[] = { "text", "junit", "prometheus", "log",
+                                           "json", "nodes", "csv",        "html" };
 
     for (size_t i = 0; i < TPV_COUNT(formats); i++) {
         char *text = tpv_report_format(report, formats[i]);

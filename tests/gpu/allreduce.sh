@@ -19,6 +19,13 @@ full_a_million_calls_have_no_wrong_bit() {
     done
 }
 
+full_a_hundred_million_calls_have_no_wrong_bit() {
+    local share
+    for share in 2:60 3:10 4:18 5:2 6:2 7:2 8:6; do
+        at_once endurance "${share%:*}" "${share#*:}000000" 32768
+    done
+}
+
 # The tool runs a process's kernels one at a time, so the ranks have to be processes.
 test_memcheck_finds_nothing() {
     need_backend

@@ -33,6 +33,16 @@ test_3_a_link_that_corrupts_data() {
     expect_culprits hardware '[[1, 3]]'
 }
 
+test_3_wrong_data_in_each_group_of_sizes_is_caught() {
+    local drill
+    on_node 4 --checks=collectives
+    expect_json '.checks[0].detail | test("only the largest")'
+    for drill in allgather,min-bytes=64K reducescatter,min-bytes=1M alltoall; do
+        VIRTUAL_GPUS=4 validate --level=quick --checks=collectives --inject=corrupt,rank=1,once,collective=$drill
+        expect_json ".checks[0] | .status == \"fail\" and .metrics.first_wrong.collective == \"${drill%,*}\""
+    done
+}
+
 test_4_a_hang() {
     on_node 4 --inject=hang,rank=1
     expect_culprits hardware '[[1]]'

@@ -245,4 +245,17 @@ full_fp8_is_left_out_with_the_reason_for_an_old_nccl() {
     expect_check collectives pass 'FP8 needs NCCL 2.24'
 }
 
+test_where_calls_take_long_quick_groups_them_and_runs_as_many_cases() {
+    local cases
+    cluster 1 3
+    launch
+    expect pass
+    cases=$(jq '.checks[0].cases' out)
+    on n1 FAKE_WAIT_MS=11
+    launch
+    expect pass
+    expect_json ".checks[0] | .cases == $cases and (.detail | test(\"only the largest\")) and
+        [.metrics.sizes[] | [.collective, .bytes]] == [[\"allreduce\", 16777216]]"
+}
+
 run_tests

@@ -85,6 +85,7 @@ struct tpv_trial {
     bool own_gpu_only;     /* each rank sees no GPU but its own, as per-task binding does */
     double start_patience; /* 0 for the job's */
     bool first;            /* it is no retest */
+    bool recurs;           /* its ranks will probably be started in the same way again */
 
     enum tpv_ending ending;
     struct tpv_outcome *outcomes; /* one for each of ranks */

@@ -25,12 +25,12 @@ void tpv_hello_from_json(struct tpv_reader *reader, json_t *json, struct tpv_hel
     tpv_text_copy(out->address, sizeof out->address, address);
 }
 
-#define SPAWN_FORMAT "{s:I, s:b, s:o, s:o}"
+#define SPAWN_FORMAT "{s:I, s:b, s:b, s:o, s:o}"
 
 json_t *tpv_spawn_to_json(const struct tpv_spawn *spawn)
 {
     return json_pack(SPAWN_FORMAT, "checks", (json_int_t)spawn->checks, "retest", spawn->retest,
-                     "gpu", tpv_gpu_to_json(&spawn->gpu, 0), "environment",
+                     "recurs", spawn->recurs, "gpu", tpv_gpu_to_json(&spawn->gpu, 0), "environment",
                      tpv_names_to_json(spawn->environment));
 }
 
@@ -38,13 +38,14 @@ void tpv_spawn_from_json(struct tpv_reader *reader, json_t *json, struct tpv_spa
 {
     json_t *gpu, *environment;
     json_int_t checks;
-    int retest, index;
+    int retest, recurs, index;
 
-    if (!tpv_json_read(reader, json, SPAWN_FORMAT, "checks", &checks, "retest", &retest, "gpu",
-                       &gpu, "environment", &environment))
+    if (!tpv_json_read(reader, json, SPAWN_FORMAT, "checks", &checks, "retest", &retest, "recurs",
+                       &recurs, "gpu", &gpu, "environment", &environment))
         return;
     out->checks = (tpv_check_set)checks;
     out->retest = retest;
+    out->recurs = recurs;
     tpv_gpu_from_json(reader, gpu, &out->gpu, &index);
     out->environment = tpv_names_from_json(reader, environment);
 }

@@ -8,7 +8,7 @@
 #include "common/net/tcp.h"
 
 /* Grows with every change below. HELLO and VERDICT never change, so a mismatch can be reported. */
-#define TPV_PROTOCOL 5
+#define TPV_PROTOCOL 6
 
 enum tpv_message {
     TPV_HELLO = 1, /* agent to hub: struct tpv_hello */
@@ -75,7 +75,7 @@ void tpv_hello_from_json(struct tpv_reader *reader, json_t *json, struct tpv_hel
 
 struct tpv_spawn {
     tpv_check_set checks;
-    bool retest;
+    bool retest, recurs; /* as in a trial */
     struct tpv_gpu gpu;
     struct tpv_names environment; /* "NAME=VALUE" or, to unset it, "NAME" */
 };

@@ -1,6 +1,7 @@
 #include "leader/control/agent.h"
 
 #include "common/base/clock.h"
+#include "common/base/oom.h"
 #include "common/base/text.h"
 
 #include <poll.h>
@@ -9,6 +10,12 @@
 /* Freeing a large GPU's memory takes a moment; a process that needs longer is stuck. */
 #define EXIT_SECONDS 10.0
 #define OVERDUE_SECONDS 1.0
+
+/* A process that waits for its plan has no context, and so ends at once. */
+#define IDLE_EXIT_SECONDS 0.25
+
+/* Under a lower limit on the job's memory, no process is started ahead. */
+#define ROOMY_BYTES (16 * TPV_GIB)
 
 /* All agents together send the hub a bounded number of pulses a second. */
 static double pulse_interval(int job_size)
@@ -28,11 +35,49 @@ void tpv_agent_open(struct tpv_agent *agent, const struct tpv_start *start, int 
     tpv_rank_process_start(&agent->child, start, (struct tpv_names){ 0 }, &agent->failure);
 }
 
+static void dismiss_next(struct tpv_agent *agent)
+{
+    struct tpv_gone gone;
+
+    if (agent->next_order)
+        tpv_rank_process_end(&agent->next, tpv_now() + IDLE_EXIT_SECONDS, &gone);
+    json_decref(agent->next_order);
+    agent->next_order = NULL;
+}
+
+/* The driver takes up to seconds to start in a process, and can do so during the retest before. */
+static void start_next(struct tpv_agent *agent, json_t *order, struct tpv_names environment)
+{
+    const size_t limit = tpv_memory_limit(agent->start.settings.sysroot);
+    struct tpv_error ignored; /* it is tried again when it is needed */
+
+    if (agent->start.settings.backend == TPV_BACKEND_CUDA && (!limit || limit >= ROOMY_BYTES) &&
+        tpv_rank_process_start(&agent->next, &agent->start, environment, &ignored) == 0)
+        agent->next_order = json_incref(order);
+}
+
+/* One that has died meanwhile took part in no trial, and says nothing of this one. */
+static bool adopt_next(struct tpv_agent *agent, const json_t *order)
+{
+    struct tpv_pulse pulse;
+
+    if (!json_equal(order, agent->next_order))
+        return false;
+    tpv_rank_process_pulse(&agent->next, &pulse);
+    if (agent->next.process.ended)
+        return false;
+    agent->child = agent->next;
+    json_decref(agent->next_order);
+    agent->next_order = NULL;
+    return true;
+}
+
 void tpv_agent_close(struct tpv_agent *agent)
 {
     const double limit = TPV_MIN(EXIT_SECONDS, agent->start.deadline - tpv_now());
     struct tpv_gone gone;
 
+    dismiss_next(agent);
     tpv_rank_process_end(&agent->child, tpv_now() + TPV_MAX(limit, OVERDUE_SECONDS), &gone);
     tpv_wire_close(&agent->hub);
 }
@@ -72,11 +117,18 @@ static void respawn(struct tpv_agent *agent, json_t *order)
     agent->start.retest = spawn.retest;
     agent->start.settings.checks = spawn.checks;
     agent->start.gpu = spawn.gpu;
-    if ((reader.failed || pool.exhausted
-             ? tpv_fail_bug(&agent->failure, "the leader's order cannot be read: %s", reader.why)
-             : tpv_rank_process_start(&agent->child, &agent->start, spawn.environment,
-                                      &agent->failure)) < 0)
+
+    int rc = 0;
+    if (reader.failed || pool.exhausted)
+        rc = tpv_fail_bug(&agent->failure, "the leader's order cannot be read: %s", reader.why);
+    else if (!adopt_next(agent, order))
+        rc = tpv_rank_process_start(&agent->child, &agent->start, spawn.environment,
+                                    &agent->failure);
+    dismiss_next(agent);
+    if (rc < 0)
         report_failure(agent);
+    else if (spawn.recurs)
+        start_next(agent, order, spawn.environment);
     tpv_pool_free(&pool);
 }
 

@@ -10,7 +10,9 @@ struct tpv_agent {
     struct tpv_start start;
     int job_size;
     struct tpv_rank_process child;
-    struct tpv_error failure; /* why the first process did not start */
+    struct tpv_rank_process next; /* started ahead, and waiting for its plan */
+    json_t *next_order;           /* which that follows; NULL where there is none */
+    struct tpv_error failure;     /* why the first process did not start */
     struct tpv_wire hub;
     bool welcome; /* until then nothing of the rank's is passed on, so the agent can call again */
     struct tpv_pulse sent;

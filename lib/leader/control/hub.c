@@ -109,6 +109,7 @@ static int attach(struct tpv_hub *hub, int fd, bool local, struct tpv_error *err
     conn->local = local;
     conn->next_caller = hub->callers;
     hub->callers = conn;
+    hub->ncallers++;
     return 0;
 }
 
@@ -201,6 +202,7 @@ static bool drop_strangers(struct tpv_hub *hub, int keep)
         freed |= surplus;
         tpv_hub_hang_up(hub, conn);
         *link = conn->next_caller;
+        hub->ncallers--;
         free(conn);
     }
     return freed;
@@ -215,7 +217,8 @@ static void accept_callers(struct tpv_hub *hub)
     for (int i = 0; i < SPARE_STRANGERS && (fd = tpv_net_accept(hub->listener)) >= 0; i++)
         attach(hub, fd, false, &ignored);
     if (fd >= 0 || (errno != EMFILE && errno != ENFILE)) {
-        drop_strangers(hub, hub->capacity - hub->arrived + SPARE_STRANGERS);
+        if (hub->ncallers > hub->capacity + SPARE_STRANGERS)
+            drop_strangers(hub, hub->capacity - hub->arrived + SPARE_STRANGERS / 2);
     } else if (!drop_strangers(hub, 0) && hub->arrived < hub->capacity) {
         hub->out_of_files = true;
         stop_listening(hub);

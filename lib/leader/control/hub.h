@@ -34,7 +34,8 @@ struct tpv_connection {
 struct tpv_hub {
     int epoll, listener;
     struct tpv_endpoint endpoint;
-    struct tpv_connection *callers;      /* owns every conn */
+    struct tpv_connection *callers; /* owns every conn */
+    int ncallers;
     struct tpv_connection **connections; /* by rank; NULL until it arrives */
     int capacity, arrived;
     bool out_of_files;

@@ -14,7 +14,7 @@
 void tpv_order_spawn(struct tpv_job *job, const struct tpv_trial *trial, int rank)
 {
     struct tpv_spawn spawn = { trial->checks ? trial->checks : job->settings.checks, !trial->first,
-                               job->members[rank].facts.gpu };
+                               trial->recurs, job->members[rank].facts.gpu };
     struct tpv_connection *conn = job->hub->connections[rank];
     char own_gpu[sizeof spawn.gpu.uuid + 32] = "CUDA_VISIBLE_DEVICES=";
     struct tpv_pool pool = { 0 };

@@ -12,6 +12,9 @@
 
 #define TICK_SECONDS 0.02
 
+/* A look at the trials visits every rank. One for each message would grow with the job's square. */
+#define SECONDS_BETWEEN_LOOKS_PER_RANK 2e-6
+
 /* After one rank's mishap others soon follow, and the first to speak need not be the cause. */
 #define AFTERMATH_SECONDS 0.25
 
@@ -243,6 +246,15 @@ static void show_progress(const struct watch *watch, double *shown)
     *shown = tpv_now();
 }
 
+static void listen_to_ranks(const struct tpv_job *job)
+{
+    const double next_look = tpv_now() + job->size * SECONDS_BETWEEN_LOOKS_PER_RANK;
+
+    tpv_hub_poll(job->hub, TICK_SECONDS);
+    while (next_look - tpv_now() > 1e-3)
+        tpv_hub_poll(job->hub, next_look - tpv_now());
+}
+
 static void watch_all(struct tpv_job *job, struct watch *watches, int count)
 {
     double shown = 0;
@@ -261,7 +273,7 @@ static void watch_all(struct tpv_job *job, struct watch *watches, int count)
         if (open == 0)
             return;
         show_progress(&watches[0], &shown);
-        tpv_hub_poll(job->hub, TICK_SECONDS);
+        listen_to_ranks(job);
     }
 }
 

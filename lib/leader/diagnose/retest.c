@@ -274,6 +274,7 @@ static bool run_round(struct tpv_retests *retests, struct tpv_group *groups, int
             .checks = retests->probe,
             .environment = how->environments ? how->environments[i] : environment,
             .own_gpu_only = how->own_gpu_only,
+            .recurs = how->recurs,
             .start_patience = start_patience_for(retests, how, groups[i].size),
         };
         for (int k = 0; k < groups[i].size; k++)
@@ -318,14 +319,16 @@ void tpv_retests_search(struct tpv_retests *retests)
     const int rounds_wanted = 1 + (job->members[retests->ranks[0]].facts.nccl_settings.count > 0);
     const double waiting = retests->first->ending == TPV_ENDING_HUNG ? job->patience : 0;
 
+    /* Nothing may start beside a retest of speed. */
+    const struct tpv_variation how = { .recurs = !retests->judge };
+
     /* Time is kept for this round, one without the job's settings, and the one that confirms. */
     for (struct tpv_round *round; (round = tpv_locator_plan(retests->locator));) {
         const double wanted = rounds_wanted * retests->round_seconds +
                               fmax(retests->round_seconds, retests->longest_pass + waiting);
 
         if (tpv_now() + fmin(wanted, half) > job->deadline ||
-            !run_round(retests, round->groups, round->count, &(struct tpv_variation){ 0 },
-                       environment))
+            !run_round(retests, round->groups, round->count, &how, environment))
             return;
         tpv_locator_record(retests->locator);
     }

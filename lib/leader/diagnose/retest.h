@@ -50,6 +50,7 @@ struct tpv_variation {
     const char *const *const *environments; /* one for each group, as a trial takes it; or NULL */
     bool own_gpu_only;
     bool patient;
+    bool recurs; /* as in a trial */
 };
 
 /* Sets the groups' results. how may be NULL. False, with nothing run, when time is up. */

@@ -5,6 +5,9 @@
  *   3. unchanged, with the whole patience, unless step 2 has confirmed the failure;
  *   4. with half of the changes that helped, again and again, until one is left.
  *
+ * Wrong data first gets steps 1 and 2 in one retest, which is all that broken hardware needs. Only
+ * wrong data does, since the changes together might cause a hang or an error of their own.
+ *
  * All paths off is slow by nature, so where a group is only slow, each is turned off by itself. */
 #include "leader/diagnose/workaround.h"
 
@@ -19,13 +22,21 @@
 struct inquiry {
     const struct tpv_group *group;
     struct tpv_workaround *out;
-    enum { WITHOUT_SETTINGS, WITHOUT_PATHS, UNCHANGED, FIRST_HALF, SECOND_HALF, DONE } step;
+    enum {
+        WITHOUT_BOTH,
+        WITHOUT_SETTINGS,
+        WITHOUT_PATHS,
+        UNCHANGED,
+        FIRST_HALF,
+        SECOND_HALF,
+        DONE
+    } step;
     bool of_settings; /* the changes undo settings, and close no paths */
-    struct tpv_changes changes;
+    struct tpv_changes changes, paths;
     int begin, end; /* those among them that are on trial, or have helped */
     bool helped;
     int unknowns;
-    const char *environment[TPV_MAX_CHANGES + 2];
+    const char *environment[2 * TPV_MAX_CHANGES + 2];
 };
 
 static void name_changes(const struct inquiry *q)
@@ -52,11 +63,16 @@ static void name_changes(const struct inquiry *q)
 
 static void turn_to_paths(const struct tpv_retests *retests, struct inquiry *q)
 {
-    tpv_changes_close_paths(retests, q->group, &q->changes);
+    q->changes = q->paths;
     q->step = WITHOUT_PATHS;
     q->of_settings = false;
     q->begin = 0;
     q->end = retests->judge ? 1 : q->changes.count;
+}
+
+static bool is_wrong_data(const struct tpv_group *group)
+{
+    return group->note && ((const struct tpv_symptom *)group->note)->kind == TPV_SYMPTOM_WRONG;
 }
 
 static void begin(const struct tpv_retests *retests, struct inquiry *q)
@@ -65,7 +81,8 @@ static void begin(const struct tpv_retests *retests, struct inquiry *q)
     if (tpv_catalog[retests->check].kind != TPV_COLLECTIVE)
         return; /* NCCL has no part in it */
     tpv_changes_undo_settings(retests, q->group, &q->changes);
-    q->step = WITHOUT_SETTINGS;
+    tpv_changes_close_paths(retests, q->group, &q->paths);
+    q->step = is_wrong_data(q->group) ? WITHOUT_BOTH : WITHOUT_SETTINGS;
     q->of_settings = true;
     q->end = q->changes.count;
     if (!q->changes.count)
@@ -82,6 +99,8 @@ static void set_environment(const struct tpv_retests *retests, struct inquiry *q
     q->environment[count++] = tpv_closer_look(retests);
     for (int i = begin; i < end; i++)
         q->environment[count++] = q->changes.at[i].text;
+    for (int i = 0; q->step == WITHOUT_BOTH && i < q->paths.count; i++)
+        q->environment[count++] = q->paths.at[i].text;
     q->environment[count] = NULL;
 }
 
@@ -98,6 +117,12 @@ static void advance(const struct tpv_retests *retests, struct inquiry *q,
     const struct tpv_symptom *was = q->group->note, *is = run->note;
     const bool passed = run->result == TPV_GROUP_PASSED, failed = run->result == TPV_GROUP_FAILED;
     const int middle = (q->begin + q->end) / 2;
+
+    if (q->step == WITHOUT_BOTH) {
+        q->step = failed && is_wrong_data(run) ? DONE : WITHOUT_SETTINGS;
+        q->out->kind = q->step == DONE ? TPV_WORKAROUND_NONE : TPV_WORKAROUND_UNTRIED;
+        return;
+    }
 
     /* A change may leave NCCL unable to run, but an unchanged group has to give a result. */
     if (!passed && !failed && q->unknowns++ == 0)
@@ -161,7 +186,8 @@ void tpv_workarounds_find(struct tpv_retests *retests, const struct tpv_group *c
             if (q->step == DONE || !take_ranks(q->group, taken))
                 continue;
             set_environment(retests, q);
-            how.patient |= q->step == WITHOUT_PATHS || q->step == UNCHANGED;
+            how.patient |=
+                q->step == WITHOUT_BOTH || q->step == WITHOUT_PATHS || q->step == UNCHANGED;
             environments[planned] = q->environment;
             running[planned] = (int)(q - inquiries);
             runs[planned++] = (struct tpv_group){ q->group->ranks, q->group->size };

@@ -201,14 +201,6 @@ static enum run_end conduct(struct leader *l, struct tpv_error *err)
     return tpv_examine(job, &l->startup, session->report, err) < 0 ? BROKE_OFF : REPORTED;
 }
 
-static bool anyone_listening(const struct tpv_hub *hub)
-{
-    for (const struct tpv_connection *conn = hub->callers; conn; conn = conn->next_caller)
-        if (conn->wire.fd >= 0)
-            return true;
-    return false;
-}
-
 /* Each task gets the report without its tables, and with its node's share of the findings. */
 static void announce(struct leader *l, const struct tpv_error *refusal)
 {
@@ -233,8 +225,10 @@ static void announce(struct leader *l, const struct tpv_error *refusal)
     }
 
     /* Closing first could reset a connection before its verdict is read. */
-    while (anyone_listening(&l->hub) && tpv_now() < deadline)
-        tpv_hub_poll(&l->hub, deadline - tpv_now());
+    for (int rank = 0; rank < l->hub.capacity; rank++)
+        while (l->hub.connections && l->hub.connections[rank] &&
+               l->hub.connections[rank]->wire.fd >= 0 && tpv_now() < deadline)
+            tpv_hub_poll(&l->hub, deadline - tpv_now());
 }
 
 int tpv_lead(struct tpv_session *session, struct tpv_error *err)

@@ -34,10 +34,14 @@ test_a_soak_has_no_wrong_bit() {
 
 test_the_soak_notices_a_wrong_bit() {
     need_program tests/gpu/allreduce-test
-    capture "$TPV_BUILD/tests/gpu/allreduce-test" "$BACKEND" corrupt-soak 2 1 4096
-    expect_status 1
-    expect_text err 'wrong elements'
+    for soak in corrupt-soak corrupt-endurance; do
+        capture "$TPV_BUILD/tests/gpu/allreduce-test" "$BACKEND" $soak 2 1 4096
+        expect_status 1
+        expect_text err 'wrong elements'
+    done
 }
+
+test_long_chains_of_calls_have_no_wrong_bit() { at_once endurance 3 "$CALLS" 16384; }
 
 test_back_to_back_calls_with_a_late_rank() { at_once delays 4; }
 test_a_producer_directly_before_the_call() { at_once producers 4; }

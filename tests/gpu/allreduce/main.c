@@ -24,6 +24,8 @@ struct test {
 static const struct test tests[] = {
     { "soak", test_soak, { EVERYTHING } },
     { "corrupt-soak", test_soak, { EVERYTHING }, true },
+    { "endurance", test_endurance, { .replays = 1000 } },
+    { "corrupt-endurance", test_endurance, { .replays = 1 }, true },
     { "delays",
       test_soak,
       { .eager_bursts = 24, .longest_burst = 3, .late_percent = 100, .highest = TPV_AR_TWO_SHOT } },

@@ -17,6 +17,7 @@ struct mix {
 };
 
 int test_soak(struct rig *rig, void *mix, struct tpv_error *err);
+int test_endurance(struct rig *rig, void *mix, struct tpv_error *err);
 int test_values(struct rig *rig, void *unused, struct tpv_error *err);
 int test_reopening(struct rig *rig, void *unused, struct tpv_error *err);
 int test_registration(struct rig *rig, void *unused, struct tpv_error *err);

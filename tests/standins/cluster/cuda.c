@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { OUT_OF_MEMORY = 2, NOT_SUPPORTED = 801 };
 enum { ATTRIBUTE_PCI_BUS = 33, ATTRIBUTE_MAJOR = 75, ATTRIBUTE_DMA_BUF = 124 };
@@ -21,6 +22,15 @@ int standin_device;
 static int succeed(void)
 {
     return 0;
+}
+
+static int query(void)
+{
+    static int milliseconds = -1;
+
+    if (milliseconds < 0)
+        milliseconds = standin_number("FAKE_WAIT_MS", 0);
+    return milliseconds ? usleep(1000 * (unsigned)milliseconds) : 0;
 }
 static int refuse(void)
 {
@@ -185,7 +195,7 @@ int cuGetProcAddress_v2(const char *name, void **address, int abi, unsigned long
         { "cuDevicePrimaryCtxRetain", (void *)context },
         { "cuCtxSetCurrent", (void *)succeed },
         { "cuStreamCreate", (void *)handle },
-        { "cuStreamQuery", (void *)succeed },
+        { "cuStreamQuery", (void *)query },
         { "cuEventCreate", (void *)handle },
         { "cuEventRecord", (void *)record },
         { "cuEventElapsedTime", (void *)elapsed },

@@ -12,6 +12,7 @@
  *   FAKE_ERROR            ...the start fails with this warning; without one, collectives hang
  *   FAKE_IF, FAKE_UNLESS  a setting that the fault needs, and one that removes it
  *   FAKE_SLOW_IF, FAKE_SLOW_UNLESS  the same for a thirtieth of the speed
+ *   FAKE_WAIT_MS          real milliseconds that each wait for the GPU takes
  *   FAKE_MULTICAST        the driver offers it. It "works", is "late", "unsupported" or "unbound",
  *                         has a "hang" or a "crash", or fails in a "kernel", a "store" or a "sum"
  *   FAKE_WINDOWS          NCCL makes "none", or "fails" to

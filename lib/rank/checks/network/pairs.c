@@ -14,7 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TRIPS 8
+/* With each partner; fewer, where even the fastest link would take longer for them. */
+#define MOST_TRIPS 8
+#define TRIPS_SECONDS 0.02
 
 /* Up to this many ranks, in a node or in all, every pair is timed. */
 #define FEW_RANKS 8
@@ -38,6 +40,7 @@ struct exchange {
     struct tpv_layout layout;
     int inner_links; /* those of the result that stay in the node, which come first */
     int node_pairs;  /* that this rank has rated */
+    int trips;
 };
 
 /* What the two ends tell each other afterwards. */
@@ -103,12 +106,12 @@ static int time_trips(const struct exchange *x, int peer, double *best, double *
 {
     struct tpv_device *dev = x->run->dev;
 
-    for (int trip = 0; trip < TRIPS; trip++)
+    for (int trip = 0; trip < x->trips; trip++)
         if (tpv_device_mark(dev, trip, err) < 0 || round_trip(x, peer, err) < 0)
             return -1;
-    if (tpv_device_mark(dev, TRIPS, err) < 0)
+    if (tpv_device_mark(dev, x->trips, err) < 0)
         return -1;
-    for (int trip = 0; trip < TRIPS; trip++) {
+    for (int trip = 0; trip < x->trips; trip++) {
         double seconds;
 
         if (tpv_device_elapsed(dev, trip, trip + 1, &seconds, err) < 0)
@@ -163,18 +166,39 @@ static void rate(const struct exchange *x, int peer, const struct account *their
                          2.0 * (double)bytes / seconds / 1e9, tpv_expected_trip(peak, bytes));
 }
 
-/* The verified trip comes first, and also sets up the connection. */
-static int measure(struct exchange *x, int peer, struct tpv_error *err)
+/* Collective in the team. */
+static int choose_trips(struct exchange *x, const struct tpv_team *team, int peer,
+                        struct tpv_error *err)
+{
+    double seconds = TRIPS_SECONDS, total = 0;
+
+    x->trips = 1;
+    if (peer >= 0 && time_trips(x, peer, &seconds, &total, err) < 0)
+        return -1;
+
+    int64_t fitting = (int64_t)fmin(TRIPS_SECONDS / seconds, MOST_TRIPS);
+    if (tpv_team_max(team, &fitting, 1, err) < 0)
+        return -1;
+    x->trips = (int)fitting;
+    return 0;
+}
+
+/* The verified trip comes first, and also sets up the connection. In the first round of a series,
+ * choosers is the team that plays it. */
+static int measure(struct exchange *x, int peer, const struct tpv_team *choosers,
+                   struct tpv_error *err)
 {
     const struct tpv_run *run = x->run;
     struct account accounts[2] = { { 0, x->network_gbps, x->layout.place == 0, run->gpu } };
     double best = INFINITY, total = 0;
 
+    x->count = message_bytes(run, peer >= 0 && is_foreign(run, peer)) / sizeof(int32_t);
+    if ((peer >= 0 && verified_trip(x, peer, err) < 0) ||
+        (choosers && !run->dev->small_work && !run->retest &&
+         choose_trips(x, choosers, peer, err) < 0))
+        return -1;
     if (peer < 0)
         return 0;
-    x->count = message_bytes(run, is_foreign(run, peer)) / sizeof(int32_t);
-    if (verified_trip(x, peer, err) < 0)
-        return -1;
 
     const double queued = seconds_queued();
     if (time_trips(x, peer, &best, &total, err) < 0)
@@ -183,7 +207,7 @@ static int measure(struct exchange *x, int peer, struct tpv_error *err)
     if (swap_accounts(run, peer, accounts, err) < 0)
         return -1;
 
-    const double unqueued = (total - accounts[0].queued - accounts[1].queued) / TRIPS;
+    const double unqueued = (total - accounts[0].queued - accounts[1].queued) / x->trips;
     if (run->rank > peer || best <= 0)
         return 0;
     if (best > tpv_pair_margin(run->dev->small_work) && unqueued < best / 2) {
@@ -199,8 +223,11 @@ static int measure(struct exchange *x, int peer, struct tpv_error *err)
 
 static int measure_all_ranks(struct exchange *x, struct tpv_error *err)
 {
-    for (int round = 0; round < tpv_tournament_rounds(x->run->size); round++)
-        if (measure(x, tpv_tournament_partner(x->run->size, round, x->run->rank), err) < 0)
+    const struct tpv_team *team = &x->run->team;
+
+    for (int round = 0; round < tpv_tournament_rounds(team->size); round++)
+        if (measure(x, tpv_tournament_partner(team->size, round, team->rank), round ? NULL : team,
+                    err) < 0)
             return -1;
     return 0;
 }
@@ -220,14 +247,16 @@ static int measure_by_node(struct exchange *x, struct tpv_error *err)
     for (int round = first; round < first + neighbours; round++) {
         const int place = tpv_tournament_partner(layout->node_size, round, layout->place);
 
-        if (measure(x, tpv_layout_rank(layout, layout->node, place), err) < 0)
+        if (measure(x, tpv_layout_rank(layout, layout->node, place),
+                    round == first ? &x->run->node_team : NULL, err) < 0)
             return -1;
     }
     x->inner_links = x->res->links.count;
     for (int round = first; round < first + foreigners; round++) {
         const int node = tpv_tournament_partner(layout->nodes, round, layout->node);
 
-        if (measure(x, tpv_layout_rank(layout, node, layout->place), err) < 0)
+        if (measure(x, tpv_layout_rank(layout, node, layout->place),
+                    round == first ? &x->run->team : NULL, err) < 0)
             return -1;
     }
     return 0;
@@ -282,7 +311,7 @@ static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *er
 {
     const struct tpv_pattern pattern = pattern_of(run, run->rank);
     const size_t largest = message_bytes(run, run->nodes > 1);
-    struct exchange x = { run, res, .count = largest / sizeof(int32_t) };
+    struct exchange x = { run, res, .count = largest / sizeof(int32_t), .trips = MOST_TRIPS };
 
     if (run->job_size == 1) {
         tpv_result_note(res, "it needs two ranks");
@@ -299,7 +328,7 @@ static int run(struct tpv_run *run, struct tpv_result *res, struct tpv_error *er
     if (find_network_rate(&x, err) < 0 || tpv_layout_open(&x.layout, &run->team, err) < 0)
         return -1;
 
-    int rc = measure(&x, run->rank, err);
+    int rc = measure(&x, run->rank, NULL, err);
     if (rc == 0)
         rc = run->size <= FEW_RANKS ? measure_all_ranks(&x, err) : measure_by_node(&x, err);
     tpv_layout_close(&x.layout);
