@@ -55,14 +55,6 @@ static int adopt_device(struct runner *r, struct tpv_error *err)
     return tpv_device_bind(run->dev, err);
 }
 
-static int start_nccl_beside_peers(struct tpv_run *run, int index, struct tpv_error *err)
-{
-    for (int i = index; !run->private->world && run->size > 1 && i < TPV_CHECK_COUNT; i++)
-        if ((run->checks & TPV_CHECK_BIT(i)) && checks[i]->load && checks[i]->load(run, err) < 0)
-            return -1;
-    return tpv_run_start_world(run, err);
-}
-
 /* Between real GPUs NCCL starts after the checks that load them, and once its interfaces are known
  * to work. Any sooner, it might want more memory than the memory test leaves, and its many driver
  * calls would slow the copies by which links are judged. */
@@ -76,7 +68,7 @@ static int start_nccl_early(const struct runner *r, int index, struct tpv_error 
         !(r->run->checks & tpv_catalog_of_kind(TPV_COLLECTIVE)))
         return 0;
     if (index > tpv_check_index_interfaces && tpv_catalog[index].kind == TPV_PEER)
-        return start_nccl_beside_peers(run, index, err);
+        return tpv_run_start_world(run, err);
     if (run->size > 1 && !run->any_shared)
         return 0;
     if (memory_test < index || !(r->run->checks & TPV_CHECK_BIT(memory_test)))

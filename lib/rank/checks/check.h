@@ -15,10 +15,6 @@ struct tpv_check {
     /* The scratch it needs. Where any rank lacks it, the runner reports that and runs nothing. */
     size_t (*scratch)(const struct tpv_run *run);
 
-    /* Optional: loads its kernels before NCCL starts, whose own then keep the driver's loader busy.
-     */
-    int (*load)(struct tpv_run *run, struct tpv_error *err);
-
     int (*run)(struct tpv_run *run, struct tpv_result *res, struct tpv_error *err);
 
     /* Optional: runs after the last check, with the same res, to judge what grew meanwhile. */

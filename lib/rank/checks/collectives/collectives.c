@@ -1,6 +1,7 @@
 /* The sweep: five collectives over sizes, types and operators, with every element verified. */
 #include "rank/checks/check.h"
 
+#include "common/base/clock.h"
 #include "common/base/tiles.h"
 #include "common/model/expected.h"
 #include "rank/checks/collectives/floor.h"
@@ -12,11 +13,10 @@
 /* Where a group of small calls takes this long, as in a large job, quick pays by the call. */
 #define LONG_GROUP_MICROSECONDS 10000
 
-/* NCCL gives a group's calls channels by their size, so much smaller ones would queue on one. */
-#define LARGEST_IN_FIRST_GROUP (64 * TPV_KIB)
-
-/* The first has the types and operators, and at quick the small sizes too. */
-enum group { FIRST, LARGE, ALLTOALL, NONE };
+/* NCCL gives a group's calls channels by their size, and much smaller ones would queue on one. So
+ * each size has its group. The first also has the types and operators, and at higher levels only
+ * those. */
+enum group { FIRST, MEDIUM, LARGE, ALLTOALL, NONE };
 
 static int open_comms(struct tpv_sweep *s, struct tpv_error *err)
 {
@@ -47,11 +47,10 @@ static enum group group_of(const struct tpv_sweep *s, int index)
         return NONE;
     if (c->kind == TPV_ALLTOALL)
         return ALLTOALL;
-    return c->bytes <= LARGEST_IN_FIRST_GROUP ? FIRST : LARGE;
+    return c->bytes <= 4 * TPV_KIB ? FIRST : c->bytes <= 64 * TPV_KIB ? MEDIUM : LARGE;
 }
 
-/* As tpv_sweep_run_together. */
-static int run_group(struct tpv_sweep *s, enum group group, double *waited, struct tpv_error *err)
+static int submit_group(struct tpv_sweep *s, enum group group, struct tpv_error *err)
 {
     struct tpv_sweep_case cases[TPV_SWEEP_CASES];
     int count = 0;
@@ -59,31 +58,36 @@ static int run_group(struct tpv_sweep *s, enum group group, double *waited, stru
     for (int i = 0; i < s->grid.count; i++)
         if (group_of(s, i) == group)
             cases[count++] = s->grid.cases[i];
-    *waited = 0;
-    return count ? tpv_sweep_run_together(s, cases, count, waited, err) : 0;
+    return count ? tpv_sweep_submit_together(s, cases, count, err) : 0;
 }
 
 /* Returns whether any rank saw a fault. The last rank to arrive has waited for no other. */
 static int run_first_group(struct tpv_sweep *s, bool *long_calls, struct tpv_error *err)
 {
-    double waited;
-    const int wrong = run_group(s, FIRST, &waited, err);
-    int64_t agreed[] = { wrong > 0, -(int64_t)(1e6 * waited) };
-
-    if (wrong < 0 || tpv_team_max(&s->run->team, agreed, TPV_COUNT(agreed), err) < 0)
+    if (submit_group(s, FIRST, err) < 0)
         return -1;
-    *long_calls = -agreed[1] > LONG_GROUP_MICROSECONDS;
-    return (int)agreed[0];
+
+    const double submitted = tpv_now();
+    if (tpv_device_wait(s->run->dev, err) < 0)
+        return -1;
+
+    int64_t agreed[] = { -(int64_t)(1e6 * (tpv_now() - submitted)), 0 };
+    if ((agreed[1] = tpv_verify_collect(s->run, s->res, err)) < 0 ||
+        tpv_team_max(&s->run->team, agreed, TPV_COUNT(agreed), err) < 0)
+        return -1;
+    *long_calls = -agreed[0] > LONG_GROUP_MICROSECONDS;
+    return agreed[1] > 0;
 }
 
-/* Returns whether any rank saw a fault. */
+/* Returns whether any rank saw a fault. NCCL connects the last group while the others run. */
 static int run_other_groups(struct tpv_sweep *s, struct tpv_error *err)
 {
-    double waited;
-    const int large = run_group(s, LARGE, &waited, err);
-    const int exchanged = large < 0 ? -1 : run_group(s, ALLTOALL, &waited, err);
+    for (enum group group = MEDIUM; group < NONE; group++)
+        if (submit_group(s, group, err) < 0)
+            return -1;
 
-    return exchanged < 0 ? -1 : tpv_team_any(&s->run->team, large + exchanged, err);
+    const int wrong = tpv_verify_collect(s->run, s->res, err);
+    return wrong < 0 ? -1 : tpv_team_any(&s->run->team, wrong, err);
 }
 
 /* After a fault each case runs by itself, which tells where the fault begins. */

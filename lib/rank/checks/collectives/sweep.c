@@ -114,14 +114,13 @@ int tpv_sweep_time_again(struct tpv_sweep *s, struct tpv_error *err)
     return agree(s, s->grid.mixed, s->grid.count, err);
 }
 
-int tpv_sweep_run_together(struct tpv_sweep *s, const struct tpv_sweep_case *cases, int count,
-                           double *waited, struct tpv_error *err)
+int tpv_sweep_submit_together(struct tpv_sweep *s, const struct tpv_sweep_case *cases, int count,
+                              struct tpv_error *err)
 {
     struct tpv_comm *comm = tpv_sweep_comm(s, cases->kind);
     struct tpv_sweep_call calls[TPV_SWEEP_CASES];
     struct tpv_op ops[TPV_SWEEP_CASES];
 
-    tpv_scratch_rewind(s->run, 0);
     for (int i = 0; i < count; i++) {
         if (tpv_sweep_prepare(s->run, comm, &cases[i], s->stream++, &calls[i], err) < 0)
             return -1;
@@ -129,13 +128,8 @@ int tpv_sweep_run_together(struct tpv_sweep *s, const struct tpv_sweep_case *cas
     }
     if (tpv_comm_submit(comm, ops, (size_t)count, err) < 0)
         return -1;
-
-    const double submitted = tpv_now();
-    if (tpv_device_wait(s->run->dev, err) < 0)
-        return -1;
-    *waited = tpv_now() - submitted;
     for (int i = 0; i < count; i++)
         if (tpv_sweep_expect(s->run, &calls[i], err) < 0)
             return -1;
-    return tpv_verify_collect(s->run, s->res, err);
+    return 0;
 }

@@ -33,10 +33,10 @@ int tpv_sweep_run_range(struct tpv_sweep *s, int first, int end, struct tpv_erro
 /* Repeats those cases whose first time says little, and agrees on their measures. */
 int tpv_sweep_time_again(struct tpv_sweep *s, struct tpv_error *err);
 
-/* Runs cases of one communicator as one group, untimed. Returns how many were wrong in this rank,
- * or -1. waited is this rank's wait for them, after any connections were made. */
-int tpv_sweep_run_together(struct tpv_sweep *s, const struct tpv_sweep_case *cases, int count,
-                           double *waited, struct tpv_error *err);
+/* Enqueues cases of one communicator as one group, untimed, with their expectations. Their scratch
+ * stays taken. */
+int tpv_sweep_submit_together(struct tpv_sweep *s, const struct tpv_sweep_case *cases, int count,
+                              struct tpv_error *err);
 
 /* Sets the metric first_wrong, if any case was wrong. */
 int tpv_sweep_find_first_wrong(struct tpv_sweep *s, bool mixed_wrong, struct tpv_error *err);

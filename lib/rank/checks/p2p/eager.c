@@ -156,13 +156,4 @@ static size_t scratch(const struct tpv_run *run)
     return run->settings->level == TPV_QUICK ? TPV_MIB : SCRATCH_BYTES;
 }
 
-static int load(struct tpv_run *run, struct tpv_error *err)
-{
-    if (tpv_device_load(run->dev, &tpv_awkward_fill_kernel, err) < 0)
-        return -1;
-    return tpv_device_load(run->dev, &tpv_awkward_match_kernel, err);
-}
-
-const struct tpv_check tpv_check_custom_ar_eager = { .scratch = scratch,
-                                                     .load = load,
-                                                     .run = run_eager };
+const struct tpv_check tpv_check_custom_ar_eager = { .scratch = scratch, .run = run_eager };
