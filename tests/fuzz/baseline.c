@@ -17,7 +17,8 @@ static void format_all(struct tpv_report *report)
     for (size_t i = 0; i < TPV_COUNT(formats); i++) {
         char *text = tpv_report_format(report, formats[i]);
 
-        FUZZ_REQUIRE(text && !strpbrk(text, "\033\r"));
+        /* A line of CSV ends with a carriage return. */
+        FUZZ_REQUIRE(text && !strpbrk(text, strcmp(formats[i], "csv") ? "\033\r" : "\033"));
         free(text);
     }
 }

@@ -87,7 +87,7 @@ launch() {
     for node in $all; do
         for ((gpu = 0; gpu < gpus; gpu++, rank++)); do
             (
-                # shellcheck disable=SC1090,SC1091
+                # shellcheck source=/dev/null
                 source "$node/variables"
                 # shellcheck disable=SC2086 # $through is several words, or none
                 FAKE_MAIL=$PWD/mail HOME=$PWD LD_LIBRARY_PATH=$STANDINS/cluster/.libs:$STANDINS/nvml/.libs \

@@ -85,7 +85,7 @@ full_a_dropped_link_is_named() {
         on n2 "nft 'add table ip test; add chain ip test in { type filter hook input priority 0; };
             add rule ip test in iifname direct drop'"
     }
-    across 4 --checks=interfaces,collectives --timeout=90
+    across 4 --checks=interfaces,collectives
     expect_nodes hardware '[["n2", "n3"]]'
     expect_finding hardware 'link between n2 and n3'
 }

@@ -35,7 +35,8 @@ void tpv_pool_free(struct tpv_pool *pool);
 #define TPV_PUSH(pool, array, ...)                                                                 \
     ({                                                                                             \
         const typeof(*(array).at) pushed = __VA_ARGS__;                                            \
-        typeof((array).at) room = tpv_pool_room(pool, (array).at, (array).count, sizeof pushed);   \
+        typeof((array).at) room =                                                                  \
+            tpv_pool_room(pool, (array).at, (array).count, sizeof(typeof(pushed)));                \
         if (room)                                                                                  \
             ((array).at = room)[(array).count++] = pushed;                                         \
         room != NULL;                                                                              \

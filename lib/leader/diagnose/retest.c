@@ -90,7 +90,7 @@ bool tpv_retests_open(struct tpv_retests *retests, const bool *left_out)
         retests->locator = tpv_locator_new(node_of, retests->size);
     free(node_of);
     free(numbers);
-    return retests->locator && place_ranks(retests);
+    return retests->size && retests->ranks && retests->locator && place_ranks(retests);
 }
 
 void tpv_retests_close(struct tpv_retests *retests)

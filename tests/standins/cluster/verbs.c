@@ -43,8 +43,10 @@ static enum fault fault_of(const struct ibv_device *device)
     char variable[128];
 
     snprintf(variable, sizeof variable, "FAKE_%s", device->name);
-    for (size_t i = 0; getenv(variable) && i < TPV_COUNT(names); i++)
-        if (strcmp(getenv(variable), names[i]) == 0)
+
+    const char *value = getenv(variable);
+    for (size_t i = 0; value && i < TPV_COUNT(names); i++)
+        if (strcmp(value, names[i]) == 0)
             return (enum fault)i;
     return NONE;
 }
@@ -57,6 +59,7 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 struct ibv_device **ibv_get_device_list(int *count)
 {
     static struct ibv_device devices[8], *list[TPV_COUNT(devices) + 1];
@@ -239,3 +242,4 @@ RELEASE(ibv_dealloc_pd, ibv_pd)
 RELEASE(ibv_dereg_mr, ibv_mr)
 RELEASE(ibv_destroy_cq, ibv_cq)
 RELEASE(ibv_destroy_qp, ibv_qp)
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

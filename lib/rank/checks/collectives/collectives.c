@@ -16,7 +16,7 @@
 /* NCCL gives a group's calls channels by their size, and much smaller ones would queue on one. So
  * each size has its group. The first also has the types and operators, and at higher levels only
  * those. */
-enum group { FIRST, MEDIUM, LARGE, ALLTOALL, NONE };
+enum case_group { FIRST, MEDIUM, LARGE, ALLTOALL, NONE };
 
 static int open_comms(struct tpv_sweep *s, struct tpv_error *err)
 {
@@ -37,7 +37,7 @@ static bool may_group(const struct tpv_run *run)
            !run->dev->small_work;
 }
 
-static enum group group_of(const struct tpv_sweep *s, int index)
+static enum case_group group_of(const struct tpv_sweep *s, int index)
 {
     const struct tpv_sweep_case *c = &s->grid.cases[index];
 
@@ -50,7 +50,7 @@ static enum group group_of(const struct tpv_sweep *s, int index)
     return c->bytes <= 4 * TPV_KIB ? FIRST : c->bytes <= 64 * TPV_KIB ? MEDIUM : LARGE;
 }
 
-static int submit_group(struct tpv_sweep *s, enum group group, struct tpv_error *err)
+static int submit_group(struct tpv_sweep *s, enum case_group group, struct tpv_error *err)
 {
     struct tpv_sweep_case cases[TPV_SWEEP_CASES];
     int count = 0;
@@ -82,7 +82,7 @@ static int run_first_group(struct tpv_sweep *s, bool *long_calls, struct tpv_err
 /* Returns whether any rank saw a fault. NCCL connects the last group while the others run. */
 static int run_other_groups(struct tpv_sweep *s, struct tpv_error *err)
 {
-    for (enum group group = MEDIUM; group < NONE; group++)
+    for (enum case_group group = MEDIUM; group < NONE; group++)
         if (submit_group(s, group, err) < 0)
             return -1;
 

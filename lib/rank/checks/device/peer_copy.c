@@ -269,8 +269,10 @@ static void report_link(const struct peer_copy_test *t, int peer, int64_t best_p
     tpv_speed_report(settings, &speed, job_rank(t, peer),
                      link->nvlink ? "a copy over NVLink" : "a copy over PCIe", t->res);
     tpv_result_metric(t->res, "peer_copy_gbps", speed.gbps, TPV_FOLD_MIN);
+
+    static const double shares[] = { TPV_PCIE_SHARE, TPV_NVLINK_SHARE };
     tpv_result_link_rate(t->res, job_rank(t, peer), "peer_copy_gbps", speed.gbps,
-                         (link->nvlink ? TPV_NVLINK_SHARE : TPV_PCIE_SHARE) * speed.ceiling_gbps);
+                         shares[link->nvlink] * speed.ceiling_gbps);
 }
 
 static int test_node(struct peer_copy_test *t, struct tpv_error *err)

@@ -254,12 +254,13 @@ static void move(struct tpv_lanes *lanes, enum tpv_verbs_direction direction, in
 {
     double posted[TPV_MAX_ADAPTERS] = { 0 };
 
+    for (int i = 0; i < TPV_MAX_ADAPTERS; i++)
+        seconds[i] = -1;
     FOR_BUSY (lane, lanes) {
         const struct tpv_verbs_region local =
             direction == TPV_VERBS_WRITE ? at(lane->regions[lane->memory], offset_of(lane))
                                          : at(lane->regions[TPV_IN_HOST], back_offset(lane));
 
-        seconds[lane - lanes->each] = -1;
         posted[lane - lanes->each] = tpv_now();
         if (tpv_verbs_post(lane->queue, direction, local, lane->other.target,
                            (size_t)lane->transfer.at_bytes, copies, &lane->error) < 0)
