@@ -120,7 +120,7 @@ static json_t *result_of(const struct crowd *crowd, int rank, int check)
     res.seconds = 0.1;
     if (tpv_catalog[check].role == TPV_FILLS_MEMORY)
         tpv_result_rate(&res, "memory_gbps", 4600 + rank % 13, 4500);
-    if (check == tpv_check_index_rdma)
+    if (tpv_catalog[check].role == TPV_RUNS_BESIDE_START)
         add_transfers(crowd, rank, &res);
     if (tpv_catalog[check].role == TPV_TIMES_LINKS)
         add_links(crowd, rank, &res);

@@ -52,7 +52,9 @@ build() {
     mkdir -p "$folder"
     [[ -e $folder/Makefile ]] ||
         (cd "$folder" && quietly configure.out "$tree/configure" --enable-werror "$@")
-    quietly "$folder/make.out" make -C "$folder" -j"$(nproc)" check TESTS= bench
+    # One after the other: check starts a make of its own, which would race for the same libraries.
+    quietly "$folder/make.out" make -C "$folder" -j"$(nproc)" bench
+    quietly "$folder/make.out" make -C "$folder" -j"$(nproc)" check TESTS=
 }
 
 record() { tee -a "$results"; }

@@ -55,9 +55,9 @@ static int adopt_device(struct runner *r, struct tpv_error *err)
     return tpv_device_bind(run->dev, err);
 }
 
-/* Between real GPUs NCCL starts after the checks that load them, and once its interfaces are known
- * to work. Any sooner, it might want more memory than the memory test leaves, and its many driver
- * calls would slow the copies by which links are judged. */
+/* Between real GPUs NCCL starts after the checks that load them. Any sooner, it might want more
+ * memory than the memory test leaves, its many driver calls would slow the copies by which links
+ * are judged, and a hang of the peer checks would hold it up and pass for a slow start. */
 static int start_nccl_early(const struct runner *r, int index, struct tpv_error *err)
 {
     struct tpv_run *run = r->run;
@@ -67,7 +67,7 @@ static int start_nccl_early(const struct runner *r, int index, struct tpv_error 
     if (run->settings->backend == TPV_BACKEND_HOST ||
         !(r->run->checks & tpv_catalog_of_kind(TPV_COLLECTIVE)))
         return 0;
-    if (index > tpv_check_index_interfaces && tpv_catalog[index].kind == TPV_PEER)
+    if (tpv_catalog[index].role == TPV_RUNS_BESIDE_START)
         return tpv_run_start_world(run, err);
     if (run->size > 1 && !run->any_shared)
         return 0;

@@ -240,6 +240,13 @@ test_a_report_shows_no_drop_against_itself() {
     expect_json '.baseline.compared > 0 and .findings == []'
 }
 
+test_a_baseline_does_not_trust_one_short_all_reduce() {
+    cluster 1 >old.json
+    cluster 1 '(.checks[].metrics.sizes | values) |= [.[0] | .busbw_gbps *= 0.3]' >new.json
+    render json new.json old.json
+    expect_json '.verdict == "pass" and .baseline.dropped == 0'
+}
+
 test_a_baseline_compares_all_reduce_only_among_the_same_gpus() {
     cluster 1 '(.checks[].metrics.sizes | values)[2].busbw_gbps = 200' >new.json
     cluster 1 >old.json

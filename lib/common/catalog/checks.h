@@ -21,7 +21,8 @@ enum tpv_check_role {
     TPV_RATE_DEPENDS_ON_HOST, /* so its slowness never convicts a GPU by comparison */
     TPV_PROBES_ANY_GROUP,     /* it suits a retest of any size and shape, and tells the most */
     TPV_TIMES_LINKS,
-    TPV_USES_LAYOUT, /* of --tp and --pp */
+    TPV_RUNS_BESIDE_START, /* of NCCL, which it does not need */
+    TPV_USES_LAYOUT,       /* of --tp and --pp */
     TPV_USES_DURATION,
     TPV_PROBES_MULTICAST, /* a hang or a crash in it is the node's set-up */
 };

@@ -138,8 +138,10 @@ static void compare_allreduce(struct comparison *c)
         if (!c->noisy && row->bytes >= LONG_MESSAGE)
             break;
     }
-    c->report->baseline.compared += seen > 0;
-    if (!seen || lower < seen)
+    if (!seen || (seen < LARGEST_SIZES && largest->bytes < LONG_MESSAGE && !c->noisy))
+        return;
+    c->report->baseline.compared++;
+    if (lower < seen)
         return;
     tpv_text_append(what, sizeof what, "the bus bandwidth (GB/s) of an all-reduce of %s",
                     TPV_SIZE(largest->bytes));
