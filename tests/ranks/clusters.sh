@@ -258,4 +258,13 @@ test_where_calls_take_long_quick_groups_them_and_runs_as_many_cases() {
         [.metrics.sizes[] | [.collective, .bytes]] == [[\"allreduce\", 16777216]]"
 }
 
+# Only with GPUs is a retest's process started ahead.
+test_a_search_behind_a_launcher_names_its_gpu_and_leaves_no_process() {
+    cluster 1 4
+    on n1 "TPV_TEST_MARK=$PWD"
+    launch --launcher=env --inject=crash,rank=2
+    expect hardware traced-failure n1 'GPU 2'
+    ! grep -qsazx "TPV_TEST_MARK=$PWD" /proc/[0-9]*/environ || fail "a process is left"
+}
+
 run_tests
