@@ -3,6 +3,7 @@
 #define TPV_MODEL_TRANSFER_H
 
 #include "common/base/pool.h"
+#include "common/config/settings.h"
 
 #define TPV_TESTED_PORTS "ports" /* a metric of the check */
 
@@ -51,6 +52,12 @@ struct tpv_transfers {
 /* Adds a copy whose text is the pool's. */
 void tpv_transfers_add(struct tpv_pool *pool, struct tpv_transfers *list,
                        struct tpv_transfer transfer);
+
+/* A job of one node runs well without its adapters, as in a container that was not given them. */
+static inline bool tpv_needs_adapters(const struct tpv_settings *settings, int nodes)
+{
+    return nodes > 1 || (settings->when != TPV_WHEN_BEFORE && settings->when != TPV_WHEN_AFTER);
+}
 
 static inline bool tpv_transfer_is_slow(const struct tpv_transfer *transfer, double percent)
 {

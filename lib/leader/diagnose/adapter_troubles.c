@@ -215,23 +215,26 @@ static struct tpv_port_case describe_rail(const struct tpv_port_review *r,
     return out;
 }
 
+static const struct tpv_transfer *wrong_in_loop(const struct tpv_port_row *row)
+{
+    if (row->host.failure && tpv_is_wrong(row->host.failure))
+        return row->host.failure;
+    return row->gpu.failure && tpv_is_wrong(row->gpu.failure) ? row->gpu.failure : NULL;
+}
+
 /* What is left has passed at other times, or with other partners. */
 static bool has_stray_failure(const struct tpv_port_review *r, const struct tpv_port_row *row)
 {
     const struct tpv_transfer *failure = row->out.failure;
 
-    return (failure && !tpv_port_receiver(&r->table, failure)->told) ||
-           (row->host.failure && tpv_is_wrong(row->host.failure)) ||
-           (row->gpu.failure && tpv_is_wrong(row->gpu.failure));
+    return (failure && !tpv_port_receiver(&r->table, failure)->told) || wrong_in_loop(row);
 }
 
 static struct tpv_port_case describe_stray(const struct tpv_port_review *r,
                                            const struct tpv_port_row *row, int nodes)
 {
-    const struct tpv_transfer *failure =
-        row->host.failure && tpv_is_wrong(row->host.failure) ? row->host.failure
-        : row->gpu.failure && tpv_is_wrong(row->gpu.failure) ? row->gpu.failure
-                                                             : row->out.failure;
+    const struct tpv_transfer *wrong = wrong_in_loop(row);
+    const struct tpv_transfer *failure = wrong ? wrong : row->out.failure;
 
     (void)nodes;
     return make_case(tpv_is_wrong(failure) ? TPV_ID_WRONG_DATA_ONCE : TPV_ID_RDMA_FAILURE, TPV_FAIL,

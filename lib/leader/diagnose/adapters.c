@@ -4,6 +4,7 @@
 
 #include "common/base/text.h"
 #include "leader/diagnose/adapter_troubles.h"
+#include "leader/diagnose/culprit.h"
 #include "leader/diagnose/fabric.h"
 
 #include <stdio.h>
@@ -16,8 +17,7 @@
 /* Where the job does not need what has failed, only proof of a broken part may stop it. */
 static enum tpv_verdict temper(const struct tpv_port_review *r, const struct tpv_port_case *c)
 {
-    const enum tpv_when when = r->job->settings.when;
-    const bool needless = r->job->nodes == 1 && (when == TPV_WHEN_BEFORE || when == TPV_WHEN_AFTER);
+    const bool needless = !tpv_needs_adapters(&r->job->settings, r->job->nodes);
     const bool damaged = tpv_is_wrong(c->sample) && c->id != TPV_ID_RDMA_GPU_PATH;
 
     if (!damaged &&
@@ -38,8 +38,11 @@ static void report_ports(struct tpv_port_review *r, const struct tpv_port_troubl
     const struct tpv_transfer *sample = c.sample;
     struct tpv_pool pool = { 0 };
     TPV_ARRAY(int) ranks = { 0 };
-    struct tpv_name more = { "" }, remedy = { "" };
-    struct tpv_finding finding = { c.id, temper(r, &c), remedy.text, CHECK };
+    const char *repair =
+        c.remedy ? c.remedy
+                 : tpv_ids[c.id == TPV_ID_WRONG_DATA ? TPV_ID_RDMA_FAILURE : c.id].remedy;
+    struct tpv_name more = { "" };
+    struct tpv_finding finding = { c.id, temper(r, &c), repair, CHECK };
 
     TPV_FOR (row, ports) {
         if (!ranks.count || ranks.at[ranks.count - 1] != (*row)->own->rank)
@@ -58,13 +61,10 @@ static void report_ports(struct tpv_port_review *r, const struct tpv_port_troubl
     if (ports.count > 1)
         tpv_text_append(more.text, sizeof more.text, ". So do %d more ports, on %s",
                         ports.count - 1, tpv_name_nodes(r->report, finding.ranks).text);
-    if (finding.verdict == TPV_HARDWARE && r->report->job && !r->job->settings.prolog)
-        tpv_text_append(remedy.text, sizeof remedy.text, "Resubmit with --exclude=%s. ",
-                        tpv_name_nodes(r->report, finding.ranks).text);
-    tpv_text_append(remedy.text, sizeof remedy.text, "%s",
-                    c.remedy
-                        ? c.remedy
-                        : tpv_ids[c.id == TPV_ID_WRONG_DATA ? TPV_ID_RDMA_FAILURE : c.id].remedy);
+
+    const struct tpv_name remedy = tpv_hardware_remedy(r->job, r->report, finding.ranks, repair);
+    if (finding.verdict == TPV_HARDWARE)
+        finding.remedy = remedy.text;
     tpv_report_add(r->report, &finding, "%s %s%s", tpv_name_port(r, *ports.at).text, c.clause,
                    more.text);
     tpv_pool_free(&pool);

@@ -144,14 +144,14 @@ static void describe(const struct tpv_retests *retests, const struct tpv_culprit
     tpv_text_append(out, size, "%s", tpv_symptom_particulars(symptom).text);
 }
 
-struct tpv_name tpv_hardware_remedy(const struct tpv_retests *retests, struct tpv_ranks ranks,
-                                    const char *repair)
+struct tpv_name tpv_hardware_remedy(const struct tpv_job *job, const struct tpv_report *report,
+                                    struct tpv_ranks ranks, const char *repair)
 {
     struct tpv_name remedy = { "" };
 
-    if (!retests->job->settings.prolog && retests->report->job)
+    if (!job->settings.prolog && report->job)
         tpv_text_append(remedy.text, sizeof remedy.text, "Resubmit with --exclude=%s. ",
-                        tpv_name_nodes(retests->report, ranks).text);
+                        tpv_name_nodes(report, ranks).text);
     tpv_text_append(remedy.text, sizeof remedy.text, "%s", repair);
     return remedy;
 }
@@ -176,8 +176,8 @@ static void report_case(const struct tpv_case *c, const struct tpv_ruling *rulin
     const char *repair = ruling->remedy || !culprit ? ruling->remedy : repairs[culprit->kind];
     const bool exclude = c->ranks.count && (ruling->verdict == TPV_HARDWARE ||
                                             (ruling->verdict == TPV_FAIL && ruling->reason[0]));
-    struct tpv_name remedy =
-        tpv_hardware_remedy(retests, c->ranks, repair ? repair : tpv_ids[ruling->id].remedy);
+    struct tpv_name remedy = tpv_hardware_remedy(retests->job, retests->report, c->ranks,
+                                                 repair ? repair : tpv_ids[ruling->id].remedy);
     const int pair[] = { retests->ranks[c->sample->ranks[0]],
                          retests->ranks[c->sample->ranks[c->sample->size - 1]] };
     const char *adapters[TPV_NCCL_ADAPTERS];

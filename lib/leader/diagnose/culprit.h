@@ -17,7 +17,7 @@ int tpv_culprit_ranks(const struct tpv_retests *retests, const struct tpv_culpri
 
 /* What to do about the broken nodes of these ranks. repair is a sentence for their administrator.
  */
-struct tpv_name tpv_hardware_remedy(const struct tpv_retests *retests, struct tpv_ranks ranks,
-                                    const char *repair);
+struct tpv_name tpv_hardware_remedy(const struct tpv_job *job, const struct tpv_report *report,
+                                    struct tpv_ranks ranks, const char *repair);
 
 #endif

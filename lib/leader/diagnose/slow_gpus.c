@@ -53,8 +53,8 @@ static void report_slow(const struct rate_norm *c, int rank, bool confirmed)
     const struct tpv_ruling ruling = tpv_rule_on_slow_gpu(&c->retests, rank, confirmed);
     const char *excuse = ruling.reason;
     const struct tpv_ranks ranks = { &rank, 1 };
-    const struct tpv_name remedy =
-        tpv_hardware_remedy(&c->retests, ranks, tpv_ids[TPV_ID_STRAGGLER].remedy);
+    const struct tpv_name remedy = tpv_hardware_remedy(c->retests.job, c->retests.report, ranks,
+                                                       tpv_ids[TPV_ID_STRAGGLER].remedy);
     char median[128] = "median_";
     const struct tpv_finding finding = {
         TPV_ID_STRAGGLER,

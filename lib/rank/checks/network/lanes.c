@@ -144,7 +144,7 @@ int tpv_lane_add_gpu(struct tpv_lanes *lanes, struct tpv_port_lane *lane, struct
         return tpv_fail(err, TPV_ID_UNSUPPORTED, "too little of it is free");
     memory += -(uintptr_t)memory % PAGE;
     if (tpv_device_write(run->dev, memory, lane->host, source_bytes(lane), err) < 0 ||
-        tpv_device_wait(run->dev, err) < 0 || register_gpu(run, lane, memory, bytes, err) < 0)
+        register_gpu(run, lane, memory, bytes, err) < 0)
         return -1;
     lane->reaches_gpu = true;
     return 0;

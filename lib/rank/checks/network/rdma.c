@@ -2,14 +2,6 @@
 #include "rank/checks/network/lanes.h"
 #include "rank/checks/passive/passive.h"
 
-/* A job of one node runs well without its adapters, as in a container that was not given them. */
-static bool needs_adapters(const struct tpv_run *run)
-{
-    const enum tpv_when when = run->settings->when;
-
-    return run->nodes > 1 || (when != TPV_WHEN_BEFORE && when != TPV_WHEN_AFTER);
-}
-
 static int report_unusable(const struct tpv_lanes *lanes, const struct tpv_adapter *adapter,
                            const struct tpv_error *why, struct tpv_error *err)
 {
@@ -21,7 +13,7 @@ static int report_unusable(const struct tpv_lanes *lanes, const struct tpv_adapt
         return tpv_fail_memory(err);
     if (unlisted && *run->settings->sysroot)
         tpv_result_note(lanes->res, "the adapters below the sysroot are not this machine's");
-    else if (!needs_adapters(run) || adapter->incidental)
+    else if (!tpv_needs_adapters(run->settings, run->nodes) || adapter->incidental)
         tpv_result_note(lanes->res, "%s was left out, since %s", port->device, why->message);
     else
         tpv_result_add(lanes->res,
