@@ -1,7 +1,7 @@
 /* bare [GPUS]: the least that any check of NCCL must do. It starts a process for each GPU, with one
  * hardware queue as a rank has. They make a communicator, do one all-reduce and exit. */
 #include "rank/comm/nccl_setup.h"
-#include "rank/vendor/cuda.h"
+#include "rank/device/cuda_list.h"
 #include "rank/vendor/nccl.h"
 
 #include <pthread.h>
@@ -26,12 +26,10 @@ static int open_gpu(int rank, CUstream *stream, struct tpv_error *err)
     char number[16];
     CUdevice device;
     CUcontext context;
-    int count;
 
     snprintf(number, sizeof number, "%d", rank);
     setenv("LOCAL_RANK", number, 1);
-    if (tpv_cuda_load(err) < 0 || TPV_CU(err, DeviceGetCount, &count) < 0 ||
-        TPV_CU(err, DeviceGet, &device, rank % count) < 0 ||
+    if (tpv_cuda_load(err) < 0 || tpv_cuda_device(rank, &device, err) < 0 ||
         TPV_CU(err, DevicePrimaryCtxRetain, &context, device) < 0 ||
         TPV_CU(err, CtxSetCurrent, context) < 0)
         return -1;

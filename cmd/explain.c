@@ -157,7 +157,7 @@ static int print_record(const struct tpv_call *call, const struct job *job,
     } else {
         printf("%-10s%s is %s\n", "Job", job->name, job->state);
         print_line("Prolog", site, "");
-        print_line("Gate", *ours->verdict ? ours->verdict : "no verdict is recorded", culprits);
+        print_line("Before", *ours->verdict ? ours->verdict : "no verdict is recorded", culprits);
         print_line("Replaced", ours->replaced, "");
         print_line("After", after_in_words(ours->after), later);
         print_line("Requeues", ours->requeues, "");

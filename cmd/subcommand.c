@@ -10,19 +10,32 @@
 #include <string.h>
 
 static const struct tpv_subcommand subcommands[] = {
-    { "findings", "[ID]", 0, tpv_findings_run },
-    { "explain", "JOB", TPV_NEEDS_OPERAND, tpv_explain_run },
-    { "history", "[HOSTLIST] [--since=TIME]", TPV_TAKES_SINCE | TPV_FOR_THE_SITE, tpv_history_run },
-    { "resume", "HOSTLIST [OPTION]...", TPV_NEEDS_OPERAND | TPV_TAKES_OPTIONS | TPV_FOR_THE_SITE,
-      tpv_resume_run },
-    { "accept", "HOSTLIST [OPTION]...", TPV_NEEDS_OPERAND | TPV_TAKES_OPTIONS | TPV_GIVES_REPORT,
-      tpv_accept_run },
-    { "doctor", "", TPV_FOR_THE_SITE | TPV_JUDGES_CONFIG, tpv_doctor_run },
+    { "findings", "[ID]", "List every finding, or explain one and give its remedy.", 0,
+      tpv_findings_run },
+    { "explain", "JOB", "Say why a job hangs or has died, without disturbing it.",
+      TPV_NEEDS_OPERAND, tpv_explain_run },
+    { "history", "[HOSTLIST] [--since=TIME]",
+      "Show what happened on those nodes, or rank the fleet's worst.",
+      TPV_TAKES_SINCE | TPV_FOR_THE_SITE, tpv_history_run },
+    { "resume", "HOSTLIST [OPTION]...", "Retest nodes that we drained, and return those that pass.",
+      TPV_NEEDS_OPERAND | TPV_TAKES_OPTIONS | TPV_FOR_THE_SITE, tpv_resume_run },
+    { "accept", "HOSTLIST [OPTION]...", "Test a rack in full, and rank its nodes.",
+      TPV_NEEDS_OPERAND | TPV_TAKES_OPTIONS | TPV_GIVES_REPORT, tpv_accept_run },
+    { "doctor", "", "Check the installation, and show the settings in force.",
+      TPV_FOR_THE_SITE | TPV_JUDGES_CONFIG, tpv_doctor_run },
 };
 
 const struct tpv_subcommand *tpv_subcommand(size_t index)
 {
     return index < TPV_COUNT(subcommands) ? &subcommands[index] : NULL;
+}
+
+const struct tpv_subcommand *tpv_subcommand_find(const char *word)
+{
+    for (size_t i = 0; word && i < TPV_COUNT(subcommands); i++)
+        if (strcmp(word, subcommands[i].name) == 0)
+            return &subcommands[i];
+    return NULL;
 }
 
 int tpv_refuse_call(const char *format, ...)
@@ -134,8 +147,7 @@ static int run(const struct tpv_subcommand *command, tpv_config *config, const c
 
 int tpv_subcommand_run(tpv_config *config, int argc, const char *const argv[])
 {
-    for (size_t i = 0; argc > 0 && i < TPV_COUNT(subcommands); i++)
-        if (strcmp(argv[0], subcommands[i].name) == 0)
-            return run(&subcommands[i], config, argv + 1);
-    return -1;
+    const struct tpv_subcommand *command = argc > 0 ? tpv_subcommand_find(argv[0]) : NULL;
+
+    return command ? run(command, config, argv + 1) : -1;
 }

@@ -28,13 +28,16 @@ enum tpv_call_trait {
 };
 
 struct tpv_subcommand {
-    const char *name, *usage;
+    const char *name, *usage, *summary;
     unsigned traits;
     int (*run)(const struct tpv_call *call);
 };
 
 /* NULL past the last. */
 const struct tpv_subcommand *tpv_subcommand(size_t index);
+
+/* NULL where the word, which may be NULL, names none. */
+const struct tpv_subcommand *tpv_subcommand_find(const char *word);
 
 /* Returns its exit status, or -1 where argv[0] names none. */
 int tpv_subcommand_run(tpv_config *config, int argc, const char *const argv[]);

@@ -5,6 +5,7 @@
 #include "common/handoff/comment.h"
 #include "common/handoff/relay.h"
 #include "plugin/attempt.h"
+#include "plugin/hosts.h"
 #include "plugin/job_comment.h"
 #include "plugin/memory.h"
 #include "plugin/outcome.h"
@@ -226,7 +227,13 @@ static bool calls_for_requeue(const struct tpv_gate *gate)
 static void tell_terminal(struct tpv_gate *gate)
 {
     const int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    char culprits[256] = "";
 
+    /* A device's own finding says how to repair it, which the job's owner cannot do. */
+    tpv_hosts_append(culprits, sizeof culprits, &gate->listener.culprits);
+    if (gate->listener.verdict == TPV_HARDWARE && *culprits &&
+        !strstr(gate->listener.lines, "--exclude="))
+        tpv_listener_say(&gate->listener, "Resubmit with --exclude=%s.", culprits);
     if (!gate->subject->no_program)
         tpv_listener_say(&gate->listener, "The program was not started.");
     if (gate->launch && !(gate->job.info && gate->job.info->batch_flag))

@@ -142,7 +142,10 @@ static void release(struct delivery *d)
         if (!gate->listener.released.count && !tpv_signal_caught() &&
             tpv_step_signal(subject->job, subject->step, TPV_START_SIGNAL, &err) == 0)
             return;
-        fprintf(stderr, "tp-validate ends the step, whose tasks wait in vain: %s\n", err.message);
+        fprintf(
+            stderr,
+            "tp-validate ends the step, since its waiting tasks cannot be told the verdict: %s\n",
+            err.message);
         gate->launch->settle(tpv_verdict_status(TPV_UNTESTED));
     }
     tpv_signals_hand_back();

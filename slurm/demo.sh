@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Builds tp-validate, starts a private two-node Slurm cluster on loopback, and shows one job that
-# passes and one that a drill stops. It leaves nothing running, and touches no other Slurm.
+# Builds tp-validate, starts a private Slurm cluster of three nodes on loopback, and shows a job that
+# passes, a bad node that a spare replaces, and a dead job explained. It leaves nothing running, and
+# touches no other Slurm.
 #
 #   TPV_BUILD    the build folder (default: build/ in the source tree)
 #   SLURM_ROOT   a bundle from portable-slurm.sh, for a host without Slurm
@@ -15,7 +16,7 @@ heading() { printf '\n== %s\n' "$*"; }
 
 as_root() {
     local settings=(PATH="$PATH" SLURM_ROOT="${SLURM_ROOT:-}" PLUGSTACK="${plugstack:-}"
-        EXTRA_CONF="${extra_conf:-}" CPUS=16)
+        EXTRA_CONF="${extra_conf:-}" NODES=3 CPUS=16)
     if ((EUID == 0)); then env "${settings[@]}" "$@"; else sudo env "${settings[@]}" "$@"; fi
 }
 
@@ -42,52 +43,55 @@ clean_up() {
     rm -rf "$scratch" 2>/dev/null || as_root rm -rf "$scratch"
 }
 
-# Both nodes are this host, so each gets half of its GPUs.
+# All nodes are this host, so each gets a third of its GPUs.
 split_gpus() {
-    local half=$((${#gpus[@]} / 2)) IFS=,
-    cat >"$scratch/task-prolog" <<SCRIPT
-#!/bin/sh
-case \$SLURMD_NODENAME in
-n1) echo "export CUDA_VISIBLE_DEVICES=${gpus[*]:0:half}" ;;
-n2) echo "export CUDA_VISIBLE_DEVICES=${gpus[*]:half:half}" ;;
-esac
-SCRIPT
+    local each=$((${#gpus[@]} / 3)) node IFS=,
+    echo '#!/bin/sh' >"$scratch/task-prolog"
+    for node in 0 1 2; do
+        echo "[ \$SLURMD_NODENAME != n$((node + 1)) ] || echo export CUDA_VISIBLE_DEVICES=${gpus[*]:node*each:each}"
+    done >>"$scratch/task-prolog"
     chmod 755 "$scratch/task-prolog"
     extra_conf=TaskProlog=$scratch/task-prolog
-    tasks=$((half * 2))
+    tasks=$each
 }
 
 choose_backend() {
     mapfile -t gpus < <(nvidia-smi --query-gpu=uuid --format=csv,noheader 2>/dev/null | grep '^GPU-')
-    tasks=4 backend=
+    tasks=1 backend=cuda
     if ((${#gpus[@]} == 0)); then
-        backend=--backend=host
-        echo "There is no GPU here, so the checks run on CPUs, with $backend."
+        backend=host
+        echo "There is no GPU here, so the checks run on CPUs, with backend = host."
     elif ! compgen -G "$build/kernels/*.fatbin" >/dev/null; then
-        backend=--backend=host
-        echo "This build has no CUDA back end, so the checks run on CPUs, with $backend."
+        backend=host
+        echo "This build has no CUDA back end, so the checks run on CPUs, with backend = host."
     else
         echo "The checks run on this host's ${#gpus[@]} GPU(s)."
-        ((${#gpus[@]} == 1)) || split_gpus
+        ((${#gpus[@]} < 3)) || split_gpus
     fi
 }
 
-# run_job OPTIONS: leaves srun's exit status in $status.
-run_job() {
-    local job=(srun -N2 "-n$tasks" --tp-validate ${1:+"--tp-validate-args=$1"} echo 'the program runs')
-    local quoted="--tp-validate-args='$1' "
-    echo "\$ srun -N2 -n$tasks --tp-validate ${1:+$quoted}echo 'the program runs'"
-    status=0
-    "${job[@]}" || status=$?
-    echo "srun's exit status is $status."
+# show STATUS COMMAND: runs it as typed. The demo fails unless it ends with that status.
+show() {
+    local status=0
+    echo "\$ $2"
+    eval "$2" || status=$?
+    ((status == 0)) || echo "Its exit status is $status."
+    ((status == $1))
 }
 
-show_logs() {
-    local node
-    for node in n1 n2; do
-        heading "The slurmd log of $node"
-        as_root grep "tp-validate: job=$1 " "$scratch/cluster/log/slurmd-$node.log"
-    done
+# The plugin reads this file afresh for each test, so a drill in it plays a GPU that breaks.
+repair_all() { printf '%s\n' "backend = $backend" 'level = quick' 'waive = idle-option' >site.conf; }
+
+write_programs() {
+    cat >train <<'SCRIPT'
+#!/bin/sh
+[ "$SLURM_LOCALID" != 0 ] || echo "the program runs on $SLURMD_NODENAME"
+SCRIPT
+    cat >train-and-die <<'SCRIPT'
+#!/bin/sh
+[ "$SLURMD_NODENAME" != n2 ] || { echo 'inject = memory,node=n2' >>site.conf; exit 1; }
+SCRIPT
+    chmod 755 train train-and-die
 }
 
 # Not under TMPDIR: the path holds sockets, and must be short and open to all.
@@ -96,23 +100,31 @@ trap clean_up EXIT
 chmod 755 "$scratch"
 compile
 "$here/stage.sh" "$build" "$scratch/tpv"
-plugstack=$(<"$scratch/tpv/plugstack")
+plugstack="$(<"$scratch/tpv/plugstack") config=$scratch/site.conf"
 
-heading "Starting a private cluster of two nodes"
+heading "Starting a private cluster of three nodes"
 choose_backend
 quietly as_root "$here/cluster.sh" up "$scratch/cluster"
 unset "${!SLURM_@}" "${!SRUN_@}"
 # shellcheck source=/dev/null
 source "$scratch/cluster/env.sh"
-export NCCL_SOCKET_IFNAME=lo
+export NCCL_SOCKET_IFNAME=lo PATH=$scratch/tpv:$PATH
 cd "$scratch"
+write_programs
 
-heading "A healthy job"
-run_job "$backend"
-healthy=$status
-show_logs 1
+heading "1. A healthy job is validated, and runs"
+repair_all
+show 0 "srun -N2 --ntasks-per-node=$tasks --tp-validate ./train"
 
-heading "A drill: rank 1 corrupts what it sends"
-run_job "${backend:+$backend }--inject=corrupt,rank=1"
-show_logs 2
-((healthy == 0 && status != 0))
+heading "2. A GPU of n2 has bad memory, planted by a drill. A spare takes its place"
+echo 'inject = memory,node=n2' >>site.conf
+show 0 "salloc -Q -N3 --ntasks-per-node=$tasks --tp-validate --tp-validate-args=--spares=1 srun ./train"
+
+heading "3. That GPU breaks in mid-job, and the job dies. Was it the program or the machine?"
+repair_all
+show 1 "salloc -Q -N2 -w 'n[1-2]' --ntasks-per-node=$tasks --tp-validate srun ./train-and-die"
+for _ in {1..100}; do if [[ -n $(squeue --noheader) ]]; then sleep 0.1; else break; fi; done
+show 3 "tp-validate explain 3"
+
+heading "The slurmd log of n2"
+as_root grep -o 'tp-validate: job=.*' "$scratch/cluster/log/slurmd-n2.log"

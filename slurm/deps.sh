@@ -104,7 +104,7 @@ for_cluster() {
 }
 
 if ! has apt-get; then
-    note "this is not Debian or Ubuntu, so nothing is installed; docs/install.md lists what is needed"
+    note "this is not Debian or Ubuntu, so nothing is installed; docs/administrators.md lists what is needed"
     exit 0
 fi
 (($#)) || set -- build cluster

@@ -4,7 +4,7 @@
 #   tests/run.sh [--full] [SUITE...]
 #
 # Suites: unit, sanitizers, minimal, ranks, tools, slurm and gpu; by default all. A test that lacks
-# its hardware or root is skipped, and says so. --full adds the soaks and the large runs.
+# its hardware or root is skipped, and says so. --full adds the soaks, the large runs and the suite arm.
 set -euo pipefail
 
 source=$(cd "$(dirname "$0")/.." && pwd)
@@ -13,7 +13,7 @@ suites=()
 for word in "$@"; do
     case $word in
     --full) export TPV_FULL=1 ;;
-    unit | sanitizers | minimal | ranks | tools | slurm | gpu) suites+=("$word") ;;
+    unit | sanitizers | minimal | ranks | tools | slurm | gpu | arm) suites+=("$word") ;;
     *)
         sed -n '4,7s/^# \{0,1\}//p' "$0" >&2
         exit 2
@@ -22,7 +22,7 @@ for word in "$@"; do
 done
 whole=$((${#suites[@]} == 0))
 if ((whole)) && [[ -n ${TPV_FULL:-} ]]; then
-    suites=(unit ranks tools slurm gpu sanitizers minimal)
+    suites=(unit ranks tools slurm gpu sanitizers minimal arm)
 elif ((whole)); then
     suites=(unit ranks tools together gpu)
 fi
@@ -51,7 +51,7 @@ build() {
     echo "== building in $folder"
     mkdir -p "$folder"
     [[ -e $folder/Makefile ]] ||
-        (cd "$folder" && quietly configure.out "$tree/configure" --enable-werror "$@")
+        (cd "$folder" && quietly configure.out "$tree/configure" --enable-werror ${TPV_HOST:+"--host=$TPV_HOST"} "$@")
     # One after the other: check starts a make of its own, which would race for the same libraries.
     quietly "$folder/make.out" make -C "$folder" -j"$(nproc)" bench
     quietly "$folder/make.out" make -C "$folder" -j"$(nproc)" check TESTS=
@@ -92,7 +92,7 @@ suite_slurm() {
     local script first=() second=() lane
     for script in "$source"/tests/slurm/*.sh; do
         case ${script##*/} in
-        accept.sh | after.sh | bootstrap.sh | disturbed.sh | explain.sh | fleet.sh | jobs.sh | spares.sh)
+        accept.sh | after.sh | bootstrap.sh | disturbed.sh | examples.sh | explain.sh | fleet.sh | jobs.sh | spares.sh)
             second+=("$script")
             ;;
         *) first+=("$script") ;;
@@ -127,6 +127,16 @@ suite_minimal() {
     local folder=$TPV_BUILD/minimal label=" (without CUDA, NVML, PMIx, Slurm and verbs)"
     build_minimal
     TPV_FULL='' TPV_BUILD=$folder scripts "$source/tests/ranks/command.sh"
+}
+
+# A run of this script of its own, in which the compiler builds for aarch64.
+suite_arm() {
+    local status=0
+    [[ $(uname -m) != aarch64 ]] || return 0
+    "$source/slurm/deps.sh" gcc-aarch64-linux-gnu libc6-dev-arm64-cross mmdebstrap qemu-user-static
+    TPV_FULL='' TPV_BUILD=$TPV_BUILD/arm "$source/tests/support/arm.sh" "$source/tests/run.sh" unit ranks |
+        sed -u 's/^== .*/& (aarch64)/; s/^[0-9]* passed, .*/on aarch64, &/' | record || status=$?
+    ((status == 0 || status == 77)) || echo "FAIL aarch64: status $status" | record
 }
 
 # The Slurm tests leave a core idle, which the suites of the other two builds take.
@@ -166,7 +176,7 @@ sed -n '/will be built with:/,$p' "$TPV_BUILD/configure.out" 2>/dev/null || true
 
 for suite in "${suites[@]}"; do
     case $suite in
-    unit | slurm | together) "suite_$suite" ;;
+    unit | slurm | together | arm) "suite_$suite" ;;
     sanitizers | minimal)
         wait
         "suite_$suite"

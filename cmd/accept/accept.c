@@ -4,9 +4,9 @@
 
 #include "cmd/partners.h"
 #include "cmd/site_job.h"
+#include "common/base/report_file.h"
 #include "common/base/text.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,13 +142,23 @@ static void say_fates(const struct tpv_acceptance *a, bool passed, FILE *out)
     }
 }
 
-static bool write_format(const tpv_report *report, const char *format, FILE *out)
+static bool print(const tpv_report *report, const char *format)
 {
     char *text = tpv_report_format(report, format);
-    const bool written = text && fputs(text, out) >= 0 && fflush(out) == 0;
+    const bool written = text && fputs(text, stdout) >= 0 && fflush(stdout) == 0;
 
     free(text);
     return written;
+}
+
+static void keep(const tpv_report *report, const char *path)
+{
+    char *text = tpv_report_format(report, "json");
+    struct tpv_error err;
+
+    if (tpv_report_file_write(path, text, &err) < 0)
+        tpv_fail_call(&err);
+    free(text);
 }
 
 static int deliver(const struct tpv_acceptance *a, json_t *json, bool passed)
@@ -159,15 +169,12 @@ static int deliver(const struct tpv_acceptance *a, json_t *json, bool passed)
     tpv_report *report = text ? tpv_report_parse(text) : NULL;
     const int status = report ? tpv_report_status(report) : tpv_verdict_status(TPV_UNTESTED);
 
-    if (!report || !write_format(report, for_people ? "nodes" : format, stdout))
+    if (!report || !print(report, for_people ? "nodes" : format))
         tpv_refuse_call("the report cannot be printed");
     say_fates(a, passed, for_people ? stdout : stderr);
 
-    FILE *file = report && path ? fopen(path, "we") : NULL;
-    if (report && path && !(file && write_format(report, "json", file)))
-        tpv_refuse_call("the report cannot be written to %.400s: %s", path, strerror(errno));
-    if (file)
-        fclose(file);
+    if (report && path)
+        keep(report, path);
     tpv_report_free(report);
     free(text);
     return status;
@@ -226,11 +233,8 @@ int tpv_accept_run(const struct tpv_call *call)
     for (int i = 0; i < names.count; i++)
         tpv_map_at(&a.nodes, names.list[i]);
 
-    /* An earlier report stays until there is a new one. */
-    FILE *file = call->report ? fopen(call->report, "ae") : NULL;
-    if (call->report && !file) {
-        status =
-            tpv_refuse_call("--report: cannot write %.400s: %s", call->report, strerror(errno));
+    if (call->report && tpv_report_file_check(call->report, &err) < 0) {
+        status = tpv_refuse_call("%s. %s", err.message, err.remedy);
     } else if (a.nodes.count > MOST_NODES) {
         status = tpv_refuse_call(
             "accept takes at most %d nodes at a time; divide them by rack or by switch",
@@ -243,8 +247,6 @@ int tpv_accept_run(const struct tpv_call *call)
             tpv_site_job_variables("");
         status = tpv_accept_reserved(&a, accept_all);
     }
-    if (file)
-        fclose(file);
     tpv_map_free(&a.nodes);
     tpv_strings_clear(&names);
     return status;

@@ -71,13 +71,15 @@ static void judge_ranks(struct tpv_doctor *doctor)
                              : NULL;
 
     if (report && tpv_report_status(report) == 0)
-        tpv_doctor_note(doctor, TPV_WELL, "ranks", "Two of them start, and sum rightly on CPUs.");
+        tpv_doctor_note(doctor, TPV_WELL, "ranks",
+                        "Two test processes start, and agree on a sum on CPUs.");
     else if (report)
         tpv_doctor_note(doctor, TPV_ILL, "ranks", "%s. %s",
                         tpv_report_finding(report, 0, "message"),
                         tpv_report_finding(report, 0, "remedy"));
     else
-        tpv_doctor_note(doctor, TPV_ILL, "ranks", "They cannot be started, for lack of memory.");
+        tpv_doctor_note(doctor, TPV_ILL, "ranks",
+                        "No test process can be started, for lack of memory.");
     tpv_report_free(report);
     tpv_config_free(config);
 }

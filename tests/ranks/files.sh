@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The files that the command reads and writes, its manual pages, and its completion.
+# The files that the command reads and writes.
 # shellcheck source=tests/lib.sh
 source "$(dirname "$0")/../lib.sh"
 
@@ -80,57 +80,6 @@ test_every_line_of_the_example_configuration_is_valid() {
     validate --config=site.conf "${brief[@]}" --inject=
     expect_status 0
     expect_json '.site["expect-ports"] == "mlx5_0:400,mlx5_1:400"'
-}
-
-page() { sed 's/\\-/-/g' "$TPV_BUILD/man/$1" >page; }
-
-test_the_pages_cover_every_option_rule_and_function() {
-    local word
-    for word in $("$TPV_COMMAND" --help | sed -n 's/^  --\([a-z-]*\).*/\1/p'); do
-        page tp-validate.1
-        expect_text page "^\.B[IR]? .*--$word(=|$| )"
-        page tp-validate.conf.5
-        [[ $word =~ ^(list|help|version)$ ]] || expect_text page "^\.BR? (.* )?$word( |$)"
-    done
-    for word in $(completions --waive = '') $(completions --threshold = ''); do
-        expect_text page "^\.B $word$"
-    done
-    page libtpvalidate.3
-    grep -o 'tpv_[a-z_]*(' "$TPV_SOURCE/lib/tpvalidate.h" | tr -d '(' >functions
-    while read -r word; do expect_text page "^\.BR $word \(\)"; done <functions
-}
-
-test_the_pages_typeset_without_warnings() {
-    command -v man >/dev/null || skip "man is not installed"
-    for file in "$TPV_BUILD"/man/*.[135]; do
-        MANWIDTH=120 capture man --warnings=w -l "$file"
-        [[ ! -s err ]] || fail "$file has warnings"
-        expect_no_text out '@[A-Za-z]+@'
-    done
-}
-
-# completions WORD...: what Tab offers after these words, split as bash splits them.
-completions() {
-    # shellcheck source=packaging/completion/tp-validate
-    source "$TPV_SOURCE/packaging/completion/tp-validate"
-    COMP_WORDS=("$TPV_COMMAND" "$@") COMP_CWORD=$#
-    _tp_validate "$TPV_COMMAND" || true
-    echo "${COMPREPLY[*]}"
-}
-
-expect_completions() {
-    [[ $(completions "${@:2}") == "$1" ]] || fail "after ${*:2}: $(completions "${@:2}")"
-}
-
-test_completion_offers_options_and_their_values() {
-    expect_completions '--verbose --version' --ve
-    expect_completions '--level=' --le
-    expect_completions 'quick standard deep passive' --level =
-    expect_completions 'json junit' --format j
-    expect_completions 'collectives,tp-allreduce' --checks = collectives,tp-allr
-    expect_completions 'corrupt crash compute' --inject = c
-    expect_completions 'straggler' --waive = stra
-    expect_completions 'straggler-percent' --threshold = stra
 }
 
 run_tests

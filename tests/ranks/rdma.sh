@@ -71,7 +71,7 @@ test_a_dead_cable_names_its_adapter_port_and_gpu() {
     rails 3 2
     on n2 FAKE_mlx5_1=dead
     launch
-    expect_only hardware rdma-failure n2 '^n2 mlx5_1 port 1 .of GPU 1, 0000:2a:00.0. gets no data to or from n.1,3. .*own loop passes'
+    expect_only hardware rdma-failure n2 '^n2 mlx5_1 port 1 .of GPU 1, 0000:2a:00.0. gets no data to or from n.1,3. .*it can send to itself'
     expect_json '.findings[0] | .adapters == ["mlx5_1"] and .ranks == [3]'
     on n2 FAKE_mlx5_1=wrong
     launch
@@ -103,7 +103,7 @@ test_one_node_convicts_an_adapter_only_beside_one_that_passes() {
     expect_only hardware rdma-failure n1 'mlx5_1 port 1 .* cannot send even to itself'
     on n1 FAKE_mlx5_0=loop
     launch
-    expect fail rdma-failure n1 'no like adapter passes'
+    expect fail rdma-failure n1 'no other adapter of the node passes'
 }
 
 test_the_gpudirect_path_is_told_from_the_adapter() {

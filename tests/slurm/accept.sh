@@ -30,7 +30,7 @@ test_it_goes_on_without_culprits_and_names_what_it_left_out() {
 test_it_runs_during_a_maintenance_and_refuses_an_unknown_node() {
     begin
     trap 'scontrol delete reservation=repairs' EXIT
-    scontrol create reservation=repairs nodes=ALL users=nobody starttime=now duration=60 flags=maint,ignore_jobs
+    scontrol create reservation=repairs nodes=ALL users=daemon starttime=now duration=60 flags=maint,ignore_jobs
     accept 'n[1-4]' --format=html
     expect_status 0
     expect_text out '<h1>tp-validate: <span class="pass">'

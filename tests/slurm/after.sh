@@ -126,13 +126,13 @@ test_what_has_changed_since_the_gate_is_told() {
     driver_says '0 replays 100'
     since_the_gate "echo '0 replays 900' >scenario; echo 'oom_kill 3' >root/proc/vmstat"
     expect_text job.err 'verdict=warn level=passive .* answer=none when=after$'
-    expect_text job.err 'id=counters-grew - .*pcie_replays grew by 800 since the gate'
+    expect_text job.err 'id=counters-grew - .*pcie_replays grew by 800 since the program started'
     expect_text job.err 'id=counters-grew - .*killed 1 of the node.s processes'
     since_the_gate "$(logs_xid 31)"
-    expect_text job.err 'id=program-fault - .*Xid 31 since the gate'
+    expect_text job.err 'id=program-fault - .*Xid 31 since the program started'
     expect_comment 'tp-validate:pass;after=program'
     since_the_gate "$(logs_xid 79)"
-    expect_text job.err 'finding=hardware .*id=xid - .*Xid 79 since the gate'
+    expect_text job.err 'finding=hardware .*id=xid - .*Xid 79 since the program started'
     expect_comment 'tp-validate:pass;after=hardware:n1'
 }
 

@@ -6,6 +6,7 @@ source "$(dirname "$0")/common.bash"
 become_root "$@"
 stage_plugin
 NODES=3 PORT=${PORT:-19000} start_cluster
+need_pmix
 
 # step PRELUDE OPTION...: two tasks on each node, which first run the shell code in PRELUDE.
 step() {

@@ -8,6 +8,8 @@
 # shellcheck source=tests/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 
+nobody=$(id -u nobody) # Slurm 26.05 keeps the name for itself
+
 become_root() {
     ((EUID == 0)) && return
     sudo -n true 2>/dev/null || skip "Slurm's daemons need root, and sudo wants a password"
@@ -70,6 +72,8 @@ slurm_is_at_least() {
     ((${release/./} >= ${1/./}))
 }
 
+need_pmix() { [[ $(srun --mpi=list 2>&1) == *pmix* ]] || skip "this Slurm has no PMIx"; }
+
 # stall SECONDS: slurmctld answers nobody for that long, from now on.
 stall() {
     local controller
@@ -104,7 +108,7 @@ all_idle() { [[ $(sinfo -h -p all -o %t) == idle ]]; }
 # shellcheck disable=SC2120 # most tests give none
 begin() {
     local log
-    queue_is_empty || scancel --user=nobody
+    queue_is_empty || scancel --user="$nobody"
     wait_until 30 queue_is_empty
     [[ -z $(drained) ]] || scontrol update "nodename=$(drained)" state=resume
     wait_until 30 all_idle

@@ -37,7 +37,7 @@ test_tasks_that_wait_end_with_their_job() {
     "${as_nobody[@]}" srun -N2 --tp-validate=deep touch ran 2>err &
     wait_until 30 ranks_run 2
     sleep 0.5
-    scancel --user=nobody
+    scancel --user="$nobody"
     ! wait $! || fail "srun succeeded"
     expect_nothing_left
     wait_until 20 no_step_daemon_runs
@@ -82,7 +82,7 @@ test_a_warning_for_the_program_ends_no_validation() {
     "${as_nobody[@]}" srun -w n3,n4 "${options[@]}" grep SigIgn /proc/self/status >out 2>err &
     wait_until 30 ranks_run 4
     for signal in USR1 USR2; do
-        scancel --signal=$signal --user=nobody
+        scancel --signal=$signal --user="$nobody"
         scancel --signal=$signal --full "$job"
     done
     wait $!

@@ -89,7 +89,7 @@ test_an_ended_job_gives_its_record() {
     finish -N2 --gres=gpu:1 --comment=$'two\nlines' --tp-validate --tp-validate-args='--checks=gpu-memory --inject=memory,node=n2' --wrap true
     explain "$job"
     expect_status 3
-    expect_text out '^Gate +hardware on n2$'
+    expect_text out '^Before +hardware on n2$'
     explain "$job" --format=json
     expect_json '.state == "FAILED" and .verdict == "hardware" and .culprits == "n2" and .after == null'
     finish --wrap true
@@ -113,7 +113,7 @@ test_unknown_jobs_and_those_of_others_are_refused() {
 
 # at_terminal COMMAND: what it shows, without what is drawn over.
 at_terminal() {
-    TERM=xterm user script -qec "$1" /dev/null
+    TERM=xterm SHELL=/bin/sh user script -qec "$1" /dev/null
     sed 's/\r$//; s/.*\r//; s/\x1b\[[0-9;]*[Km]//g' out >screen
 }
 
@@ -125,7 +125,10 @@ test_a_failure_reads_well_at_a_terminal() {
     expect_text screen '^HARDWARE  n2'
     expect_text screen '^  remedy  Resubmit with --exclude=n2'
     expect_equal "$(tail -n 1 screen)" 'The program was not started.'
-    expect_no_text screen 'srun: error|verdict=|.{81}'
+    expect_no_text screen 'srun: error|verdict=|.{81}|^Resubmit'
+
+    at_terminal "srun -N2 --tp-validate --tp-validate-args='--checks=gpu-memory --inject=memory,node=n2' true"
+    expect_text screen '^Resubmit with --exclude=n2\.$'
 }
 
 test_a_long_wait_shows_what_goes_on() {

@@ -53,7 +53,7 @@ draw_job() {
 
 submit_drawn() { job=$("${as_nobody[@]}" sbatch --parsable -o /dev/null -e "$PWD/job.err" "${options[@]}" "$@" "$program"); }
 state_is() { [[ $(squeue -h -t all -j "$job" -o %T) =~ $1 ]]; }
-own_queue_is_empty() { [[ -z $(squeue -h -u nobody) ]]; }
+own_queue_is_empty() { [[ -z $(squeue -h -u "$nobody") ]]; }
 
 try_one() {
     draw_job
@@ -78,7 +78,7 @@ try_one() {
     user srun "${options[@]}" -w n1 --gres=gpu:1 "$program"
     wait_until 30 own_queue_is_empty
     [[ ! -e ran ]] || fail "the job ran on the faulty node"
-    expect_equal "$(squeue -h -t all -u nobody -S -i -o %T | head -n 1) $(drained)" "CANCELLED n1"
+    expect_equal "$(squeue -h -t all -u "$nobody" -S -i -o %T | head -n 1) $(drained)" "CANCELLED n1"
     sed -i /inject/d "$scratch/site.conf"
     scontrol update nodename=n1 state=undrain
     bystander_runs || fail "another user's job was touched"

@@ -205,7 +205,7 @@ test_the_health_check_is_passive_beside_jobs() {
     capture "${check[@]}"
     expect_equal "$status $(drained)" "0 "
     expect_text out verdict=
-    scancel --user=nobody
+    scancel --user="$nobody"
     wait_until 30 queue_is_empty
     capture "${check[@]}"
     expect_status 3

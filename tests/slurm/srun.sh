@@ -219,7 +219,7 @@ end_while_ranks_start() {
             touch ran 2>err &
         wait_until 30 test -e started
         sleep "${delay}e-3"
-        if [[ $1 == scancel ]]; then scancel --user=nobody; else kill -s "$1" $!; fi
+        if [[ $1 == scancel ]]; then scancel --user="$nobody"; else kill -s "$1" $!; fi
         ! wait $! || fail "srun succeeded"
         expect_nothing_left
     done
@@ -335,6 +335,7 @@ test_the_sites_default() {
 }
 
 run_open_mpi() {
+    need_pmix
     command -v mpicc >/dev/null || skip "Open MPI is not installed"
     begin
     mpicc -o sum -x c - <<'SOURCE'

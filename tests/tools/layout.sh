@@ -40,8 +40,10 @@ test_the_command_has_no_copy_of_the_librarys_handles() {
 }
 
 test_the_manuals_table_is_the_catalogue() {
-    make -s -C "$TPV_BUILD" docs/findings.md.new
-    diff "$TPV_SOURCE/docs/findings.md" "$TPV_BUILD/docs/findings.md.new" || fail "run make update-docs"
+    for page in docs/{findings,thresholds}.md; do
+        make -s -C "$TPV_BUILD" "$page.new"
+        diff "$TPV_SOURCE/$page" "$TPV_BUILD/$page.new" || fail "run make update-docs"
+    done
     # shellcheck disable=SC2016 # Markdown
     diff <("$TPV_COMMAND" findings | cut -d ' ' -f 1) \
         <(sed -n 's/^| `\([a-z-]*\)` | `.*/\1/p' "$TPV_SOURCE/docs/findings.md")

@@ -2,6 +2,8 @@
 # The ways that a site gets tp-validate: the tarball, a clone, and the Debian and RPM packages.
 # shellcheck source=tests/lib.sh
 source "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/support/pages.bash
+source "$TPV_SOURCE/tests/support/pages.bash"
 
 export TPV_TEST_TIMEOUT=3000
 MAKEFLAGS=${MAKEFLAGS:--j$(nproc)}
@@ -9,6 +11,8 @@ export MAKEFLAGS
 
 # Kernels for one architecture build much sooner, and no GPU is used here.
 options=(--with-cuda-arch=90)
+version=$("$TPV_COMMAND" --version | cut -d ' ' -f 2)
+first_release=67d5631
 
 need() { command -v "$1" >/dev/null || skip "$1 is not installed"; }
 need_checkout() { [[ -e $TPV_SOURCE/.git ]] || skip "this is not a git checkout"; }
@@ -39,10 +43,18 @@ install_source() {
     rm -rf source
 }
 
+uninstall() { :; }
+
+need_no_installation() {
+    [[ ! -e /usr/bin/tp-validate && ! -e /etc/tp-validate.conf ]] || skip "the machine has a tp-validate of its own"
+}
+
+build_deb() { CUDA_FLAGS=$2 DEB_BUILD_OPTIONS=nocheck step env -C "$1" dpkg-buildpackage -us -uc -b; }
+
 # start_cluster PLUGSTACK: runs until the test ends.
 start_cluster() {
     PLUGSTACK=$1 step "$TPV_SOURCE/slurm/cluster.sh" up "$PWD/cluster"
-    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$PWD/cluster"; [[ -z ${installed:-} ]] || dpkg --purge tp-validate' EXIT
+    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$PWD/cluster"; uninstall' EXIT
     # shellcheck source=/dev/null
     source cluster/env.sh
 }
@@ -66,20 +78,20 @@ test_the_tarball_holds_every_source_and_nothing_built() {
     [[ ! -s out ]] || fail "the tarball lacks these files"
     find source -name '*.o' -o -name '*.lo' -o -name '*.fatbin' -o -name '*.[1358]' >out
     [[ ! -s out ]] || fail "the tarball holds these products"
+    expect_text source/packaging/tp-validate.spec "^Version: +$version$"
 }
 
-test_the_packages_have_the_projects_version() {
-    local version
-    version=$("$TPV_COMMAND" --version | cut -d ' ' -f 2)
-    expect_text "$TPV_SOURCE/packaging/tp-validate.spec" "^Version: +$version$"
-    head -n 1 "$TPV_SOURCE/debian/changelog" >top
-    expect_text top "\($version\)"
+test_the_version_stands_in_one_place() {
+    need_checkout
+    git -C "$TPV_SOURCE" grep -l -F "$version" -- ':!NEWS' ':!tests' >out
+    [[ $(<out) == configure.ac ]] || fail "other files hold the version too"
 }
 
-test_the_example_builds_against_an_installed_library() {
+test_the_installed_example_builds_and_the_installed_links_work() {
     step make -C "$TPV_BUILD" install DESTDIR="$PWD/root"
     step make -C "$TPV_BUILD" installcheck DESTDIR="$PWD/root"
     expect_text out '^verdict: pass'
+    expect_links_work "$(dirname "$(find root -name README.md)")"
 }
 
 test_the_library_finds_its_program_after_the_caller_has_moved() {
@@ -130,9 +142,9 @@ full_the_debian_package_does_nothing_until_it_is_enabled() {
     local release
     need_cluster
     need dh
-    ! dpkg -s tp-validate &>/dev/null || skip "the machine has a tp-validate package of its own"
+    need_no_installation
     unpack_tarball
-    CUDA_FLAGS=${options[*]} DEB_BUILD_OPTIONS=nocheck step env -C source dpkg-buildpackage -us -uc -b
+    build_deb source "${options[*]}"
 
     start_cluster "include $PWD/enabled/*.conf"
     release=$(srun --version | grep -Eo '[0-9]+\.[0-9]+' | head -n 1)
@@ -140,9 +152,11 @@ full_the_debian_package_does_nothing_until_it_is_enabled() {
     expect_text depends "slurm[a-z-]* \(>= $release\), slurm[a-z-]* \(<< $release\.999\)"
     dpkg-deb --contents tp-validate_*.deb >contents
     expect_no_text contents ' \./etc/|systemd'
+    dpkg-deb --extract tp-validate_*.deb unpacked
+    expect_links_work unpacked/usr/share/doc/tp-validate
 
-    installed=yes
-    step dpkg --install tp-validate_*.deb
+    uninstall() { dpkg --purge tp-validate; }
+    step dpkg --install "tp-validate_$version"_*.deb
     step srun -N2 true
     expect_no_text cluster/log/slurmd-n1.log 'tp-validate:'
 
@@ -151,13 +165,51 @@ full_the_debian_package_does_nothing_until_it_is_enabled() {
     expect_main_job
 }
 
-full_the_rpm_spec_builds_a_package() {
+full_an_upgrade_from_the_first_package_keeps_the_sites_files() {
+    need_cluster
+    need dh
+    need_no_installation
+    git -C "$TPV_SOURCE" archive --prefix=first/ $first_release | tar -x || skip "git does not have the first release"
+    build_deb first --without-cuda
+    unpack_tarball
+    build_deb source --without-cuda
+
+    start_cluster "include $PWD/site/*.conf"
+    uninstall() { dpkg --purge tp-validate && rm -f /etc/tp-validate.conf; }
+    step dpkg --install tp-validate_1.0.0_*.deb
+    mkdir site
+    cp /usr/share/tp-validate/slurm/plugstack.conf site/
+    printf '%s\n' 'backend = host' 'seed = 77' 'max-drained = 4' >/etc/tp-validate.conf
+    step tp-validate --report=site/baseline.json
+    step srun -N2 --tp-validate=quick true
+    sha256sum /etc/tp-validate.conf site/* >sums
+
+    step dpkg --install "tp-validate_$version"_*.deb
+    step sha256sum --check sums
+    TPV_COMMAND=tp-validate validate --baseline=site/baseline.json
+    expect_json ".version == \"$version\" and .seed == 77 and .baseline.compared > 0"
+    step tp-validate doctor
+    expect_main_job
+}
+
+# Debian's rpm knows nothing of dpkg's packages, hence --nodeps.
+full_the_rpm_installs_and_runs_the_main_job() {
+    need_cluster
     need rpmbuild
+    need_no_installation
     unpack_tarball
     step rpmbuild -tb --nodeps --without cuda --define "_topdir $PWD/rpm" tp-validate-*.tar.gz
-    rpm -qlp rpm/RPMS/*/tp-validate-[0-9]*.rpm >contents
-    expect_text contents '/slurm/spank_tp_validate\.so$'
+    rpm -qlp rpm/RPMS/*/"tp-validate-$version"-*.rpm >contents
     expect_no_text contents '^/etc/'
+
+    start_cluster "include $PWD/enabled/*.conf"
+    uninstall() { rpm --dbpath "$PWD/database" --erase tp-validate; }
+    step rpm --dbpath "$PWD/database" --install --nodeps rpm/RPMS/*/"tp-validate-$version"-*.rpm
+    expect_links_work /usr/share/doc/tp-validate
+    mkdir enabled
+    cp /usr/share/tp-validate/slurm/plugstack.conf enabled/
+    step tp-validate doctor
+    expect_main_job
 }
 
 run_tests

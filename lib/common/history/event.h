@@ -1,5 +1,6 @@
 /* One line of a node's history: "VERSION TIME AGE KIND FIELD... .", with tabs between.
- * docs/fleet.md describes it. A line that lacks its end was cut short, and counts for nothing. */
+ * tp-validate-report(5) describes it. A line that lacks its end was cut short, and counts for
+ * nothing. */
 #ifndef TPV_HISTORY_EVENT_H
 #define TPV_HISTORY_EVENT_H
 

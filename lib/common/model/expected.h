@@ -1,5 +1,5 @@
 /* The rates that healthy parts reach, from the rates of their links and the size of the message.
- * All are in GB/s one way, and 0 stands for "not known". docs/network.md has the sources. */
+ * All are in GB/s one way, and 0 stands for "not known". docs/tolerances.md has the sources. */
 #ifndef TPV_MODEL_EXPECTED_H
 #define TPV_MODEL_EXPECTED_H
 

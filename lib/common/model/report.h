@@ -67,8 +67,8 @@ struct tpv_findings {
     int count;
 };
 
-/* docs/reports.md describes the members. All text is one line of valid UTF-8. A task other than the
- * leader has no ranks, checks, links and transfers, and only its own node's counters. */
+/* tp-validate-report(5) describes the members. All text is one line of valid UTF-8. A task other
+ * than the leader has no ranks, checks, links and transfers, and only its own node's counters. */
 struct tpv_report {
     struct tpv_pool pool;
     const char *version, *bootstrap;

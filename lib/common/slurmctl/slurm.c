@@ -138,7 +138,7 @@ static const char **environment(void)
     return kept;
 }
 
-static int call_once(const char *const *argv, double seconds, char **output, struct tpv_error *err)
+static int call_slurm(const char *const *argv, double seconds, char **output, struct tpv_error *err)
 {
     const char **env = environment();
     FILE *errors = fdopen(memfd_create("errors", MFD_CLOEXEC), "r");
@@ -181,7 +181,7 @@ int tpv_slurm_call(const struct tpv_slurm *slurm, const char *const *words, char
         began = tpv_now();
         free(said);
         said = NULL;
-        result = call_once(argv, CALL_SECONDS, &said, err);
+        result = call_slurm(argv, CALL_SECONDS, &said, err);
     } while (result < 0 && tpv_now() - began > REFUSAL_SECONDS && tpv_now() < slurm->deadline);
 
     if (result < 0 || !output) {

@@ -125,7 +125,7 @@ void tpv_hub_hang_up(struct tpv_hub *hub, struct tpv_connection *conn)
     if (conn->wire.fd < 0)
         return;
     tpv_error_set(&why, TPV_ID_ERROR, "%s",
-                  conn->wire.broken ? "its task ended without a word"
+                  conn->wire.broken ? "its task ended without saying why"
                                     : "its task stopped answering");
     epoll_ctl(hub->epoll, EPOLL_CTL_DEL, conn->wire.fd, NULL);
     tpv_wire_close(&conn->wire);

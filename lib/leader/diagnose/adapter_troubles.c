@@ -102,7 +102,7 @@ static struct tpv_port_case describe_loop(const struct tpv_port_review *r,
                      "%s even to itself, from the host's memory (%s)%s",
                      tpv_is_wrong(failure) ? "sends wrong data" : "cannot send",
                      tpv_tell_failure(failure).text,
-                     proven ? "" : ", but no like adapter passes beside it");
+                     proven ? "" : ", but no other adapter of the node passes that test");
 }
 
 static bool fails_with_gpu(const struct tpv_port_review *r, const struct tpv_port_row *row)
@@ -205,7 +205,7 @@ static struct tpv_port_case describe_rail(const struct tpv_port_review *r,
                   failure, "%s %s (%s)%s%s%s",
                   tpv_is_wrong(failure) ? "exchanges wrong data with" : "gets no data to or from",
                   partners.text, tpv_tell_failure(failure).text,
-                  row->host.passed ? ", though its own loop passes" : "", doubt ? "; " : "",
+                  row->host.passed ? ", though it can send to itself" : "", doubt ? "; " : "",
                   everywhere && r->job->nodes > 2 ? "no rail works"
                   : doubt                         ? doubt
                                                   : "");

@@ -20,11 +20,11 @@ static const struct {
     [TPV_SYMPTOM_SLOW] = { "is slow with", "is slow", "exchanges are slow" },
 };
 
-#define RESET_GPU "The GPU needs a reset, and a field diagnostic if the fault returns."
+#define RESET_GPU "Have the GPU reset. If the fault returns, it needs a field diagnostic."
 #define CHECK_SETUP                                                                                \
     ("Check the network's set-up (NCCL_SOCKET_IFNAME, NCCL_IB_HCA, firewalls), or try a newer "    \
      "NCCL or NCCL_NVLS_ENABLE=0.")
-#define CHECK_NETWORK "The network adapter, its cable and its switch port need checking."
+#define CHECK_NETWORK "Have the network adapter, its cable and its switch port checked."
 
 /* More culprits between nodes than this make one finding. */
 #define FEW_CULPRITS 3
@@ -32,10 +32,10 @@ static const struct {
 static const char *const repairs[] = {
     [TPV_CULPRIT_GPU] = RESET_GPU,
     [TPV_CULPRIT_UPLINK] = CHECK_NETWORK,
-    [TPV_CULPRIT_LINK] = "The path between the two GPUs needs checking.",
-    [TPV_CULPRIT_NODE] = "The node needs a reboot, and repair if the fault returns.",
+    [TPV_CULPRIT_LINK] = "Have the link between the two GPUs checked.",
+    [TPV_CULPRIT_NODE] = "Have the node rebooted, and repaired if the fault returns.",
     [TPV_CULPRIT_NODE_UPLINK] = CHECK_NETWORK,
-    [TPV_CULPRIT_NODE_LINK] = "The route between the two nodes needs checking.",
+    [TPV_CULPRIT_NODE_LINK] = "Have the route between the two nodes checked.",
     [TPV_CULPRIT_LONER] = "Validate it together with more GPUs, to confirm the fault.",
     [TPV_CULPRIT_NETWORK] = CHECK_SETUP,
     [TPV_CULPRIT_STACK] = "Try another release of NCCL (--nccl-library) or of the driver.",
@@ -280,7 +280,7 @@ static void report_many(const struct tpv_retests *retests, const struct tpv_conc
     tpv_report_add(
         retests->report,
         TPV_FINDING(tpv_traced_id(symptom), symptom->kind == TPV_SYMPTOM_SLOW ? TPV_WARN : TPV_FAIL,
-                    "The switches that these nodes share need checking, and their ports' settings.",
+                    "Have the switches that these nodes share checked, with their ports' settings.",
                     check_to_file_under(retests, symptom), .ranks = all),
         "%s between nodes with %s%s. So many paths at once point to a switch or a rail",
         verbs[symptom->kind].event, tpv_name_ranks(retests->report, all).text,

@@ -124,7 +124,7 @@ static void report_unexplained(struct failure *f, const struct tpv_conclusion *f
     for (int i = 0; i < found->nsuspects; i++)
         suspects[i] = f->retests.ranks[found->suspects[i]];
     report_open(f, suspects, found->nsuspects,
-                found->intermittent ? "in retests it comes and goes"
+                found->intermittent ? "it fails in some retests and passes in others"
                 : found->complete   ? "it repeats, but there are too few healthy ranks to tell "
                                       "which part is at fault"
                                     : "it repeats, but time ran out before it was traced",
@@ -228,16 +228,17 @@ static void explain(struct failure *f)
     if (can_retest)
         set_probe(f, f->main->check);
     if (hardware && !(can_retest && rest_fails(&f->retests))) {
-        tpv_report_add(f->retests.report,
-                       TPV_FINDING(tpv_untraced_id(f->main),
-                                   .check = tpv_catalog_name(f->main->check),
-                                   .remedy = "Deal with that fault first."),
-                       "%s; the hardware fault is the likely cause", f->seen);
+        tpv_report_add(
+            f->retests.report,
+            TPV_FINDING(tpv_untraced_id(f->main), .check = tpv_catalog_name(f->main->check),
+                        .remedy =
+                            "Repair the part that the hardware finding names, and validate again."),
+            "%s; the hardware fault is the likely cause", f->seen);
     } else if (can_retest) {
         search(f);
     } else {
         report_unrepeated(f, f->ending->from_outside
-                                 ? "a signal from outside says nothing of the hardware"
+                                 ? "a signal from outside is no evidence of a hardware fault"
                                  : "it could not be retested");
     }
 }

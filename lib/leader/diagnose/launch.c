@@ -57,7 +57,7 @@ static void review_world(const struct tpv_job *job, struct tpv_report *report)
         tpv_report_add(report,
                        TPV_FINDING(TPV_ID_WORLD_OF_ONE, .evidence = { TPV_FIGURE("tasks", tasks),
                                                                       TPV_FIGURE("ranks", world) }),
-                       "the step has %d tasks, but this one is in a world of %d, so nothing "
+                       "the step has %d tasks, but this one can reach only %d, so nothing "
                        "between them is tested",
                        tasks, world);
 }

@@ -192,7 +192,7 @@ static const char *doubt_about(const struct tpv_case *c)
 
     list_obstacles(c, obstacles, sizeof obstacles);
     if (c->workaround->kind == TPV_WORKAROUND_UNREPEATED)
-        return "given more time it passed, so it is slow, or comes and goes";
+        return "it passed when given more time, so it is either slow or intermittent";
     if (!c->culprit->firm ||
         (link && !c->culprit->link_is_firm && tpv_is_between_nodes(c->culprit)))
         return "time ran out before chance was ruled out";
@@ -230,7 +230,7 @@ static struct tpv_ruling rule_on_slowness(const struct tpv_case *c)
     const struct tpv_job *job = c->retests->job;
     const struct tpv_facts *a = &job->members[c->retests->ranks[c->culprit->a]].facts;
     const struct tpv_facts *b = &job->members[c->retests->ranks[c->culprit->b]].facts;
-    const char *const nothing = "Nothing, if that is intended.";
+    const char *const nothing = "If that is intended, no action is needed.";
     const bool across = tpv_is_between_nodes(c->culprit),
                gpu = c->culprit->kind == TPV_CULPRIT_GPU && !across;
     const struct tpv_symptom *symptom = c->sample->note;
@@ -363,9 +363,12 @@ struct tpv_ruling tpv_rule_on_slow_gpu(const struct tpv_retests *retests, int ra
                              ? "the host's load may be the cause"
                              : NULL;
 
-    return excuse ? ruling(TPV_WARN, TPV_ID_STRAGGLER, "Expect it to hold the other GPUs back.",
-                           "%s", excuse)
-                  : (struct tpv_ruling){ TPV_HARDWARE, TPV_ID_STRAGGLER };
+    return excuse
+               ? ruling(
+                     TPV_WARN, TPV_ID_STRAGGLER,
+                     "Remove that cause if you can, since the other GPUs will wait for this one.",
+                     "%s", excuse)
+               : (struct tpv_ruling){ TPV_HARDWARE, TPV_ID_STRAGGLER };
 }
 
 /* The rank's own passive findings are not in the report yet. */

@@ -172,7 +172,7 @@ static enum tpv_group_result rate_retest(const struct tpv_retests *retests,
                                   .evidence = { { "round_trip_ms", 1e3 * trip->seconds },
                                                 { "limit_ms", 1e3 * limit_of(norms, trip) } } };
         snprintf(symptom->detail, sizeof symptom->detail,
-                 "a round trip of %s takes %.3g ms, where its peers set a limit of %.3g ms",
+                 "a round trip of %s takes %.3g ms, but similar links suggest at most %.3g ms",
                  TPV_SIZE(message_bytes(retests->job, trip->a, trip->b)), 1e3 * trip->seconds,
                  1e3 * limit_of(norms, trip));
         return is_slow(norms, trip) ? TPV_GROUP_FAILED : TPV_GROUP_PASSED;

@@ -1,14 +1,8 @@
-/* Reports on disk. */
+/* Stored reports. */
 #ifndef TPV_REPORT_FILES_H
 #define TPV_REPORT_FILES_H
 
 #include "common/model/report.h"
-
-/* Before the checks: whether tpv_report_write will be able to. Leaves an existing file alone. */
-int tpv_report_check_path(const char *path, struct tpv_error *err);
-
-/* Atomically. */
-int tpv_report_write(const struct tpv_report *report, const char *path, struct tpv_error *err);
 
 /* Reads a stored report of any release into one that starts zeroed. The caller frees its pool. */
 int tpv_report_load(const char *path, struct tpv_report *out, struct tpv_error *err);

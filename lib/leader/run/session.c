@@ -1,9 +1,11 @@
 #include "leader/run/session.h"
 
 #include "common/base/clock.h"
+#include "common/base/report_file.h"
 #include "leader/report/files.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 int tpv_session_suits(const struct tpv_settings *settings, int size, struct tpv_error *err)
@@ -75,6 +77,11 @@ void tpv_session_seal(struct tpv_session *session)
     if (report->pool.exhausted)
         tpv_report_add(report, TPV_FINDING(TPV_ID_HOST_MEMORY), "the report is incomplete");
     report->seconds = tpv_now() - session->start.started;
-    if (report->leader && path[0] && tpv_report_write(report, path, &err) < 0)
+    if (!report->leader || !path[0])
+        return;
+
+    char *text = tpv_report_format(report, "json");
+    if (tpv_report_file_write(path, text, &err) < 0)
         tpv_report_add(report, TPV_ERROR_FINDING(&err, .check = "report"), "%s", err.message);
+    free(text);
 }

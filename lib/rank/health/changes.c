@@ -22,7 +22,7 @@ static bool follows_a_job(const struct tpv_judge *judge)
 
 static const char *since_when(const struct tpv_judge *judge)
 {
-    return follows_a_job(judge) ? "the gate" : "the previous test";
+    return follows_a_job(judge) ? "the program started" : "the previous test";
 }
 
 /* A history has a clock for each part, since a prolog reads only its job's. */
@@ -173,13 +173,13 @@ static void judge_kills(struct tpv_judge *judge, double own, double all)
                                    .evidence = { { "killed_count", own } }),
                        "the kernel killed %.0f of the job's processes at its memory limit", own);
     else if (all > 0)
-        tpv_judge_find(
-            judge,
-            TPV_FINDING(TPV_ID_COUNTERS_GREW,
-                        .remedy = "If they were this job's, ask for more with --mem.",
-                        .evidence = { { "killed_count", all } }),
-            "the kernel has killed %.0f of the node's processes for lack of memory since the gate",
-            all);
+        tpv_judge_find(judge,
+                       TPV_FINDING(TPV_ID_COUNTERS_GREW,
+                                   .remedy = "If they were this job's, ask for more with --mem.",
+                                   .evidence = { { "killed_count", all } }),
+                       "the kernel has killed %.0f of the node's processes for lack of memory "
+                       "since the program started",
+                       all);
 }
 
 void tpv_node_changes(struct tpv_judge *judge, double began)

@@ -1,4 +1,15 @@
-/* Which of the node's cards are the job's. docs/gpu-identity.md gives the reasoning. */
+/* Which of the node's cards are the job's. A GPU has up to four numbers:
+ *
+ *   NVML          by PCI address, among the GPUs that the process may open
+ *   CUDA          fastest first, or by PCI address under CUDA_DEVICE_ORDER=PCI_BUS_ID
+ *   /dev/nvidiaN  the minor number, which can change at a reboot
+ *   Slurm         gres.conf sorted by device file, and then by the place of the -1 in Links, which
+ *                 AutoDetect=nvml fills in NVML's order (_merge_system_gres_conf in gres_gpu.c)
+ *
+ * SLURM_JOB_GPUS and SLURM_STEP_GPUS always hold Slurm's. So does CUDA_VISIBLE_DEVICES, unless it
+ * has UUIDs, as for MIG, or a task under ConstrainDevices=yes, where it counts those in view. A
+ * prolog sees all GPUs, except under RunInJob with ConstrainDevices=yes. A job with shards or MPS
+ * gets the index of the whole GPU, and only its tasks learn of shards. */
 #ifndef TPV_RANK_HEALTH_IDENTITY_H
 #define TPV_RANK_HEALTH_IDENTITY_H
 

@@ -60,10 +60,12 @@ static struct link_quota quota_of(const struct tpv_settings *settings,
     if (settings->expect_nvlinks >= 0)
         return (struct link_quota){ settings->expect_nvlinks, "the site expects" };
     if (nvlink->switched_peers)
-        return (struct link_quota){ nvlink->switched_peers, "its like on the NVSwitch board have" };
+        return (struct link_quota){ nvlink->switched_peers,
+                                    "other GPUs of this model on the NVSwitch board have" };
     /* Cards of one model may have different bridges, but modules share a board. */
     if (nvlink->meshed_peers && now->form != TPV_FORM_CARD)
-        return (struct link_quota){ nvlink->meshed_peers, "its like on the board have" };
+        return (struct link_quota){ nvlink->meshed_peers,
+                                    "other GPUs of this model on the board have" };
     /* A virtual machine may be given only some of the switches. */
     if (nvlink->switched && !now->guest)
         return (struct link_quota){ now->capped_nvlinks ? now->capped_nvlinks
@@ -245,5 +247,5 @@ void tpv_judge_nvlink_growth(struct tpv_judge *judge, const struct tpv_snapshot 
     find_errors(judge, &retried, TPV_HARDWARE, "NVLink replays or recoveries during the run");
     find_errors(judge, &noisy, TPV_HARDWARE, "many NVLink CRC or symbol errors during the run");
     find_errors(judge, &faint, TPV_WARN, "a few NVLink CRC or symbol errors during the run");
-    find_errors(judge, &mended, TPV_WARN, "many mended or remote NVLink errors during the run");
+    find_errors(judge, &mended, TPV_WARN, "many corrected or remote NVLink errors during the run");
 }

@@ -191,8 +191,8 @@ static void judge_rate(struct tpv_judge *judge, const struct tpv_ports *now,
                                    .adapters = TPV_ONE_NAME(port->device),
                                    .evidence = { TPV_FIGURE("rate_gbit_per_second", port->gbps),
                                                  TPV_FIGURE("expected_gbit_per_second", best) }),
-                       "%s port %u runs at %g Gb/s, but its like on the node at %g", port->device,
-                       port->number, port->gbps, best);
+                       "%s port %u runs at %g Gb/s, but other ports of this model run at %g",
+                       port->device, port->number, port->gbps, best);
 }
 
 /* A port that never had a cable has counted no loss. An interface counts one change as it starts.
@@ -239,7 +239,7 @@ void tpv_judge_ports(struct tpv_judge *judge, const struct tpv_port_use *use,
             find_unmanaged(judge, p,
                            use->rdma && !tpv_ports_usable(use, now) ? TPV_SETUP : TPV_WARN);
         else if (tpv_port_in_service(use, p) && has_lost_its_link(now, p))
-            find_doubtful(judge, p, "has had a link and is down, while its like are up");
+            find_doubtful(judge, p, "has lost its link, while other ports of this model are up");
         else if (p->state != TPV_PORT_ACTIVE)
             tpv_result_note(judge->res, "%s port %u is not in use", p->device, p->number);
     }

@@ -17,7 +17,7 @@ static double share_of(enum tpv_threshold threshold)
     return tpv_threshold(&defaults, threshold) / 100;
 }
 
-/* Of nodes with 8 GPUs, or 4 for GB200. docs/network.md names the sources. */
+/* Of nodes with 8 GPUs, or 4 for GB200. docs/tolerances.md names the sources. */
 static const struct {
     double nvlink, port_gbit;
     int ports, nodes, mib;

@@ -87,7 +87,7 @@ START_TEST(a_hang_must_last_the_whole_patience_and_not_be_a_start)
 {
     static const char *const expected[][2] = {
         { "hardware", "^hardware .2. .*hangs with every partner" },
-        { "fail", "^fail .2. .*given more time it passed" },
+        { "fail", "^fail .2. .*it passed when given more time" },
         { "untested", "^untested .2. .*only be slow to start.*longer --timeout" },
     };
 

@@ -121,7 +121,8 @@ static const struct {
     const char *words;
 } rails[] = {
     { "4: ACTIVE", "400", "lid", "", TPV_PASS, "" },
-    { "4: ACTIVE", "2.5", "lid", "", TPV_WARN, "2.5 Gb/s, but its like on the node at 400" },
+    { "4: ACTIVE", "2.5", "lid", "", TPV_WARN,
+      "2.5 Gb/s, but other ports of this model run at 400" },
     { "4: ACTIVE", "200", "lid", "", TPV_WARN, "200 Gb/s" },
     { "4: ACTIVE", "200", "../../board_id", "MT_0000000223", TPV_PASS, "" },
     { "1: DOWN", "10", "lid", "", TPV_PASS, "not in use" },

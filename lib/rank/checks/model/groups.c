@@ -176,16 +176,12 @@ static void warn_of_straddling(const struct tpv_run *run, int tp, struct tpv_res
             first = start;
     }
     if (count > 0)
-        tpv_result_add(
-            res,
-            TPV_FINDING(
-                TPV_ID_LAYOUT, .verdict = TPV_WARN,
-                .remedy = "Tensor parallelism is much slower between nodes. Choose a --tp that "
-                          "divides the GPUs of each node, and number the ranks node by node.",
-                .scope = TPV_SCOPE_JOB, .evidence = { TPV_FIGURE("straddling_groups", count) }),
-            "%d of %d tensor-parallel groups straddle nodes, first that of ranks %d "
-            "to %d",
-            count, run->size / tp, first, first + tp - 1);
+        tpv_result_add(res,
+                       TPV_FINDING(TPV_ID_LAYOUT, .scope = TPV_SCOPE_JOB,
+                                   .evidence = { TPV_FIGURE("straddling_groups", count) }),
+                       "%d of %d tensor-parallel groups straddle nodes, first that of ranks %d "
+                       "to %d",
+                       count, run->size / tp, first, first + tp - 1);
 }
 
 /* Returns the number of axes. A group of one rank has nothing to exchange, and is left out. */
@@ -224,8 +220,8 @@ static int groups(struct tpv_run *run, struct tpv_result *res, struct tpv_error 
     struct axis axes[MOST_AXES];
 
     if (!run->retest && (run->size % tp != 0 || run->size / tp % pp != 0))
-        return tpv_fail(err, TPV_ID_LAYOUT, "--tp=%d and --pp=%d do not divide %d ranks", tp, pp,
-                        run->size);
+        return tpv_fail(err, TPV_ID_BAD_OPTION, "--tp=%d and --pp=%d do not divide %d ranks", tp,
+                        pp, run->size);
 
     const int count = run->retest ? retest_axes(run, axes) : layout_axes(run, tp, pp, axes);
     for (int i = 0; i < count; i++, res->cases++)

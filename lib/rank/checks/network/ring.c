@@ -92,7 +92,7 @@ static int join(struct tpv_lanes *lanes, int width, int other_node, bool sends,
             queues[i] ? partner_of(&edge, edge.team.rank * width + i) : NULL;
 
         if (!other || other->infiniband != mine[i].infiniband)
-            tpv_result_note(lanes->res, "some adapters have no like on a neighbouring node");
+            tpv_result_note(lanes->res, "some adapters have no counterpart on a neighbouring node");
         else if (sends)
             tpv_lane_begin(lanes, lane, TPV_ROUTE_RAIL, lane->reaches_gpu, queues[i], other);
         else

@@ -63,7 +63,7 @@ static void judge_xid(struct xid_watch *watch, const struct tpv_xid *xid, const 
                                    .remedy = tpv_xid_remedy(xid),
                                    .evidence = { TPV_FIGURE("xid_code", xid->code) }),
                        "%sXid %u %s (%s)", whose, xid->code,
-                       watch->judge.settings->when == TPV_WHEN_AFTER ? "since the gate"
+                       watch->judge.settings->when == TPV_WHEN_AFTER ? "since the program started"
                                                                      : "during the run",
                        meaning);
     else if (fatal)
@@ -95,11 +95,11 @@ static void judge_program(struct xid_watch *watch, const char *pci)
     const unsigned code = tpv_xid_of_program(watch->log, pci);
 
     if (code && watch->judge.settings->when == TPV_WHEN_AFTER)
-        tpv_judge_find(&watch->judge,
-                       TPV_FINDING(TPV_ID_PROGRAM_FAULT,
-                                   .remedy = "Run the program under compute-sanitizer.",
-                                   .evidence = { TPV_FIGURE("xid_code", code) }),
-                       "Xid %u since the gate (a kernel's own fault, such as a bad address)", code);
+        tpv_judge_find(
+            &watch->judge,
+            TPV_FINDING(TPV_ID_PROGRAM_FAULT, .remedy = "Run the program under compute-sanitizer.",
+                        .evidence = { TPV_FIGURE("xid_code", code) }),
+            "Xid %u since the program started (a kernel's own fault, such as a bad address)", code);
 }
 
 /* The events are taken first, so that the log has the line of each. */

@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
-# Builds the project and runs its Slurm tests on Debian 13 (Slurm 24.11, PMIx 5), in a debootstrap
-# folder. Needs root, debootstrap and about 1 GB; the folder is kept for the next run.
+# Builds the project and runs its Slurm tests on another release of Debian, and so of Slurm, in a
+# debootstrap folder. Needs root, debootstrap and about 1 GB; the folder is kept for the next run.
 #
-#   debian13.sh [FOLDER [TEST...]]        (by default: /var/tmp/tpv-debian13, and every test)
+#   debian.sh RELEASE [TEST...]        (such as trixie or forky; by default every test)
 #
-# MIRROR replaces the Debian mirror that apt uses here. The settings of tests/lib.sh and
-# tests/slurm/common.bash that choose tests and their cluster are passed on.
+# FOLDER replaces /var/tmp/tpv-RELEASE, and MIRROR the Debian mirror that apt uses here. The settings
+# of tests/lib.sh and tests/slurm/common.bash that choose tests and their cluster are passed on.
 set -euo pipefail
 
 source=$(cd "$(dirname "$0")/.." && pwd)
-root=$(realpath -m "${1:-/var/tmp/tpv-debian13}")
+release=${1:?name a release of Debian, such as trixie}
+root=$(realpath -m "${FOLDER:-/var/tmp/tpv-$release}")
 
 die() {
-    echo "debian13.sh: $*" >&2
+    echo "debian.sh: $*" >&2
     exit 1
 }
 
@@ -24,7 +25,7 @@ mirror() {
 bootstrap() {
     local from=${MIRROR:-$(mirror)}
     [[ -n $from ]] || die "apt knows no Debian mirror; run apt-get update, or set MIRROR"
-    debootstrap --variant=minbase trixie "$root" "$from"
+    debootstrap --variant=minbase "$release" "$root" "$from" sid # that script serves every release
 }
 
 # The mounts belong to a namespace of their own, and vanish with it. Under a mere chroot, users
@@ -39,8 +40,7 @@ inside() {
 
 ((EUID == 0)) || die "debootstrap and mounts need root"
 [[ -e $root/etc/debian_version && ! -e $root/debootstrap ]] || bootstrap
-grep -q trixie "$root/etc/os-release" 2>/dev/null || grep -q trixie "$root/usr/lib/os-release" ||
-    die "$root holds something other than Debian 13"
+grep -q "$release" "$root/usr/lib/os-release" || die "$root holds something other than $release"
 cp -L /etc/hosts /etc/resolv.conf "$root/etc/"
 mkdir -p "$root/src/build"
 [[ ! -d /usr/local/include/tp-validate-build ]] || cp -r /usr/local/include/tp-validate-build "$root/usr/local/include/"
@@ -50,7 +50,7 @@ git -C "$source" ls-files -z | tar -C "$source" --null -T - -c | tar -C "$root/s
 inside bash -ec 'cd /src
     slurm/deps.sh build cluster test ${TPV_FULL:+slurmdbd mariadb-server}
     [[ -e build/Makefile ]] || (autoreconf -i && cd build && ../configure --enable-werror) >/dev/null
-    make -s -C build -j "$(nproc)" check TESTS= >/dev/null
+    make -k -s -C build -j "$(nproc)" check TESTS= >/dev/null
     srun --version 2>/dev/null || slurmd -V
     (($#)) || set -- tests/slurm/*.sh
     for test; do "$test" || (($? == 77)) || failed=1; done

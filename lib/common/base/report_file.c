@@ -1,8 +1,6 @@
-/* --report: the file is either the old report or the whole new one. */
-#include "leader/report/files.h"
+#include "common/base/report_file.h"
 
 #include "common/base/text.h"
-#include "tpvalidate.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -80,7 +78,7 @@ static int open_draft(struct target *target)
     return fd;
 }
 
-int tpv_report_check_path(const char *path, struct tpv_error *err)
+int tpv_report_file_check(const char *path, struct tpv_error *err)
 {
     struct target target;
 
@@ -149,16 +147,12 @@ static int replace_file(struct target *target, const char *text)
     return -1;
 }
 
-int tpv_report_write(const struct tpv_report *report, const char *path, struct tpv_error *err)
+int tpv_report_file_write(const char *path, const char *text, struct tpv_error *err)
 {
-    char *text = tpv_report_format(report, "json");
     struct target target;
     int status = text ? find_target(path, &target) : -1;
 
     if (status == 0)
         status = target.stream ? write_stream(&target, text) : replace_file(&target, text);
-    if (status < 0)
-        refuse(path, err);
-    free(text);
-    return status;
+    return status < 0 ? refuse(path, err) : 0;
 }
