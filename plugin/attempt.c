@@ -210,6 +210,7 @@ static void follow(struct tpv_gate *gate, struct attempt *attempt)
             tell(gate, TPV_TELL_ADDRESS, listener->address);
         listener->address[0] = '\0';
         tpv_step_time_lift(gate);
+        tpv_signals_watch_terminal();
         if (!listener->assembled && !listener->has_speaker)
             show_wait(gate, !listener->started ? "waiting for Slurm to start its step"
                             : listener->entered < listener->entering

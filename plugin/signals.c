@@ -19,7 +19,7 @@ static struct sigaction saved[TPV_COUNT(endings)], saved_child;
 static struct tpv_notices saved_notices;
 static sigset_t saved_mask;
 static struct termios raw_terminal;
-static bool terminal_changed;
+static bool terminal_watched, terminal_changed;
 
 /* No thread can change another's mask. So after the hand-back, each thread that a signal finds open
  * blocks it for good and sends it on, until only the one that waits for it is left. */
@@ -38,8 +38,8 @@ static void remember(int number, siginfo_t *info, void *context)
     errno = error;
 }
 
-/* Under --pty srun has made the terminal raw by now: Ctrl-C would be a mere byte, and each of our
- * lines would start where the last one ended. */
+/* Under --pty srun makes the terminal raw: Ctrl-C would be a mere byte, and each of our lines would
+ * start where the last one ended. */
 static bool change_raw_terminal(void)
 {
     if (tcgetpgrp(STDIN_FILENO) != getpgrp() || tcgetattr(STDIN_FILENO, &raw_terminal) < 0 ||
@@ -71,9 +71,16 @@ void tpv_signals_catch(void)
     /* Where SIGCHLD is ignored, children leave no exit status. */
     sigaction(SIGCHLD, &usual, &saved_child);
     pthread_sigmask(SIG_UNBLOCK, &set, &saved_mask);
-    if (!sigismember(&saved_mask, SIGUSR1)) /* srun does, and passes them on to the tasks */
+    if (!sigismember(&saved_mask, SIGUSR1)) /* an older srun does, and passes them on */
         tpv_notices_ignore(&saved_notices);
-    terminal_changed = change_raw_terminal();
+    terminal_watched = true;
+    tpv_signals_watch_terminal();
+}
+
+void tpv_signals_watch_terminal(void)
+{
+    if (terminal_watched && !terminal_changed)
+        terminal_changed = change_raw_terminal();
 }
 
 int tpv_signal_caught(void)
@@ -96,23 +103,31 @@ void tpv_signals_restore_terminal(void)
     if (terminal_changed && tcgetattr(STDIN_FILENO, &now) == 0 &&
         now.c_lflag == (raw_terminal.c_lflag | ISIG))
         tcsetattr(STDIN_FILENO, TCSANOW, &raw_terminal);
-    terminal_changed = false;
+    terminal_watched = terminal_changed = false;
 }
 
-void tpv_signals_hand_back(void)
+static void restore_others(void)
 {
     tpv_signals_restore_terminal();
+    if (!sigismember(&saved_mask, SIGUSR1))
+        tpv_notices_restore(&saved_notices);
     sigaction(SIGCHLD, &saved_child, NULL);
+}
+
+/* An older srun blocks its signals and waits for them in a thread. That of 26.05 has handlers. */
+void tpv_signals_hand_back(void)
+{
+    restore_others();
+    for (size_t i = 0; i < TPV_COUNT(endings); i++)
+        if (!sigismember(&saved_mask, endings[i]))
+            sigaction(endings[i], &saved[i], NULL);
     handed_back = true;
 }
 
 void tpv_signals_restore(void)
 {
-    tpv_signals_restore_terminal();
-    if (!sigismember(&saved_mask, SIGUSR1))
-        tpv_notices_restore(&saved_notices);
+    restore_others();
     pthread_sigmask(SIG_SETMASK, &saved_mask, NULL);
-    sigaction(SIGCHLD, &saved_child, NULL);
     for (size_t i = 0; i < TPV_COUNT(endings); i++)
         sigaction(endings[i], &saved[i], NULL);
 }

@@ -6,6 +6,10 @@
 /* In the main thread. Also ignores those of common/base/notices.h, unless they are blocked. */
 void tpv_signals_catch(void);
 
+/* While the validation lasts, since the srun of 26.05 makes the terminal raw only after the launch.
+ */
+void tpv_signals_watch_terminal(void);
+
 /* The first signal that came since tpv_signals_catch, or 0. */
 int tpv_signal_caught(void);
 
@@ -20,7 +24,7 @@ void tpv_signals_restore_terminal(void);
 void tpv_signals_restore(void);
 
 /* In place of that, from any thread, once the hook has returned and srun has started more threads:
- * from now on srun's own thread for signals gets them. */
+ * from now on srun gets its signals itself. */
 void tpv_signals_hand_back(void);
 
 #endif

@@ -35,5 +35,5 @@ export LD_LIBRARY_PATH="${plugin%/slurm/*}\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH
 exec "$(installed bin/tp-validate)" "\$@"
 SCRIPT
 chmod 755 "$dir" "$dir/tp-validate"
-ln -sfn "$(dirname "$(installed health-check.sh)")" "$dir/share"
+ln -sfn "$(dirname "$(installed slurm/health-check.sh)")" "$dir/share"
 echo "required $plugin command=$dir/tp-validate state=$dir/state" >"$dir/plugstack"

@@ -74,6 +74,13 @@ slurm_is_at_least() {
 
 need_pmix() { [[ $(srun --mpi=list 2>&1) == *pmix* ]] || skip "this Slurm has no PMIx"; }
 
+slurm_prefix() { dirname "$(dirname "$(command -v srun)")"; }
+
+# Leaves the stand-in for pyxis as ./container.so.
+build_container_plugin() {
+    cc -D_GNU_SOURCE -shared -fPIC -I"$(slurm_prefix)/include" -o container.so "$TPV_SOURCE/tests/standins/spank_container.c"
+}
+
 # stall SECONDS: slurmctld answers nobody for that long, from now on.
 stall() {
     local controller
@@ -156,7 +163,7 @@ check_node() {
 expect_equal() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
 
 # Newer releases of Slurm quote the output of a prolog that fails.
-count_summaries() { grep -v spank-prolog: "$1" | grep -c 'tp-validate: job=[0-9]* verdict=' || true; }
+count_summaries() { grep -v 'spank[-/]prolog' "$1" | grep -c 'tp-validate: job=[0-9]* verdict=' || true; }
 
 # expect_summary FILE REGEX: it holds one summary, and that matches.
 expect_summary() {

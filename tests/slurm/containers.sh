@@ -27,8 +27,7 @@ plug_in() { sed -i "$([[ $1 == first ]] && echo 1i || echo '$a') required $2" "$
 # Leaves in $standin a plugin that hides ./hidden from the tasks that ask for a container.
 build_standin() {
     "${as_nobody[@]}" unshare --user --mount true || skip "users cannot make namespaces here"
-    cc -D_GNU_SOURCE -shared -fPIC -I"$(dirname "$(command -v srun)")/../include" -o container.so \
-        "$TPV_SOURCE/tests/standins/spank_container.c"
+    build_container_plugin
     mkdir hidden
     standin="$PWD/container.so $PWD/hidden"
     export PYXIS_CONTAINER_IMAGE=image

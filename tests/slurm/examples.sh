@@ -15,13 +15,10 @@ program() {
     PATH=$PWD:$PATH
 }
 
-# example [OPTION...] -- NAME ARGUMENT...: the job's user cannot read the source tree.
+# example NODES NAME ARGUMENT...: the job's user cannot read the source tree.
 example() {
-    local options=()
-    while [[ $1 != -- ]]; do options+=("$1") && shift; done
     cp "$TPV_SOURCE/examples/$2" .
-    wait_until 30 all_idle
-    finish "${options[@]}" "${@:2}"
+    finish --nodelist="$1" "${@:2}"
 }
 
 # A line for a program: on n2 it breaks the GPU and fails, and with it the program on its partner.
@@ -36,12 +33,12 @@ expect_ran_on() { expect_equal "$(cut -d ' ' -f 1 job.out | sort | xargs) $(job_
 test_training_starts_only_on_good_nodes() {
     begin
     program torchrun
-    example -- train.sbatch train.py --epochs 1
+    example n1,n2 train.sbatch train.py --epochs 1
     expect_ran_on 'n1 n2 0:0'
     expect_text job.out '^n2 --nnodes=2 --nproc-per-node=8 .*--rdzv-endpoint=n1:29500 train.py --epochs 1$'
     expect_summary job.err 'verdict=pass .*ranks=16 '
     site_adds inject=memory,node=n2
-    example -- train.sbatch train.py
+    example n1,n2 train.sbatch train.py
     expect_ran_on ' 3:0'
 }
 
@@ -51,12 +48,13 @@ full_real_torchrun_sums_across_nodes() {
     printf '%s\n' 'import os, torch, torch.distributed as dist' 'dist.init_process_group("gloo")' \
         'total = torch.tensor(dist.get_rank())' 'dist.all_reduce(total)' \
         'os.write(1, f"{total.item()}\n".encode())' 'dist.destroy_process_group()' >train.py
-    PATH=$pytorch/bin:$PATH example --gpus-per-node=2 -- train.sbatch train.py
+    export PATH=$pytorch/bin:$PATH SBATCH_GPUS_PER_NODE=2
+    example n1,n2 train.sbatch train.py
     expect_ran_on '6 6 6 6 0:0'
     site_adds inject=memory,node=n2 waive=idle-option
-    PATH=$pytorch/bin:$PATH example --gpus-per-node=2 -- spares.sbatch train.py
+    example n1,n2,n3 spares.sbatch train.py
     expect_ran_on '6 6 6 6 0:0'
-    PATH=$pytorch/bin:$PATH example --gpus-per-node=2 -- restart.sbatch train.py
+    example n1,n2,n3 restart.sbatch train.py
     expect_ran_on '6 6 6 6 0:0'
 }
 
@@ -64,7 +62,7 @@ test_serving_tests_its_tensor_parallel_group() {
     begin
     program vllm
     site_adds report=report.json
-    example -- serve.sbatch my-model
+    example n1 serve.sbatch my-model
     expect_equal "$(<job.out)" 'n1 serve my-model --tensor-parallel-size=8'
     expect_json '.checks[] | select(.name == "groups") | .status == "pass" and (.detail | test("tp 8"))' report.json
 }
@@ -73,7 +71,7 @@ test_the_container_is_started_for_the_checks_too() {
     begin
     printf '%s\n' '#!/bin/sh' 'echo $1 $2 $3 >>starts; shift 3; exec "$@"' >apptainer
     chmod 755 apptainer
-    PATH=$PWD:$PATH example -- container.sbatch train.sif printenv TP_VALIDATE_VERDICT
+    PATH=$PWD:$PATH example n1,n2 container.sbatch train.sif printenv TP_VALIDATE_VERDICT
     expect_equal "$(uniq -c job.out | xargs)" '16 pass'
     expect_equal "$(uniq -c starts | xargs)" '18 exec --nv train.sif'
 }
@@ -82,7 +80,7 @@ test_a_spare_replaces_a_bad_node() {
     begin
     program torchrun
     site_adds inject=memory,node=n2 waive=idle-option
-    example -- spares.sbatch train.py
+    example n1,n2,n3 spares.sbatch train.py
     expect_ran_on 'n1 n3 0:0'
     expect_text job.out '^n3 --nnodes=2 --nproc-per-node=8 '
 }
@@ -91,7 +89,10 @@ test_a_job_with_spares_is_requeued_when_a_node_breaks() {
     begin
     program torchrun "$(break_n2)"
     cp "$TPV_SOURCE/examples/spares.sbatch" .
+    scontrol update NodeName=n4 State=DRAIN Reason='kept for the second run'
     submit spares.sbatch train.py
+    wait_until 30 test -s job.out
+    scontrol update NodeName=n4 State=RESUME
     wait_until 90 job_is COMPLETED
     expect_ran_on 'n1 n1 n2 n3 0:0'
     expect_equal "$(job_field Restarts) $(job_field ExcNodeList)" '1 n2'
@@ -100,16 +101,16 @@ test_a_job_with_spares_is_requeued_when_a_node_breaks() {
 test_the_restart_loop_leaves_a_broken_node_and_gives_up_on_a_bug() {
     begin
     program torchrun "$(break_n2)"
-    example -- restart.sbatch train.py
+    example n1,n2,n3 restart.sbatch train.py
     expect_ran_on 'n1 n1 n2 n3 0:0'
 
     site_adds inject=memory,node=n1
-    example -- restart.sbatch train.py
+    example n1,n2,n3 restart.sbatch train.py
     expect_ran_on ' 3:0'
 
     begin
     program torchrun 'exit 7'
-    example -- restart.sbatch train.py
+    example n1,n2,n3 restart.sbatch train.py
     expect_ran_on 'n1 n2 7:0'
 }
 
@@ -156,5 +157,4 @@ become_root "$@"
 enter_own_network
 stage_plugin
 NODES=4 GPUS=8 CPUS=8 EXTRA_CONF=$(short_credentials) start_cluster
-for node in 1 2 3 4; do scontrol update NodeName=n$node Weight=$node; done # so jobs take the first
 run_tests

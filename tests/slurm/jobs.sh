@@ -4,13 +4,16 @@
 # shellcheck source=tests/slurm/common.bash
 source "$(dirname "$0")/common.bash"
 
+# NONE takes the variables of a login, which the tests' user has not. Newer releases then hold the job.
+no_variables() { slurm_is_at_least 25.05 && echo --export=NIL || echo --export=NONE; }
+
 fault='--inject=memory,rank=1 --checks=gpu-memory'
 
 test_sbatch_validates_once_before_the_script() {
     begin
     hook "ulimit -n >$PWD/limit"
     ulimit -S -n 777
-    submit -N2 --gres=gpu:2 --export=NONE --tp-validate --wrap 'echo script; srun /bin/true; srun /bin/true'
+    submit -N2 --gres=gpu:2 "$(no_variables)" --tp-validate --wrap 'echo script; srun /bin/true; srun /bin/true'
     wait_until 60 job_has_ended
     expect_equal "$(job_field ExitCode) $(cat job.out limit | xargs)" "0:0 script 777"
     expect_summary job.err 'verdict=pass .*ranks=4'
@@ -62,7 +65,7 @@ test_a_relative_config_is_where_the_command_was_given() {
     sed s/11/22/ my.conf >there/my.conf
     TP_VALIDATE_CONFIG=my.conf user srun --chdir=there --tp-validate true
     expect_summary err 'verdict=pass .*seed=11 '
-    submit --chdir=there --export=NONE --tp-validate --tp-validate-args=--config=my.conf --wrap true
+    submit --chdir=there "$(no_variables)" --tp-validate --tp-validate-args=--config=my.conf --wrap true
     wait_until 60 job_has_ended
     expect_summary there/job.err 'verdict=pass .*seed=11 '
 }
@@ -188,7 +191,7 @@ test_options_given_twice_add_up() {
     expect_summary err 'verdict=pass level=quick .*seed=5 '
     user salloc "${twice[@]}" srun true
     expect_summary err 'verdict=pass level=quick .*seed=5 '
-    submit --export=NONE "${twice[@]}" --wrap "$(command -v srun) --tp-validate /bin/true
+    submit "$(no_variables)" "${twice[@]}" --wrap "$(command -v srun) --tp-validate /bin/true
         $(command -v srun) --tp-validate --tp-validate-args=--seed=6 /bin/true"
     wait_until 60 job_has_ended
     expect_equal "$(grep -Eo '(level|seed)=\S*' job.err | xargs)" \

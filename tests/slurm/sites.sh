@@ -46,8 +46,7 @@ test_a_pmix_that_cannot_be_joined_is_gone_round() {
 
 test_a_container_plugin_may_come_first() {
     "${as_nobody[@]}" unshare --user --mount --net true || skip "users cannot make namespaces here"
-    cc -D_GNU_SOURCE -shared -fPIC ${SLURM_ROOT:+-I"$SLURM_ROOT/include"} -o container.so \
-        "$TPV_SOURCE/tests/standins/spank_container.c"
+    build_container_plugin
     own_cluster
     begin
     sed -i "1i required $PWD/container.so $scratch" "$cluster/plugstack.conf"
@@ -136,7 +135,7 @@ test_a_job_on_another_cluster_is_looked_up_there() {
     user srun printenv SLURM_WORKING_CLUSTER
     # Later releases leave that to salloc. The protocol's number follows from the library's.
     [[ -s out ]] || echo "private:127.0.0.1:$(sed -n 's/^SlurmctldPort=//p' "$SLURM_CONF"):$((
-        $(ldconfig -p | grep -Po -m 1 'libslurm\.so\.\K[0-9]+' | head -n 1) << 8))" >out
+        $(find "$(slurm_prefix)/lib" -maxdepth 2 -name 'libslurm.so.*' | grep -Po -m 1 'so\.\K[0-9]+') << 8))" >out
     sed 's/^ClusterName=.*/ClusterName=home/; s/^SlurmctldPort=.*/SlurmctldPort=1/' "$cluster/slurm.conf" >slurm.conf
     hook "export SLURM_CONF=$SLURM_CONF"
     SLURM_WORKING_CLUSTER=$(<out) SLURM_CONF=$PWD/slurm.conf user srun -N2 --tp-validate echo ran

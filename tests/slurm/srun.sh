@@ -202,7 +202,7 @@ test_ctrl_c_and_line_ends_work_under_pty() {
     hook "touch $PWD/started"
     user env SHELL=/bin/sh script -qe /dev/null \
         -c 'exec srun --pty -n2 --tp-validate --tp-validate-args=--inject=hang,rank=0 touch ran' \
-        < <(wait_until 30 test -e started && printf '\003' && wait_until 30 queue_is_empty)
+        < <(wait_until 30 test -e started && sleep 1 && printf '\003' && wait_until 30 queue_is_empty)
     expect_status 130
     expect_text out $'has tested nothing.*\r$'
     [[ ! -e ran ]] || fail "the program ran"
