@@ -13,7 +13,7 @@ test_sbatch_validates_once_before_the_script() {
     begin
     hook "ulimit -n >$PWD/limit"
     ulimit -S -n 777
-    submit -N2 --gres=gpu:2 "$(no_variables)" --tp-validate --wrap 'echo script; srun /bin/true; srun /bin/true'
+    submit -N2 --gres=gpu:2 "$(no_variables)" --tp-validate --wrap "PATH=$PATH; echo script; srun /bin/true; srun /bin/true"
     wait_until 60 job_has_ended
     expect_equal "$(job_field ExitCode) $(cat job.out limit | xargs)" "0:0 script 777"
     expect_summary job.err 'verdict=pass .*ranks=4'

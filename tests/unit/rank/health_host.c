@@ -126,7 +126,7 @@ static const struct {
     { "4: ACTIVE", "200", "lid", "", TPV_WARN, "200 Gb/s" },
     { "4: ACTIVE", "200", "../../board_id", "MT_0000000223", TPV_PASS, "" },
     { "1: DOWN", "10", "lid", "", TPV_PASS, "not in use" },
-    { "1: DOWN", "10", "counters/link_downed", "7", TPV_WARN, "mlx5_3 port 1 has had a link" },
+    { "1: DOWN", "10", "counters/link_downed", "7", TPV_WARN, "mlx5_3 port 1 has lost its link" },
     { "4: ACTIVE", "400", "counters/symbol_error", "65535", TPV_WARN, "stops counting" },
     { "4: ACTIVE", "400", "counters/local_link_integrity_errors", "15", TPV_WARN, "stands at 15" },
     { "4: ACTIVE", "400", "counters/symbol_error", "255", TPV_PASS, "" },
