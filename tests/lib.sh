@@ -22,6 +22,12 @@ skip() {
     exit 77
 }
 
+# need_native REASON: for what tests/support/arm.sh cannot emulate.
+need_native() { [[ -z ${TPV_HOST:-} ]] || skip "$*"; }
+
+# With pages of 64 KiB, QEMU refuses system calls on the memory behind the loader's data.
+emulate_small_pages() { unset QEMU_PAGESIZE; }
+
 # note_provoked FILE...: adds the id and verdict of each finding in these reports and logs to the
 # list that tests/provoked.sh reads.
 note_provoked() {

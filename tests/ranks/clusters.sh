@@ -260,6 +260,7 @@ test_where_calls_take_long_quick_groups_them_and_runs_as_many_cases() {
 
 # Only with GPUs is a retest's process started ahead.
 test_a_search_behind_a_launcher_names_its_gpu_and_leaves_no_process() {
+    emulate_small_pages
     cluster 1 4
     on n1 "TPV_TEST_MARK=$PWD"
     launch --launcher=env --inject=crash,rank=2

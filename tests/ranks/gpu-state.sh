@@ -247,7 +247,7 @@ test_links_that_may_still_be_training_drain_nothing() {
 
 test_a_board_of_four_is_not_taken_for_bridged_cards() {
     local cut=('* field.165.'{12..17}' 0')
-    rule hardware '12 of 18.*like on the board have 18' "${quad[@]}" {0,1}' field.165.'{0..5}' 0'
+    rule hardware '12 of 18.*this model on the board have 18' "${quad[@]}" {0,1}' field.165.'{0..5}' 0'
     expect_json '[.findings[].gpus[]] | length == 2'
     rule warn '12 of 18' "${quad[@]}" '* count 3' "${cut[@]}"
     rule warn '12 of 18' "${quad[@]}" '* name NVIDIA_H100' "${cut[@]}" '* remote 0:2A:00.0' \
@@ -310,7 +310,7 @@ test_nvlink_errors_count_only_by_growth() {
 
 test_nvlink_5_has_counters_of_its_own() {
     rule hardware 'symbol errors.*link 4;' "${blackwell[@]}" '* field.221.4 0 5000'
-    rule warn 'mended.*link 4;' "${blackwell[@]}" '* field.219.4 0 5000'
+    rule warn 'corrected.*link 4;' "${blackwell[@]}" '* field.219.4 0 5000'
     rule warn 'bit error rate on link 2;' "${blackwell[@]}" '* field.222.2 0x309'
     rule warn 'in the past on link 14;' "${blackwell[@]}" '* field.213.14 500'
     rule warn 'in the past on link 3;' "${blackwell[@]}" '* field.214.3 1'

@@ -8,7 +8,7 @@ launch() { rehearse 2 --checks=interfaces,collectives; }
 test_tasks_that_are_each_alone_never_pass() {
     SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=8 launch
     expect_status 4
-    expect_finding setup '8 tasks.*world of 1.*--mpi=pmix'
+    expect_finding setup '8 tasks.*can reach only 1.*--mpi=pmix'
 }
 
 test_a_batch_script_and_a_lone_task_are_no_such_mistake() {

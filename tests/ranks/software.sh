@@ -176,6 +176,7 @@ test_faults_are_traced_behind_a_launcher_too() {
 
 test_a_launcher_that_fails_is_named_and_blames_nobody() {
     local case
+    need_native "QEMU does not tell why a program cannot be started"
     script fails '#!/bin/sh' 'echo "no image $1" >&2' 'exit 9'
     script closes '#!/bin/sh' 'exec "$@" 4>&-'
     for case in './fails big.sif:status 9.*no image big.sif' './absent:./absent cannot be run' \
@@ -202,6 +203,7 @@ test_a_container_that_ends_in_mid_run_blames_nobody() {
 # in_image GLIBC: validates inside ./image.
 in_image() {
     unshare --user --map-root-user --mount true || skip "users cannot make namespaces here"
+    need_native "the image is made of the host's programs"
     image image "$@"
     script launcher '#!/bin/sh' 'mount --rbind /proc image/proc && mount --rbind /dev image/dev &&' \
         "exec env -i FAKE_MAIL=/tmp FAKE_GPUS=2 \$(cat image/etc/environment) $(command -v chroot) image \"\$@\""
@@ -224,4 +226,5 @@ full_an_image_may_have_an_older_c_library() {
     in_image "$old_glibc"
 }
 
+emulate_small_pages
 run_tests

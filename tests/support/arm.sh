@@ -39,7 +39,8 @@ if [[ ${1:-} != --inside ]]; then
 fi
 
 mount -t binfmt_misc none /proc/sys/fs/binfmt_misc || skip "the kernel has no binfmt_misc"
-[[ -e /proc/sys/fs/binfmt_misc/qemu-aarch64 ]] || cat $rule >/proc/sys/fs/binfmt_misc/register
+cat $rule 2>/dev/null >/proc/sys/fs/binfmt_misc/register || [[ -e /proc/sys/fs/binfmt_misc/qemu-aarch64 ]]
 mount -t overlay none -o lowerdir=$root/libraries:/usr/lib /usr/lib
 export PATH=$root/tools:$PATH PKG_CONFIG_LIBDIR=/usr/lib/$triple/pkgconfig QEMU_PAGESIZE=65536 TPV_HOST=$triple
+export QEMU_LD_PREFIX=/ # with any other, QEMU takes a lock that a forked child may find held for good
 exec "${@:2}"

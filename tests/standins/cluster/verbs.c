@@ -5,6 +5,7 @@
 #include "common/base/util.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -82,6 +83,21 @@ const char *ibv_get_device_name(struct ibv_device *device)
     return device->name;
 }
 
+static ssize_t copy(pid_t other, const struct iovec *local, const struct iovec *remote, bool reads)
+{
+    ssize_t moved = (reads ? process_vm_readv : process_vm_writev)(other, local, 1, remote, 1, 0);
+    char path[32];
+
+    if (moved >= 0 || errno != ENOSYS) /* QEMU lacks those calls */
+        return moved;
+    snprintf(path, sizeof path, "/proc/%d/mem", other);
+
+    const int fd = open(path, O_RDWR | O_CLOEXEC);
+    moved = (reads ? preadv : pwritev)(fd, local, 1, (off_t)(uintptr_t)remote->iov_base);
+    close(fd);
+    return moved;
+}
+
 static void carry_out(const struct queue *queue, const struct ibv_send_wr *request,
                       struct completions *done)
 {
@@ -95,7 +111,7 @@ static void carry_out(const struct queue *queue, const struct ibv_send_wr *reque
 
     if (fault == LOOP || (in_gpu && fault == GPU) ||
         (away && (fault == DEAD || (fault == MTU && piece->length > 1024))) ||
-        (reads ? process_vm_readv : process_vm_writev)(queue->other, &local, 1, &remote, 1, 0) < 0)
+        copy(queue->other, &local, &remote, reads) < 0)
         done->status = IBV_WC_RETRY_EXC_ERR;
     if (reads && piece->length > 4096 &&
         ((away && fault == WRONG) || (in_gpu && fault == GPU_WRONG)))

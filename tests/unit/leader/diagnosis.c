@@ -33,7 +33,7 @@ START_TEST(the_same_hang_without_obstacles_is_the_link)
     job.settings.prolog = true;
     sabotage = peer_writes_vanish;
     diagnose();
-    expect("hardware", "^hardware .0,1. .*link between.*\\)\\. The path.*NCCL_P2P_DISABLE=1");
+    expect("hardware", "^hardware .0,1. .*link between.*\\)\\. Have the link.*NCCL_P2P_DISABLE=1");
 }
 END_TEST
 
