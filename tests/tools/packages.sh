@@ -4,6 +4,8 @@
 source "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/support/pages.bash
 source "$TPV_SOURCE/tests/support/pages.bash"
+# shellcheck source=tests/support/software.bash
+source "$TPV_SOURCE/tests/support/software.bash"
 
 export TPV_TEST_TIMEOUT=3000
 MAKEFLAGS=${MAKEFLAGS:--j$(nproc)}
@@ -192,12 +194,23 @@ full_an_upgrade_from_the_first_package_keeps_the_sites_files() {
     expect_main_job
 }
 
+# AlmaLinux 8's C library and kernel headers, and the same release of GCC. Other libraries are the host's.
+use_the_oldest_toolchain() {
+    [[ $(uname -m) == x86_64 ]] || return 0
+    from_conda gcc-8 gcc_impl_linux-64=8.4.0 sysroot_linux-64=2.28
+    export CC=$conda/bin/x86_64-conda-linux-gnu-gcc CPPFLAGS='-idirafter /usr/include' JANSSON_CFLAGS=' '
+    mkdir jansson
+    cp "$(cc -print-file-name=libjansson.so)" jansson/
+    export JANSSON_LIBS="-L$PWD/jansson -ljansson" LDFLAGS=-Wl,--allow-shlib-undefined
+}
+
 # Debian's rpm knows nothing of dpkg's packages, hence --nodeps.
 full_the_rpm_installs_and_runs_the_main_job() {
     need_cluster
     need rpmbuild
     need_no_installation
     unpack_tarball
+    use_the_oldest_toolchain
     step rpmbuild -tb --nodeps --without cuda --define "_topdir $PWD/rpm" tp-validate-*.tar.gz
     rpm -qlp rpm/RPMS/*/"tp-validate-$version"-*.rpm >contents
     expect_no_text contents '^/etc/'
@@ -205,6 +218,7 @@ full_the_rpm_installs_and_runs_the_main_job() {
     start_cluster "include $PWD/enabled/*.conf"
     uninstall() { rpm --dbpath "$PWD/database" --erase tp-validate; }
     step rpm --dbpath "$PWD/database" --install --nodeps rpm/RPMS/*/"tp-validate-$version"-*.rpm
+    [[ -z ${CC:-} ]] || grep -aq 'GCC: .* 8\.4\.0' /usr/bin/tp-validate || fail "another compiler has built it"
     expect_links_work /usr/share/doc/tp-validate
     mkdir enabled
     cp /usr/share/tp-validate/slurm/plugstack.conf enabled/

@@ -29,7 +29,7 @@ void tpv_pool_free(struct tpv_pool *pool);
     }
 
 #define TPV_FOR(item, array)                                                                       \
-    for (typeof(&*(array).at) item = (array).at; item && item < (array).at + (array).count; item++)
+    for (typeof(*(array).at) *item = (array).at; item && item < (array).at + (array).count; item++)
 
 /* Adds a value to an array that began empty. False without memory. */
 #define TPV_PUSH(pool, array, ...)                                                                 \
