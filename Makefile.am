@@ -35,3 +35,7 @@ include make/docs.am
 include make/packaging.am
 include make/tests.am
 include make/bench.am
+
+# The version reaches these through the compiler's command line.
+VERSIONED = lib/leader/report/build.lo lib/leader/run/version.lo lib/rank/startup.lo
+$(VERSIONED): $(srcdir)/configure.ac
