@@ -8,7 +8,8 @@ good=$(scontrol show hostnames)
 while (($(wc -w <<<"$good") >= count)); do
     nodes=$(head -n $count <<<"$good" | paste -s -d ,)
     report=tp-validate-$SLURM_JOB_ID-$((++attempt)).json
-    srun --nodes=$count --ntasks=$count --nodelist="$nodes" --tp-validate --tp-validate-args=--report="$report" \
+    srun --nodes=$count --ntasks=$count --nodelist="$nodes" --kill-on-bad-exit \
+        --tp-validate --tp-validate-args=--report="$report" \
         torchrun --nnodes=$count --nproc-per-node="$SLURM_GPUS_ON_NODE" \
         --rdzv-backend=c10d --rdzv-endpoint="${nodes%%,*}:29500" "$@" && exit
     status=$?

@@ -6,5 +6,6 @@
 #SBATCH --tp-validate --tp-validate-args="--spares=1 --on-fail=requeue"
 
 first=$(scontrol show hostnames | head -n 1)
-srun torchrun --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="$SLURM_GPUS_ON_NODE" \
+srun --kill-on-bad-exit \
+    torchrun --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="$SLURM_GPUS_ON_NODE" \
     --rdzv-backend=c10d --rdzv-endpoint="$first:29500" "$@"

@@ -3,5 +3,6 @@
 #SBATCH --nodes=2 --ntasks-per-node=1 --gpus-per-node=8 --exclusive --mem=0
 
 first=$(scontrol show hostnames | head -n 1)
-srun --tp-validate torchrun --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="$SLURM_GPUS_ON_NODE" \
+srun --tp-validate --kill-on-bad-exit \
+    torchrun --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="$SLURM_GPUS_ON_NODE" \
     --rdzv-backend=c10d --rdzv-endpoint="$first:29500" "$@"

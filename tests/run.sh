@@ -157,7 +157,7 @@ suite_together() {
 
 "$source/slurm/deps.sh" build cluster test \
     spin clang libclang-rt-dev prometheus python3-jsonschema libxml2-utils man-db procps busybox-static \
-    ${TPV_FULL:+nftables qemu-system-x86 cpio kmod ibverbs-providers debhelper rpm locales slurmdbd mariadb-server}
+    ${TPV_FULL:+nftables qemu-system-x86 cpio kmod ibverbs-providers build-essential debhelper rpm locales slurmdbd mariadb-server}
 [[ -x $source/configure ]] || (cd "$source" && quietly "$results" autoreconf -i)
 : >"$results"
 

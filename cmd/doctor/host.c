@@ -144,7 +144,10 @@ static void judge_folders(struct tpv_doctor *doctor, const struct tpv_settings *
                         "None is kept, so no rule over time applies.");
     else if (tpv_apart(look_at_history, &(struct tpv_history_file){ settings->history, node },
                        FOLDER_SECONDS, &count, &size, &err) < 0)
-        tpv_doctor_note(doctor, TPV_ILL, "history", "%s: %s.", settings->history, err.message);
+        tpv_doctor_note(doctor, TPV_ILL, "history",
+                        "%s: %s. Make it a folder that only root can write to, or name another "
+                        "with the key history.",
+                        settings->history, err.message);
     else
         tpv_doctor_note(doctor, TPV_WELL, "history", "%s holds %s events of %s.", settings->history,
                         count, node);
@@ -154,8 +157,10 @@ static void judge_folders(struct tpv_doctor *doctor, const struct tpv_settings *
                         "None are kept, so only slurmd's log shows a prolog that tests nothing. "
                         "Set the key metrics.");
     else if (tpv_apart(look_at_metrics, settings->metrics, FOLDER_SECONDS, NULL, NULL, &err) < 0)
-        tpv_doctor_note(doctor, TPV_ILL, "metrics", "The folder of %s: %s.", settings->metrics,
-                        err.message);
+        tpv_doctor_note(doctor, TPV_ILL, "metrics",
+                        "The folder of %s: %s. Make one that root can write to, or name another "
+                        "file with the key metrics.",
+                        settings->metrics, err.message);
     else
         tpv_doctor_note(doctor, TPV_WELL, "metrics", "They go to %s.", settings->metrics);
 }

@@ -7,6 +7,7 @@ source "$(dirname "$0")/common.bash"
 source "$TPV_SOURCE/tests/support/software.bash"
 
 CHECKS=gpu-memory,groups
+partners_run='until [ $(wc -l <job.out) -ge 2 ]; do sleep 0.1; done'
 
 # program NAME [LINE]: it prints its node and its arguments, and then runs the line.
 program() {
@@ -21,11 +22,11 @@ example() {
     finish --nodelist="$1" "${@:2}"
 }
 
-# A line for a program: on n2 it breaks the GPU and fails, and with it the program on its partner.
+# A line for a program: on n2 it breaks the GPU and fails.
 break_n2() {
     chmod 666 "$scratch/site.conf"
     site_adds waive=idle-option
-    echo "[ \$SLURMD_NODENAME != n2 ] || { echo inject=memory,node=n2 >>$scratch/site.conf; exit 1; }"
+    echo "[ \$SLURMD_NODENAME != n2 ] || { echo inject=memory,node=n2 >>$scratch/site.conf; $partners_run; exit 1; }"
 }
 
 expect_ran_on() { expect_equal "$(cut -d ' ' -f 1 job.out | sort | xargs) $(job_field ExitCode)" "$1"; }
@@ -109,9 +110,9 @@ test_the_restart_loop_leaves_a_broken_node_and_gives_up_on_a_bug() {
     expect_ran_on ' 3:0'
 
     begin
-    program torchrun 'exit 7'
+    program torchrun "$partners_run; exit 200"
     example n1,n2,n3 restart.sbatch train.py
-    expect_ran_on 'n1 n2 7:0'
+    expect_ran_on 'n1 n2 200:0'
 }
 
 test_the_health_check_follows_nhc_and_keeps_its_reason() {
