@@ -91,14 +91,20 @@ int tpv_spares_validate(struct tpv_gate *gate)
     return result;
 }
 
-/* A step manager goes on using nodes that the job has given back. */
+/* A step manager goes on using nodes that the job has given back. And when an exclusive job
+ * shrinks, slurmctld (22.05 to 26.05) keeps counting it on those nodes until its own restart, so
+ * that after each later exclusive job they stand idle for minutes. */
+static bool may_shrink(const job_info_t *job)
+{
+    return !(job->bitflags & STEPMGR_ENABLED) && job->shared != JOB_SHARED_NONE;
+}
+
 void tpv_spares_release(struct tpv_gate *gate)
 {
     struct tpv_passage *passage = gate->passage;
     char *kept = tpv_hostlist(gate->shape.nodes.list, (size_t)gate->shape.nodes.count);
 
-    passage->shrunk = kept && !passage->host_is_faulty &&
-                      !(gate->job.info->bitflags & STEPMGR_ENABLED) &&
+    passage->shrunk = kept && !passage->host_is_faulty && may_shrink(gate->job.info) &&
                       tpv_job_change(&gate->job, NULL, kept) == 0;
     tpv_listener_say(&gate->listener, "tp-validate runs the job on %s, and %s %s.",
                      kept ? kept : "", passage->shrunk ? "has released" : "keeps its steps off",

@@ -72,7 +72,9 @@ slurm_is_at_least() {
     ((${release/./} >= ${1/./}))
 }
 
-need_pmix() { [[ $(srun --mpi=list 2>&1) == *pmix* ]] || skip "this Slurm has no PMIx"; }
+# How the validating step's tasks should meet.
+usual_bootstrap() { [[ $(srun --mpi=list 2>&1) == *pmix* ]] && echo pmix || echo srun; }
+need_pmix() { [[ $(usual_bootstrap) == pmix ]] || skip "this Slurm has no PMIx"; }
 
 slurm_prefix() { dirname "$(dirname "$(command -v srun)")"; }
 

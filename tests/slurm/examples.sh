@@ -43,20 +43,22 @@ test_training_starts_only_on_good_nodes() {
     expect_ran_on ' 3:0'
 }
 
+expect_sums() { expect_equal "$(uniq -c job.out | xargs) $(job_field ExitCode)" '16 120 0:0'; }
+
 full_real_torchrun_sums_across_nodes() {
     [[ -x ${pytorch:-}/bin/torchrun ]] || skip "conda-forge did not supply PyTorch"
     begin
     printf '%s\n' 'import os, torch, torch.distributed as dist' 'dist.init_process_group("gloo")' \
         'total = torch.tensor(dist.get_rank())' 'dist.all_reduce(total)' \
         'os.write(1, f"{total.item()}\n".encode())' 'dist.destroy_process_group()' >train.py
-    export PATH=$pytorch/bin:$PATH SBATCH_GPUS_PER_NODE=2
+    export PATH=$pytorch/bin:$PATH
     example n1,n2 train.sbatch train.py
-    expect_ran_on '6 6 6 6 0:0'
+    expect_sums
     site_adds inject=memory,node=n2 waive=idle-option
     example n1,n2,n3 spares.sbatch train.py
-    expect_ran_on '6 6 6 6 0:0'
+    expect_sums
     example n1,n2,n3 restart.sbatch train.py
-    expect_ran_on '6 6 6 6 0:0'
+    expect_sums
 }
 
 test_serving_tests_its_tensor_parallel_group() {
@@ -84,6 +86,7 @@ test_a_spare_replaces_a_bad_node() {
     example n1,n2,n3 spares.sbatch train.py
     expect_ran_on 'n1 n3 0:0'
     expect_text job.out '^n3 --nnodes=2 --nproc-per-node=8 '
+    expect_text job.err 'has released n2'
 }
 
 test_a_job_with_spares_is_requeued_when_a_node_breaks() {
@@ -157,5 +160,5 @@ enter_own_network() {
 become_root "$@"
 enter_own_network
 stage_plugin
-NODES=4 GPUS=8 CPUS=8 EXTRA_CONF=$(short_credentials) start_cluster
+NODES=4 GPUS=8 CPUS=64 EXTRA_CONF=$(short_credentials) start_cluster
 run_tests

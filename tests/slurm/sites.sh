@@ -18,7 +18,7 @@ test_slurm_without_pmix() {
     own_cluster
     mkdir "$scratch/plugins"
     ln -s "$(slurms_plugins)"/*.so "$scratch/plugins"
-    rm "$scratch"/plugins/mpi_pmix*
+    rm -f "$scratch"/plugins/mpi_pmix*
     "$TPV_SOURCE/slurm/cluster.sh" down "$cluster"
     GPUS=4 own_cluster "PluginDir=$scratch/plugins"
     begin default=quick
@@ -93,7 +93,7 @@ test_a_sites_filter_sees_the_validating_step() {
     filter 'options["mem"] == "0" or options["mem"] == "0?" or options["overcommit"] == "set"'
     user srun --mem=500 -c2 --gres=gpu:2 --tp-validate --tp-validate-args=--report=report.json echo ran
     expect_equal "$status $(cat out) $(wc -l <err)" "0 ran 1"
-    expect_json '.bootstrap == "pmix"' report.json
+    expect_json ".bootstrap == \"$(usual_bootstrap)\"" report.json
 
     filter 'options["overlap"] == "set"'
     user srun --tp-validate touch ran

@@ -43,6 +43,17 @@ test_a_bad_node_in_each_position_is_replaced() {
     done
 }
 
+test_an_exclusive_job_keeps_its_spare_and_leaves_the_node_usable() {
+    begin
+    write_script
+    finish --exclusive --tp-validate "$(with_bad n2)" script
+    expect_nodes job.out 'n[1,3-4]' 4
+    user srun -w n2 --exclusive true
+    wait_until 30 all_idle
+    user srun -w n2 --immediate=20 true
+    expect_status 0
+}
+
 test_salloc_gets_good_nodes_and_validates_once() {
     begin
     write_script

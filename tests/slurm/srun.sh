@@ -64,7 +64,7 @@ test_no_command() {
     expect_logged 'verdict=pass level=quick' n1 n2
     user srun -N2 -n4 --tp-validate "$drill --format=json"
     expect_status 3
-    expect_json '.bootstrap == "pmix" and .findings[0].ranks == [1]'
+    expect_json ".bootstrap == \"$(usual_bootstrap)\" and .findings[0].ranks == [1]"
     TP_VALIDATE_FORMAT=json TP_VALIDATE_CONFIG='' user srun --tp-validate
     expect_json '.verdict == "pass" and .backend == "host"'
     user srun --tp-validate --no-such-option
