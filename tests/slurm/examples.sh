@@ -113,9 +113,9 @@ test_the_restart_loop_leaves_a_broken_node_and_gives_up_on_a_bug() {
     expect_ran_on ' 3:0'
 
     begin
-    program torchrun "$partners_run; exit 200"
+    program torchrun "$partners_run; exit 7"
     example n1,n2,n3 restart.sbatch train.py
-    expect_ran_on 'n1 n2 200:0'
+    expect_equal "$(wc -l <job.out) $(job_field JobState)" '2 FAILED'
 }
 
 test_the_health_check_follows_nhc_and_keeps_its_reason() {

@@ -32,7 +32,7 @@ fetch_libraries() {
 
 if [[ ${1:-} != --inside ]]; then
     ((EUID == 0)) || skip "the emulator's mounts need root"
-    command -v $triple-gcc mmdebstrap >/dev/null && [[ -e $rule ]] ||
+    [[ -x /usr/bin/$triple-gcc && -x /usr/bin/mmdebstrap && -e $rule ]] ||
         skip "install gcc-$triple, mmdebstrap and qemu-user-static"
     [[ -L $root/tools/cc ]] || fetch_libraries
     exec unshare --mount "$0" --inside "$@"

@@ -45,18 +45,16 @@ install_source() {
     rm -rf source
 }
 
-uninstall() { :; }
-
 need_no_installation() {
     [[ ! -e /usr/bin/tp-validate && ! -e /etc/tp-validate.conf ]] || skip "the machine has a tp-validate of its own"
 }
 
 build_deb() { CUDA_FLAGS=$2 DEB_BUILD_OPTIONS=nocheck step env -C "$1" dpkg-buildpackage -us -uc -b; }
 
-# start_cluster PLUGSTACK: runs until the test ends.
+# start_cluster PLUGSTACK: runs until the test ends, and is followed by the command in $uninstall.
 start_cluster() {
     PLUGSTACK=$1 step "$TPV_SOURCE/slurm/cluster.sh" up "$PWD/cluster"
-    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$PWD/cluster"; uninstall' EXIT
+    trap '"$TPV_SOURCE/slurm/cluster.sh" down "$PWD/cluster"; eval "${uninstall:-}"' EXIT
     # shellcheck source=/dev/null
     source cluster/env.sh
 }
@@ -157,7 +155,7 @@ full_the_debian_package_does_nothing_until_it_is_enabled() {
     dpkg-deb --extract tp-validate_*.deb unpacked
     expect_links_work unpacked/usr/share/doc/tp-validate
 
-    uninstall() { dpkg --purge tp-validate; }
+    uninstall='dpkg --purge tp-validate'
     step dpkg --install "tp-validate_$version"_*.deb
     step srun -N2 true
     expect_no_text cluster/log/slurmd-n1.log 'tp-validate:'
@@ -177,7 +175,7 @@ full_an_upgrade_from_the_first_package_keeps_the_sites_files() {
     build_deb source --without-cuda
 
     start_cluster "include $PWD/site/*.conf"
-    uninstall() { dpkg --purge tp-validate && rm -f /etc/tp-validate.conf; }
+    uninstall='dpkg --purge tp-validate; rm -f /etc/tp-validate.conf'
     step dpkg --install tp-validate_1.0.0_*.deb
     mkdir site
     cp /usr/share/tp-validate/slurm/plugstack.conf site/
@@ -216,7 +214,7 @@ full_the_rpm_installs_and_runs_the_main_job() {
     expect_no_text contents '^/etc/'
 
     start_cluster "include $PWD/enabled/*.conf"
-    uninstall() { rpm --dbpath "$PWD/database" --erase tp-validate; }
+    uninstall="rpm --dbpath $PWD/database --erase tp-validate"
     step rpm --dbpath "$PWD/database" --install --nodeps rpm/RPMS/*/"tp-validate-$version"-*.rpm
     [[ -z ${CC:-} ]] || grep -aq 'GCC: .* 8\.4\.0' /usr/bin/tp-validate || fail "another compiler has built it"
     expect_links_work /usr/share/doc/tp-validate
