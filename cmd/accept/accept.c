@@ -4,8 +4,8 @@
 
 #include "cmd/partners.h"
 #include "cmd/site_job.h"
-#include "common/base/report_file.h"
 #include "common/base/text.h"
+#include "common/base/whole_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -156,7 +156,7 @@ static void keep(const tpv_report *report, const char *path)
     char *text = tpv_report_format(report, "json");
     struct tpv_error err;
 
-    if (tpv_report_file_write(path, text, &err) < 0)
+    if (tpv_whole_file_write(path, text, &err) < 0)
         tpv_fail_call(&err);
     free(text);
 }
@@ -233,7 +233,7 @@ int tpv_accept_run(const struct tpv_call *call)
     for (int i = 0; i < names.count; i++)
         tpv_map_at(&a.nodes, names.list[i]);
 
-    if (call->report && tpv_report_file_check(call->report, &err) < 0) {
+    if (call->report && tpv_whole_file_check(call->report, &err) < 0) {
         status = tpv_refuse_call("%s. %s", err.message, err.remedy);
     } else if (a.nodes.count > MOST_NODES) {
         status = tpv_refuse_call(

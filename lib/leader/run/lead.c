@@ -3,7 +3,7 @@
 #include "leader/run/session.h"
 
 #include "common/base/clock.h"
-#include "common/base/report_file.h"
+#include "common/base/whole_file.h"
 #include "common/model/merge.h"
 #include "leader/control/address.h"
 #include "leader/control/local_agents.h"
@@ -136,7 +136,7 @@ static int read_files(struct tpv_session *session, struct tpv_error *err)
     const struct tpv_settings *settings = &session->start.settings;
 
     if (settings->report[0] && settings->report_required &&
-        tpv_report_file_check(settings->report, err) < 0)
+        tpv_whole_file_check(settings->report, err) < 0)
         return -1;
     if (!settings->baseline[0])
         return 0;

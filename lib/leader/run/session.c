@@ -1,7 +1,7 @@
 #include "leader/run/session.h"
 
 #include "common/base/clock.h"
-#include "common/base/report_file.h"
+#include "common/base/whole_file.h"
 #include "leader/report/files.h"
 
 #include <signal.h>
@@ -81,7 +81,7 @@ void tpv_session_seal(struct tpv_session *session)
         return;
 
     char *text = tpv_report_format(report, "json");
-    if (tpv_report_file_write(path, text, &err) < 0)
+    if (tpv_whole_file_write(path, text, &err) < 0)
         tpv_report_add(report, TPV_ERROR_FINDING(&err, .check = "report"), "%s", err.message);
     free(text);
 }

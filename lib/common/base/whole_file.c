@@ -1,4 +1,4 @@
-#include "common/base/report_file.h"
+#include "common/base/whole_file.h"
 
 #include "common/base/text.h"
 
@@ -78,7 +78,7 @@ static int open_draft(struct target *target)
     return fd;
 }
 
-int tpv_report_file_check(const char *path, struct tpv_error *err)
+int tpv_whole_file_check(const char *path, struct tpv_error *err)
 {
     struct target target;
 
@@ -147,7 +147,7 @@ static int replace_file(struct target *target, const char *text)
     return -1;
 }
 
-int tpv_report_file_write(const char *path, const char *text, struct tpv_error *err)
+int tpv_whole_file_write(const char *path, const char *text, struct tpv_error *err)
 {
     struct target target;
     int status = text ? find_target(path, &target) : -1;
