@@ -22,6 +22,9 @@ skip() {
     exit 77
 }
 
+# A rank behind a launcher has libraries preloaded too.
+need_preloading() { [[ $(ldd "$TPV_BUILD/.libs/libtpvalidate.so") != *libasan* ]] || skip "ASan must be loaded first"; }
+
 # need_native REASON: for what tests/support/arm.sh cannot emulate.
 need_native() { [[ -z ${TPV_HOST:-} ]] || skip "$*"; }
 

@@ -110,7 +110,7 @@ test_a_rank_stopped_from_outside_is_named_but_not_blamed() {
 
 # disturbed RANK COMMAND...: see tests/standins/preload.c.
 disturbed() {
-    [[ -z $(ldd "$TPV_BUILD/.libs/libtpvalidate.so" | sed -n /libasan/p) ]] || skip "ASan must be loaded first"
+    need_preloading
     DISTURBED_RANK=$1 LD_PRELOAD=$TPV_BUILD/tests/standins/.libs/libpreload.so "${@:2}"
 }
 

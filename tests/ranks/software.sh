@@ -159,6 +159,7 @@ test_the_report_lists_every_setting_in_force() {
 }
 
 test_a_launcher_that_clears_the_environment_is_started_once_for_all_ranks() {
+    need_preloading
     script launcher '#!/bin/sh' 'echo >>starts' 'exec env -i "$@"'
     rehearse 4 --launcher=./launcher
     expect_pass
@@ -167,6 +168,7 @@ test_a_launcher_that_clears_the_environment_is_started_once_for_all_ranks() {
 }
 
 test_faults_are_traced_behind_a_launcher_too() {
+    need_preloading
     rehearse 4 --checks=collectives --launcher='env -i' --inject=crash,rank=2
     expect_culprits hardware '[[2]]'
     expect_finding hardware 'signal 6'
@@ -195,6 +197,7 @@ test_a_launcher_that_fails_is_named_and_blames_nobody() {
 }
 
 test_a_container_that_ends_in_mid_run_blames_nobody() {
+    need_preloading
     rehearse 2 --launcher='timeout -s KILL 0.5' --level=deep --checks=burn-in --duration=5
     expect_status 5
     expect_finding untested 'container'
